@@ -1,0 +1,52 @@
+"""Failures that users see as one message, without a traceback."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class DaskshapError(Exception):
+    """Base of every error that daskshap raises on purpose."""
+
+    exit_code = 1
+
+
+class InputError(DaskshapError, ValueError):
+    """The job, model or data is wrong, so trying again cannot help."""
+
+    exit_code = 2
+
+
+class RunError(DaskshapError, RuntimeError):
+    """The run failed: a check did not hold, or the cluster or storage gave out."""
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Say which file or table an error is about."""
+    try:
+        yield
+    except DaskshapError as error:
+        error.args = (f"{source}: {error}",)
+        raise
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    nearest = difflib.get_close_matches(word, list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """A list short enough for a message."""
+    shown = [repr(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, without the native stack trace that some append."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Model + background + options → Shapley values. Nothing here knows of tables on disk."""

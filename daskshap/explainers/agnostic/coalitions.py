@@ -1,0 +1,84 @@
+"""A coalition's worth: the mean output with its players from a row, the rest from the background."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.explainers.method import Method, Question, slices
+from daskshap.kernels.mixing import mix
+from daskshap.models.rows import Rows, concatenate
+
+_CALL_ROWS = 2**15  # enough to hide a call's overhead, few enough to stay in the cache
+
+
+class Agnostic(Method):
+    def __init__(self, question: Question, coalitions: int) -> None:
+        super().__init__(question)
+        assert question.background is not None
+        self.background, self.players = question.background, len(question.players)
+        self.background_raw = question.model.predict(self.background.rows)
+        self.outputs = 1 if question.options.scale == "loss" else len(question.outputs)
+        self.calls_per_row = coalitions * len(self.background) + 1
+        self.cost = 200.0 * self.calls_per_row
+        per_row = (coalitions + 1) * (2 * self.players + 40 * self.outputs)
+        self.batch_rows = int(np.clip(min(question.budget // 2 // per_row, 2e9 / self.cost), 1, 4096))
+        # The mixed rows, and a copy or two that the model may make of them.
+        call_rows = min(_CALL_ROWS, question.budget // 2 // (24 * len(question.players.of_feature)))
+        self.per_call = max(1, call_rows // len(self.background))
+        self.slack = 1e-12 * float(np.abs(self.background_raw).max())
+
+    def ends(self, rows: Rows) -> tuple[Array, Array]:
+        """The worths of no player and of all, each as (outputs, rows)."""
+        output = self._scaled(self.question.model.predict(rows), rows.target)
+        targets, which = np.unique(np.zeros(len(rows)) if rows.target is None else rows.target, return_inverse=True)
+        bases = [self._scaled(self.background_raw, each) @ self.background.weights for each in targets]
+        return np.transpose(bases)[:, which], output
+
+    def worths(self, rows: Rows, present: Array) -> Array:
+        """(outputs, rows, coalitions), from (rows, coalitions, players)."""
+        size, count = len(self.background), present.shape[1]
+        both = concatenate([self.background.rows, rows])
+        background, own = (np.ascontiguousarray(each) for each in np.split(both.columns, [size], axis=1))
+        worths = np.empty((self.outputs, len(rows) * count))
+        for call in slices(len(rows) * count, self.per_call):
+            row_of, coalition = np.divmod(np.arange(call.start, call.stop), count)
+            mixed = mix(own, background, row_of, present[row_of, coalition], self.question.players.of_feature)
+            raw = self.question.model.predict(replace(both, columns=mixed))
+            target = None if rows.target is None else rows.target[row_of, None]
+            worths[:, call] = self._scaled(raw.reshape(len(raw), -1, size), target) @ self.background.weights
+        return worths.reshape(self.outputs, len(rows), count)
+
+    def facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"model_calls_per_row": self.calls_per_row}
+        if self.question.options.scale != "raw":
+            facts["scale_rule"] = "The game is played on this scale itself."
+        return facts
+
+    def _scaled(self, raw: Array, target: Array | None) -> Array:
+        scaled = self.question.scaled(raw, target)
+        return scaled if self.question.options.scale == "loss" else scaled[self.question.outputs]
+
+
+def budgeted(question: Question, least: int) -> int:
+    """Coalitions per row for a sampled method."""
+    options, players = question.options, len(question.players)
+    samples = options.samples or max(2048 + 2 * players, 3 * least)
+    if samples < least:
+        raise InputError(
+            f"samples is {samples}, but {options.method} needs at least {least} for {players} "
+            "players. Raise it, or join columns into groups."
+        )
+    return samples
+
+
+def stages(first: int, last: int, tolerance: float | None) -> list[int]:
+    """Sample sizes at which to look at the error: they double, if there is an error to reach."""
+    sizes = [last]
+    while tolerance and sizes[0] // 2 >= first:
+        sizes.insert(0, sizes[0] // 2)
+    return sizes

@@ -1,0 +1,41 @@
+"""Shapley values by their definition, from every coalition."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.explainers.agnostic.coalitions import Agnostic
+from daskshap.explainers.method import Explained, Question, every_pair
+from daskshap.kernels import enumeration
+from daskshap.models.rows import Rows
+
+MOST_PLAYERS = 20
+
+
+class Exact(Agnostic):
+    def __init__(self, question: Question) -> None:
+        if len(question.players) > MOST_PLAYERS:
+            raise InputError(
+                f"exact enumerates every coalition, so it takes at most {MOST_PLAYERS} players, not "
+                f"{len(question.players)}. Use kernelshap, or join columns into groups."
+            )
+        super().__init__(question, 2 ** len(question.players) - 2)
+
+    def explain(self, rows: Rows) -> Explained:
+        worths = self._every_worth(rows)
+        values = enumeration.values(worths, self.players).swapaxes(0, 1)
+        return Explained(values, worths[..., 0].copy(), worths[..., -1].copy())
+
+    def pair_index(self) -> Array:
+        return every_pair(self.players)
+
+    def pairs(self, rows: Rows) -> Array:
+        return enumeration.pairs(self._every_worth(rows), self.players).swapaxes(0, 1)
+
+    def _every_worth(self, rows: Rows) -> Array:
+        present = enumeration.every_coalition(self.players)[1:-1]
+        base, output = self.ends(rows)
+        between = self.worths(rows, np.broadcast_to(present, (len(rows), *present.shape)))
+        return np.concatenate([base[..., None], between, output[..., None]], axis=2)

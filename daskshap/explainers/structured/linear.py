@@ -1,0 +1,36 @@
+"""Linear models: a feature's value is its weight times its distance from the background's mean."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.explainers.structured.game import Game
+from daskshap.models.forms import Linear
+
+
+class LinearGame(Game[Linear]):
+    cost = 1000.0
+
+    def magnitude(self, design: Array) -> float:
+        return float((np.abs(self.form.weights) @ np.abs(design)).max() + np.abs(self.form.intercept).max())
+
+    def predict(self, design: Array) -> Array:
+        return np.asarray(self.form.weights @ design + self.form.intercept[:, None])
+
+    def reference(self, background: Array | None, weights: Array) -> Any:
+        assert background is not None
+        self.slack = max(self.slack, 1e-13 * self.magnitude(background))
+        return background @ weights, weights.sum()
+
+    def values(self, design: Array, reference: Any) -> Array:
+        mean, total = reference
+        return self.by_player(self.form.weights[:, :, None] * (total * design - mean[:, None]))
+
+    def pair_index(self) -> Array:
+        return np.empty((2, 0), np.int64)
+
+    def pairs(self, design: Array, reference: Any) -> Array:
+        return np.empty((len(self.form.weights), 0, design.shape[1]))

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out. Every kernel is serial and releases the GIL."""

@@ -1,0 +1,176 @@
+"""Explicit vectors for Numba, with one row in each lane.
+
+Numba's own vectoriser cannot hold a sum in registers across an outer loop, or select by the bits
+of an integer. These few operations emit plain LLVM vector code, which LLVM lowers to AVX-512, AVX2
+or NEON. Vectors do arithmetic with each other and with scalars. Indices count whole
+vectors from the start of a contiguous array, and are not checked.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from daskshap.arrays import Array
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike
+
+WORD = 64  # rows whose yes-or-no answers fill one integer
+
+
+def _vector_bytes() -> int:
+    # Several registers to a vector: they share each broadcast and hide each other's latency.
+    _, _, cpu_features = cpu_target.target_context.codegen().magic_tuple()
+    return 256 if "+avx512f" in cpu_features else 128
+
+
+VECTOR_BYTES = _vector_bytes()
+
+
+def zeros(*shape: int, dtype: DTypeLike) -> Array:
+    """An array of vectors, aligned so that no load straddles two cache lines."""
+    size = int(np.prod(shape)) * VECTOR_BYTES
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(*shape, lanes(dtype))
+
+
+def lanes(dtype: DTypeLike) -> int:
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.width = min(WORD, VECTOR_BYTES * 8 // dtype.bitwidth)
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, args[0]).data
+    first = builder.bitcast(data, context.get_value_type(Vector(array.dtype)).as_pointer())
+    return builder.gep(first, [args[1]])
+
+
+def _as_vector(context: Any, builder: Any, value: Any, given: Any, wanted: Vector) -> Any:
+    if given == wanted:
+        return value
+    blank = ir.Constant(context.get_value_type(wanted), None)
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+    every_lane = ir.Constant(ir.VectorType(ir.IntType(32), wanted.width), None)
+    return builder.shuffle_vector(first, blank, every_lane)
+
+
+def _operands(context: Any, builder: Any, signature: Any, args: Any, wanted: Vector) -> list[Any]:
+    last_two = zip(args[-2:], signature.args[-2:], strict=True)
+    return [_as_vector(context, builder, value, given, wanted) for value, given in last_two]
+
+
+def _common(a: Any, b: Any) -> Vector:
+    return next((kind for kind in (a, b) if isinstance(kind, Vector)), None) or Vector(a)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=1)
+
+    return Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = _as_vector(context, builder, args[2], value, Vector(array.dtype))
+        builder.store(vector, _address(context, builder, signature, args), align=1)
+
+    return types.void(array, types.intp, value), emit
+
+
+@intrinsic
+def blank(_: Any, array: Any) -> Any:
+    """A vector of zeros, of the array's type."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return Vector(array.dtype)(array), emit
+
+
+@intrinsic
+def select(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Lane i takes `yes` if bit i of the mask is set. Scalars fill every lane."""
+    vector = _common(yes, no)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.trunc(args[0], ir.IntType(vector.width))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), vector.width))
+        return builder.select(flags, *_operands(context, builder, signature, args, vector))
+
+    return vector(types.uint64, yes, no), emit
+
+
+def _comparison(symbol: str) -> Any:
+    @intrinsic
+    def compare(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            flags = builder.fcmp_ordered(symbol, *_operands(context, builder, signature, args, a))
+            return builder.zext(builder.bitcast(flags, ir.IntType(a.width)), ir.IntType(WORD))
+
+        return types.uint64(a, b), emit
+
+    return compare
+
+
+# Each gives one bit per lane, clear where the lane is NaN.
+at_most = _comparison("<=")
+above = _comparison(">")
+
+
+def _define_arithmetic(instruction: str, *operators: Any) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        vector = _common(a, b)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = _operands(context, builder, signature, args, vector)
+            if isinstance(vector.dtype, types.Integer):
+                return getattr(builder, instruction)(*operands)
+            return getattr(builder, "f" + instruction)(*operands, flags=["contract"])
+
+        return vector(a, b), emit
+
+    def implement(a, b):  # type: ignore[no-untyped-def]  # Numba compares it with the lambda's
+        if isinstance(a, Vector) or isinstance(b, Vector):
+            return lambda a, b: apply(a, b)
+        return None
+
+    for each in operators:
+        overload(each, jit_options={"forceinline": True})(implement)
+
+
+_define_arithmetic("add", operator.add, operator.iadd)
+_define_arithmetic("sub", operator.sub)
+_define_arithmetic("mul", operator.mul)
+_define_arithmetic("div", operator.truediv)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), emit

@@ -1,0 +1,1 @@
+"""Kernels for sums of decision trees."""

@@ -1,0 +1,217 @@
+"""Bind a user's table to a model's columns: by name, and by label rather than by code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError, first_line, listing
+from daskshap.models.rows import Rows
+from daskshap.models.schema import Feature, Labels, Schema, find_columns
+
+_NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+
+
+def as_table(data: Any) -> Any:
+    """A pandas or Arrow table, or a matrix. A series or a vector is one row."""
+    if isinstance(data, pd.DataFrame | pa.Table) or sparse.issparse(data):
+        return data
+    if isinstance(data, pd.Series):
+        return data.to_frame().T.infer_objects()
+    if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
+        return pa.table(data)
+    if hasattr(data, "columns") and not isinstance(data, np.ndarray):
+        raise InputError(
+            f"a {type(data).__module__.split('.')[0]} DataFrame is not in memory. "
+            "Use daskshap.explain(frame, explainer) for its rows, or collect it first."
+        )
+    matrix = np.atleast_2d(data if isinstance(data, np.ndarray) else np.array(data, object))
+    if matrix.ndim != 2 or np.ndim(data) == 0:
+        raise InputError(f"expected a table of rows and columns, got shape {np.shape(data)}.")
+    return np.asarray(matrix)
+
+
+def column_names(table: Any) -> list[str] | None:
+    if isinstance(table, pa.Table):
+        return list(table.column_names)
+    return [str(name) for name in table.columns] if isinstance(table, pd.DataFrame) else None
+
+
+def arrow_column(table: Any, index: int) -> pa.Array:
+    if isinstance(table, pa.Table):
+        return table.column(index).combine_chunks()
+    column = table.iloc[:, index] if isinstance(table, pd.DataFrame) else table[:, index]
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    try:
+        array = pa.array(column, from_pandas=True)
+    except pa.ArrowException as error:
+        raise InputError(
+            f"column {getattr(column, 'name', index)!r} mixes types ({first_line(error)}). "
+            "Convert it to numbers or to text."
+        ) from None
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in _NUMERIC)
+
+
+def bind(data: Any, schema: Schema) -> Rows:
+    table = as_table(data)
+    if sparse.issparse(table):
+        table = densify(table, schema.absent)
+    names, features = column_names(table), schema.features
+    if names is not None and schema.named:
+        places: Sequence[int] = find_columns(schema.names, names, "the model's feature")
+    elif table.shape[1] == len(features):
+        places = range(len(features))
+    else:
+        advice = "" if names is None else " It has no feature names, so list them in `features`."
+        raise InputError(
+            f"the model takes {len(features)} features, but the data has {table.shape[1]} "
+            f"columns.{advice}"
+        )
+
+    numeric_array = names is None and table.dtype.kind in "biuf"
+    if numeric_array and (schema.arrays_hold_codes or not any(f.categorical for f in features)):
+        return _complete(_bind_numbers(table, schema))
+    columns, extras, single = np.empty((len(features), len(table))), {}, set()
+    for index, (feature, place) in enumerate(zip(features, places, strict=True)):
+        column = arrow_column(table, place)
+        if feature.categorical:
+            columns[index], extras[index] = _codes(column, feature)
+        else:
+            columns[index] = numbers(column, feature)
+            single |= {index} if column.type == pa.float32() else set()
+    extras = {index: labels for index, labels in extras.items() if labels}
+    return _complete(Rows(schema, columns, extras, frozenset(single)))
+
+
+def densify(matrix: Any, absent: float) -> Array:
+    cells = sparse.coo_array(matrix, copy=True)
+    cells.sum_duplicates()
+    dense = np.full(cells.shape, absent, np.result_type(cells.dtype, np.float32), order="F")
+    dense[cells.row, cells.col] = cells.data
+    return dense
+
+
+def _bind_numbers(matrix: Array, schema: Schema) -> Rows:
+    single = frozenset(range(matrix.shape[1]) if matrix.dtype == np.float32 else ())
+    if matrix.dtype.kind in "iu":
+        matrix = matrix.astype(schema.integer_arrays)
+    columns = np.array(matrix.T, np.float64, order="C")
+    for index, feature in enumerate(schema.features):
+        if feature.categorical:
+            # A code without a label is not a missing value: the libraries send it a fixed way.
+            stray = (columns[index] < 0) | (columns[index] >= len(feature.labels))
+            if stray.any():
+                schema = schema.updated({index: Feature(feature.name, "code")})
+    return Rows(schema, columns, {}, single)
+
+
+def _complete(rows: Rows) -> Rows:
+    for feature, column in zip(rows.schema.features, rows.columns, strict=True):
+        if not feature.nullable and np.isnan(column).any():
+            raise InputError(
+                f"column {feature.name!r} has missing values, which this model cannot predict "
+                "with. Fill them as in training."
+            )
+    return rows
+
+
+def numbers(column: pa.Array, feature: Feature) -> Array:
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
+    if pa.types.is_dictionary(column.type) and feature.kind != "code":
+        column = column.dictionary_decode()
+    elif pa.types.is_dictionary(column.type) and feature.recognises:
+        own = feature.recognises(tuple(column.dictionary.to_pylist()))
+        column = column.indices if own else column
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())  # the direct cast can be an ulp off
+    if is_numeric(column.type):
+        return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+    if feature.kind == "ignored":
+        return np.where(column.is_null(), np.nan, 0.0)
+    if feature.kind == "code":
+        raise InputError(
+            f"column {feature.name!r} holds labels, but the model does not store which label has "
+            f"which code. List them in training order: categories = {{{feature.name} = [...]}}."
+        )
+    held = pd.Series(column.drop_null().slice(0, 100_000).to_pylist(), dtype=object).astype(str)
+    example = held[pd.to_numeric(held, errors="coerce").isna().argmax()]
+    what = "text" if "string" in str(column.type) else f"{column.type} values"
+    raise InputError(
+        f"column {feature.name!r} holds {what} such as {example!r}, but the model expects numbers "
+        "there. Convert it as in training."
+    )
+
+
+def _codes(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan), ()
+    encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
+    found = encoded.dictionary.to_pylist()
+    extras: dict[Any, int] = {}
+    codes = np.full(len(found) + 1, np.nan)
+    for at, label in enumerate(found):
+        if label is not None and label == label:
+            code = feature.codes.get(label)
+            if code is None:
+                label = _comparable(label, feature)
+                code = feature.codes.get(label)
+            if code is None:
+                code = extras.setdefault(label, len(feature.labels) + len(extras))
+            codes[at] = code
+    indices = encoded.indices.cast(pa.int64()).fill_null(len(found)).to_numpy()
+    return codes[indices], tuple(extras)
+
+
+def _comparable(label: Any, feature: Feature) -> Any:
+    """The label as text or as a number, whichever the feature's own are."""
+    if not feature.labels or isinstance(label, str) == feature.textual:
+        return label
+    if not feature.textual and not isinstance(feature.labels[0], int | float):
+        return label
+    if not feature.textual:
+        number = pd.to_numeric({"true": 1, "false": 0}.get(label.lower(), label), errors="coerce")
+        if number == number:
+            return np.asarray(number).item()
+    elif any(not isinstance(key, str) for key in feature.codes) or str(label) in feature.codes:
+        return str(label)
+    raise InputError(
+        f"column {feature.name!r} holds {label!r}, but the model's categories are "
+        f"{'text' if feature.textual else 'numbers'}: {listing(feature.labels, 4)}. "
+        "Give the labels that it was trained on."
+    )
+
+
+def learn_types(schema: Schema, background: Any) -> Schema:
+    """Settle, from the background, what the model leaves open about its columns."""
+    table = as_table(background)
+    names = column_names(table)
+    undecided = [at for at, feature in enumerate(schema.features) if feature.kind in ("any", "open")]
+    by_name = names is not None and schema.named
+    if not undecided or sparse.issparse(table) or not (by_name or table.shape[1] == len(schema.features)):
+        return schema
+    places = find_columns(schema.names, names or [], "the model's feature") if by_name else None
+    changes = {}
+    for index in undecided:
+        feature = schema.features[index]
+        column = arrow_column(table, places[index] if places else index)
+        dtype: Any = column.slice(0, 0).to_pandas().dtype
+        if feature.kind == "any" and (is_numeric(column.type) or pa.types.is_null(column.type)):
+            changes[index] = replace(feature, kind="number", dtype=dtype if dtype.kind in "biuf" else None)
+            continue
+        listed = column.dictionary if pa.types.is_dictionary(column.type) else column.unique().sort()
+        labels = tuple(label for label in listed.to_pylist() if label is not None and label == label)
+        changes[index] = replace(feature, kind="open", labels=labels, dtype=dtype)
+    return schema.updated(changes)

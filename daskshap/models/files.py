@@ -1,0 +1,91 @@
+"""Load a model from a file, telling its library by the content."""
+
+from __future__ import annotations
+
+import io
+import re
+from importlib import import_module
+from typing import Any
+
+import fsspec
+
+from daskshap.errors import InputError, first_line, listing, naming
+
+_PICKLES = (".pkl", ".pickle", ".joblib")
+# Parts of supported models that skops does not trust by itself.
+_PLAIN_PARTS = {
+    "collections.OrderedDict",
+    "functools.partial",
+    "numpy.dtype",
+    "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.tree._tree.Tree",
+    "sklearn.utils.validation.check_array",
+}
+_PLAIN_CLASSES = re.compile(
+    r"sklearn\.(gaussian_process\.kernels|neural_network\._stochastic_optimizers)\.[A-Z]\w+"
+    r"|xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)"
+)
+
+
+def read_model(path: str) -> bytes:
+    try:
+        with fsspec.open(path, "rb", expand=False) as file:
+            return bytes(file.read())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        reason = error.strerror or "No such file"
+        raise InputError(f"cannot read the model {path}: {reason}. Check its path.") from None
+
+
+def load_model(path: str, content: bytes, allow_pickle: bool) -> Any:
+    with naming(path):
+        library = _library(path, content)
+        if library == "joblib" and not allow_pickle:
+            raise InputError(
+                "a pickle runs code when it is loaded. If you trust this file, set allow_pickle "
+                "(--allow-pickle); otherwise save the model in its library's own format."
+            )
+        try:
+            return _load(library, content)
+        except InputError:
+            raise
+        except ImportError as error:
+            raise InputError(f"loading it needs the package {error.name}. Install that.") from None
+        except Exception as error:
+            reason = first_line(error).rpartition(".cc:")[2].lstrip("0123456789: ")
+            raise InputError(
+                f"this is not a whole {library} model ({reason}). Save the model again."
+            ) from None
+
+
+def _library(path: str, content: bytes) -> str:
+    start = content[:200].removeprefix(b"\xef\xbb\xbf").lstrip()
+    if start.startswith(b"{"):
+        return "catboost" if b'"features_info"' in content and b'"learner"' not in content else "xgboost"
+    marks = {b"tree": "lightgbm", b"CBM": "catboost", b"PK": "skops", b"\x80": "joblib"}
+    found = next((library for mark, library in marks.items() if start.startswith(mark)), None)
+    if found is None and not any(suffix in path.rpartition("/")[2] for suffix in _PICKLES):
+        raise InputError(
+            "this is not a model file that daskshap knows. Use XGBoost's .json or .ubj, LightGBM's "
+            ".txt, CatBoost's .cbm or .json, or a .skops, pickle or joblib file."
+        )
+    return found or "joblib"
+
+
+def _load(library: str, content: bytes) -> Any:
+    if library == "joblib":
+        return import_module("joblib").load(io.BytesIO(content))
+    if library == "skops":
+        skops = import_module("skops.io")
+        types = skops.get_untrusted_types(data=content)
+        if foreign := [name for name in types if not _is_plain_part(name)]:
+            raise InputError(
+                f"it refers to {listing(foreign)}, which could run code. If you trust it, load it "
+                "with skops and save it with joblib, then set allow_pickle."
+            )
+        return skops.loads(content, trusted=types)
+    return import_module(f"daskshap.models.importers.{library}").load(content.removeprefix(b"\xef\xbb\xbf"))
+
+
+def _is_plain_part(name: str) -> bool:
+    return name in _PLAIN_PARTS or bool(_PLAIN_CLASSES.fullmatch(name))

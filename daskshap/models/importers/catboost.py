@@ -1,0 +1,160 @@
+"""CatBoost models with numeric and one-hot splits."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most
+from daskshap.models import links
+from daskshap.models.forms import Trees
+from daskshap.models.importers import Categories
+from daskshap.models.model import Model, output_names
+from daskshap.models.rows import Rows
+from daskshap.models.schema import Feature, Schema
+
+_LINKS = {
+    **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), links.sigmoid()),
+    **dict.fromkeys(("MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy"), links.sigmoid()),
+    **dict.fromkeys(("Poisson", "Tweedie"), links.LOG),
+    **dict.fromkeys(("RMSEWithUncertainty", "Cox", "SurvivalAft"), links.MARGIN),
+    "MultiClass": links.SOFTMAX,
+}
+
+
+def load(content: bytes) -> catboost.CatBoost:
+    if content.startswith(b"CBM"):
+        return catboost.CatBoost().load_model(blob=content)
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "model.json")).write_bytes(content)
+        return catboost.CatBoost().load_model(str(path), format="json")
+
+
+def convert(fitted: Any, categories: Categories) -> Model:
+    if not fitted.is_fitted():
+        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+    names, categorical = fitted.feature_names_, fitted.get_cat_feature_indices()
+    textual = fitted.get_text_feature_indices()
+    made_up = names == [str(index) for index in range(len(names))] or not all(names)
+    schema = Schema.of(None if made_up else names, len(names))
+    schema = schema.updated({at: Feature(schema.names[at], "open", nullable=False) for at in categorical + textual})
+    settings = json.loads(dict(fitted.get_metadata()).get("params", "{}"))
+    loss = settings.get("loss_function", {}).get("type", "unknown loss")
+    scale, bias = fitted.get_scale_and_bias()
+    count = len(fitted.get_leaf_values()) // int(fitted.get_tree_leaf_counts().sum())
+    classes = tuple(np.asarray(fitted.classes_ if fitted.classes_ is not None else ()).tolist())
+    model = Model(
+        f"CatBoost {loss}",
+        "catboost",
+        schema,
+        output_names(count, classes),
+        partial(_native, names),
+        partial(fitted.predict, prediction_type="RawFormulaVal", thread_count=1),
+        _LINKS.get(loss, links.IDENTITY),
+        classes,
+        obstacle="it splits on text or embedding features",
+        notes={"rounds": fitted.tree_count_},
+    )
+    if textual or fitted.get_embedding_feature_indices():
+        return model
+    with TemporaryDirectory() as folder:
+        fitted.save_model(path := str(Path(folder, "model.json")), format="json")
+        stored = json.loads(Path(path).read_bytes())
+    features = stored["features_info"]
+    if features.get("ctrs"):
+        obstacle = "it splits on target statistics of categories (raise one_hot_max_size to avoid them)"
+        return replace(model, obstacle=obstacle)
+    roots = stored.get("trees") or [_unfolded(tree) for tree in stored["oblivious_trees"]]
+    trees = [tree for root in roots for tree in _trees(root, features, count, scale)]
+    decoders = {
+        each["flat_feature_index"]: _decoder(each.get("values", []))
+        for each in features.get("categorical_features", [])
+    }
+    form = Trees(trees, np.broadcast_to(np.asarray(bias, float), count), "sum of sample weights")
+    return replace(model, form=form, design=partial(_design, decoders))
+
+
+def _unfolded(tree: dict[str, Any], leaf: int = 0, level: int | None = None) -> dict[str, Any]:
+    """A symmetric tree as nested nodes. Split k sets bit k of the leaf, and the last is the root."""
+    splits = tree["splits"] or []
+    level = len(splits) if level is None else level
+    if level == 0:
+        width = len(tree["leaf_values"]) >> len(splits)
+        value = tree["leaf_values"][leaf * width : (leaf + 1) * width]
+        return {"value": value, "weight": tree["leaf_weights"][leaf]}
+    left, right = (_unfolded(tree, leaf | bit << (level - 1), level - 1) for bit in (0, 1))
+    return {"split": splits[level - 1], "left": left, "right": right}
+
+
+def _trees(root: dict[str, Any], features: dict[str, Any], count: int, scale: float) -> Iterator[Tree]:
+    nodes, children = [root], []
+    for node in nodes:
+        children.append((len(nodes), len(nodes) + 1) if "split" in node else (LEAF, LEAF))
+        nodes += [node["left"], node["right"]] if "split" in node else []
+    left, right = np.array(children).T
+    feature, missing_left = np.zeros(len(nodes), int), np.zeros(len(nodes), bool)
+    border, cover, values = np.zeros(len(nodes), np.float32), np.zeros(len(nodes)), np.zeros((len(nodes), count))
+    categories = {}
+    for at, node in reversed(list(enumerate(nodes))):
+        if "split" not in node:
+            values[at], cover[at] = node["value"], node["weight"]
+            continue
+        split, cover[at] = node["split"], cover[left[at]] + cover[right[at]]
+        if split["split_type"] == "FloatFeature":
+            column = features["float_features"][split["float_feature_index"]]
+            border[at], missing_left[at] = split["border"], column["nan_value_treatment"] != "AsTrue"
+        else:
+            column = features["categorical_features"][split["cat_feature_index"]]
+            categories[at] = np.array([1 + column["values"].index(split["value"])])
+            left[at], right[at] = right[at], left[at]
+        feature[at] = column["flat_feature_index"]
+    for output, value in enumerate(values.T * scale):
+        yield Tree(left, right, feature, float32_at_most(border), missing_left, cover, value, output, categories)
+
+
+def _decoder(hashes: list[int]) -> catboost.CatBoost | None:
+    """A model that predicts k for the label with the kth hash, else 0: only CatBoost can hash."""
+    if not hashes:
+        return None
+    column = {"feature_index": 0, "flat_feature_index": 0, "values": hashes}
+    split = {"split_type": "OneHotFeature", "cat_feature_index": 0}
+    stumps = [
+        {"leaf_values": [0, at + 1], "leaf_weights": [1, 1], "splits": [{**split, "split_index": at, "value": value}]}
+        for at, value in enumerate(hashes)
+    ]
+    stored = {"features_info": {"categorical_features": [column]}, "oblivious_trees": stumps}
+    return load(json.dumps(stored).encode())
+
+
+def _texts(rows: Rows, index: int) -> Array:
+    """Labels as CatBoost hashes them. Its integers may have been stored as floats since."""
+    labels = (int(x) if isinstance(x, float) and x.is_integer() else x for x in rows.labels(index))
+    return np.array([str(label) for label in labels], object)
+
+
+def _design(decoders: dict[int, Any], rows: Rows) -> Array:
+    columns = rows.columns.copy()
+    for index, decoder in decoders.items():
+        if decoder is not None and rows.labels(index):
+            codes = decoder.predict(_texts(rows, index)[:, None], thread_count=1)
+            columns[index] = rows.by_label(index, codes, np.nan)
+    return columns
+
+
+def _native(names: list[str], rows: Rows) -> Any:
+    columns = [
+        pd.Series(rows.by_label(at, _texts(rows, at), ""), dtype=object) if each.categorical else rows.columns[at]
+        for at, each in enumerate(rows.schema.features)
+    ]
+    return pd.DataFrame({name or at: columns[at] for at, name in enumerate(names)}, copy=False)

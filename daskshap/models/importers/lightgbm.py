@@ -1,0 +1,184 @@
+"""LightGBM boosters and their scikit-learn wrappers, read from the lossless text model."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError, listing
+from daskshap.kernels.trees.tree import ALMOST_ZERO, LEAF, Tree
+from daskshap.models import links
+from daskshap.models.forms import Trees
+from daskshap.models.importers import Categories
+from daskshap.models.model import Model, output_names
+from daskshap.models.schema import Feature, Schema
+
+_AS_ZERO, _ZERO, _NAN = range(3)  # a node's missing type
+
+
+def load(content: bytes) -> lightgbm.Booster:
+    text = "\n".join(content.decode("utf-8-sig").splitlines()) + "\n"
+    sizes = re.search(r"^tree_sizes=(.*)$", text, re.MULTILINE)
+    if "\nend of trees\n" not in text or ("\nparameters:" in text and "\nend of parameters" not in text):
+        raise ValueError("the file is cut short")
+    # With the sizes, LightGBM parses trees in threads, where a damaged one aborts the process.
+    booster = lightgbm.Booster(model_str=text.replace(f"{sizes[0]}\n", "", 1) if sizes else text)
+    if sizes and booster.num_trees() != len(sizes[1].split()):
+        raise ValueError("some of its trees are missing")
+    return booster
+
+
+def convert(fitted: Any, categories: Categories) -> Model:
+    wrapped = isinstance(fitted, lightgbm.LGBMModel)
+    if wrapped and not fitted.__sklearn_is_fitted__():
+        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+    booster = fitted.booster_ if wrapped else fitted
+    text = booster.model_to_string()  # up to the best round, like predict
+    head, *blocks = text.partition("\nend of trees")[0].split("\nTree=")
+    header, stored = _fields(head), [_fields(block) for block in blocks]
+    count, objective = int(header["num_tree_per_iteration"]), header.get("objective", "custom")
+    rounds = len(stored) // count
+    scale = 1 / rounds if "average_output" in header else 1.0
+    classes = tuple(np.asarray(getattr(fitted, "classes_", ())).tolist())
+    model = Model(
+        f"LightGBM {objective.split()[0]}",
+        "lightgbm",
+        _schema(header, text, booster.pandas_categorical or [], categories),
+        output_names(count, classes),
+        lambda rows: np.ascontiguousarray(rows.known().T),
+        partial(_predict, lightgbm.Booster(model_str=text), scale),
+        _link(objective),
+        classes,
+        obstacle="its leaves are linear models (linear_tree), not constants",
+        notes={"rounds": rounds},
+    )
+    if any(tree.get("is_linear") == "1" for tree in stored):
+        return model
+    trees = [_tree(tree, index % count, scale) for index, tree in enumerate(stored)]
+    return replace(model, form=Trees(trees, np.zeros(count), "count of rows"))
+
+
+def _fields(block: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
+
+
+def _predict(booster: Any, scale: float, data: Any) -> Any:
+    # In forest mode the raw score is a sum, although the prediction is a mean.
+    return booster.predict(data, raw_score=True, num_threads=1) * scale
+
+
+def _link(objective: str) -> links.Link:
+    name, *settings = objective.split()
+    slope = next((float(each[8:]) for each in settings if each.startswith("sigmoid:")), 1.0)
+    if name in ("binary", "multiclassova", "cross_entropy"):
+        return links.sigmoid(slope)
+    if name in ("poisson", "gamma", "tweedie"):
+        return links.LOG
+    if name == "cross_entropy_lambda":
+        return links.Link("margin", "intensity", links.softplus)
+    if "sqrt" in settings:
+        return links.Link("square root of prediction", "prediction", lambda raw: raw * np.abs(raw))
+    return {"multiclass": links.SOFTMAX, "custom": links.MARGIN}.get(name, links.IDENTITY)
+
+
+def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
+    def read(key: str, dtype: type = np.int64) -> Array:
+        return np.array(stored.get(key, "").split(), dtype)
+
+    leaves = read("leaf_value", np.float64)
+    splits = len(leaves) - 1
+
+    def nodes(values: Array, fill: Any = 0) -> Array:
+        return np.concatenate([values[:splits], np.full(len(leaves), fill, values.dtype)])
+
+    left, right = (np.where(c < 0, splits + ~c, c) for c in map(read, ("left_child", "right_child")))
+    decision, threshold = read("decision_type"), read("threshold", np.float64)
+    missing_type = decision >> 2 & 3
+    missing_left = np.where(missing_type == _AS_ZERO, threshold >= 0, decision & 2 > 0)
+    bounds, bits = read("cat_boundaries"), read("cat_threshold", np.uint32)
+    categories = {}
+    for node in np.flatnonzero(decision & 1):
+        words = bits[bounds[int(threshold[node])] : bounds[int(threshold[node]) + 1]]
+        flags = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+        categories[node] = np.flatnonzero(flags)
+
+    # LightGBM reads tiny inputs as zero, so a threshold among them moves to their edge.
+    edge = np.where(threshold < 0, np.nextafter(-ALMOST_ZERO, -1), ALMOST_ZERO)
+    threshold = np.where(np.abs(threshold) <= ALMOST_ZERO, edge, threshold)
+    threshold[list(categories)], missing_left[list(categories)] = np.nextafter(-1, 0), False
+    cover = np.concatenate([np.zeros(splits), np.resize(read("leaf_count"), len(leaves))])
+    cover[:splits] = read("internal_count")[:splits]
+    return Tree(
+        nodes(left, LEAF),
+        nodes(right, LEAF),
+        nodes(read("split_feature")),
+        nodes(threshold),
+        nodes(missing_left),
+        cover,
+        np.concatenate([np.zeros(splits), leaves * scale]),
+        output,
+        categories,
+        nodes(missing_type == _ZERO),
+    )
+
+
+def _schema(header: dict[str, str], text: str, lists: list[Any], given: Categories) -> Schema:
+    names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
+    made_up = names == [f"Column_{index}" for index in range(len(names))]
+    schema = Schema.of(None if made_up else names, len(names), arrays_hold_codes=True, integer_arrays="float32")
+    setting = re.search(r"^\[categorical_feature: ([\d,]*)\]$", text, re.MULTILINE)
+    declared = {int(index) for index in re.findall(r"\d+", setting[1] if setting else "")}
+    declared |= {at for at, each in enumerate(ranges) if each != "none" and each[0] != "["}
+    labels = {
+        at: each
+        for name, each in given.items()
+        for at, own in enumerate(schema.names)
+        if own == name.replace(" ", "_")
+    }
+    unowned = [tuple(each) for each in lists]
+    for each in labels.values():
+        if each in unowned:
+            unowned.remove(each)
+    free = [at for at in range(len(names)) if at not in labels]
+    owners = _owners([len(each) for each in unowned], free, ranges, declared)
+    if owners is None:
+        raise InputError(
+            "the LightGBM model stores lists of categories without saying which columns they "
+            f"belong to: {listing((list(each[:4]) for each in unowned), 4)}. Say so with "
+            "categories = {column = [labels in training order]}."
+        )
+    labels |= dict(zip(owners, unowned, strict=True))
+    return schema.updated({at: Feature(schema.names[at], "label", labels[at]) for at in labels})
+
+
+def _owners(sizes: list[int], columns: list[int], ranges: list[str], declared: set[int]) -> list[int] | None:
+    """The columns that the nameless category lists belong to, if one reading is the best.
+
+    The lists are in column order, but include ordered columns, which train as plain numbers.
+    """
+    # For each number of lists placed so far: the best score, its columns, and whether it is alone.
+    best: dict[int, tuple[int, list[int], bool]] = {0: (0, [], True)}
+    for column in columns:
+        for placed in sorted(best, reverse=True):
+            fit = placed < len(sizes) and _fit(sizes[placed], ranges[column], column in declared)
+            if fit:
+                score, owners, alone = best[placed]
+                rival = best.get(placed + 1, (0, [], True))
+                if score + fit >= rival[0]:
+                    best[placed + 1] = (score + fit, [*owners, column], alone and score + fit > rival[0])
+    _, owners, alone = best.get(len(sizes), (0, [], False))
+    return owners if alone else None
+
+
+def _fit(size: int, seen: str, declared: bool) -> int:
+    """How well a list of this size explains the values that a column had in training."""
+    values = [] if seen == "none" else [float(each) for each in seen.strip("[]").split(":")]
+    if any(value >= size or value < -declared or value % 1 for value in values):
+        return 0
+    return 1 + 1000 * declared + (max(values, default=-1) == size - 1)

@@ -1,0 +1,94 @@
+"""scikit-learn estimators, and any other object that predicts like one."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskshap.errors import InputError
+from daskshap.models import links
+from daskshap.models.importers import Categories, library_of
+from daskshap.models.model import Model, output_names
+from daskshap.models.rows import Rows
+from daskshap.models.schema import Schema
+
+
+def convert(fitted: Any, categories: Categories) -> Model:
+    if library_of(fitted) is None:
+        return black_box(fitted)
+    from sklearn.exceptions import NotFittedError
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils.validation import check_is_fitted
+
+    from daskshap.models.importers.sklearn import kernel_machines, linear, networks, pipelines, trees
+
+    if isinstance(fitted, Pipeline):
+        return pipelines.convert(fitted, categories)
+    if hasattr(fitted, "best_estimator_"):  # a finished parameter search
+        from daskshap.models.importers import import_model
+
+        return import_model(fitted.best_estimator_, categories)
+    try:
+        check_is_fitted(fitted)
+    except NotFittedError:
+        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.") from None
+    fitted = copy.copy(fitted)
+    vars(fitted).update({key: value for key, value in _QUIET.items() if key in vars(fitted)})
+    model = black_box(fitted)
+    for family in (trees, linear, kernel_machines, networks):
+        if family.covers(fitted):
+            numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
+            return family.read(fitted, replace(model, schema=replace(model.schema, features=numeric)))
+    return model
+
+
+_QUIET = {"n_jobs": 1, "verbose": 0}
+
+
+def black_box(fitted: Any) -> Model:
+    """Raw output is the decision function where there is one, else probability, else prediction.
+
+    The outputs are left unnamed where only a prediction can tell how many there are.
+    """
+    names = getattr(fitted, "feature_names_in_", None)
+    schema = Schema.of(names, getattr(fitted, "n_features_in_", 0))
+    schema = replace(schema, features=tuple(replace(each, kind="any") for each in schema.features))
+    listed = getattr(fitted, "classes_", ())
+    several_targets = isinstance(listed, list) and np.ndim(listed[0]) > 0
+    classes = () if several_targets else tuple(np.asarray(listed).tolist())
+    model = Model(
+        type(fitted).__name__,
+        library_of(fitted) or type(fitted).__module__.split(".")[0],
+        schema,
+        output_names(1 if len(classes) == 2 else len(classes), classes) if classes else (),
+        partial(as_fitted, names),
+        fitted.predict,
+        classes=classes,
+    )
+    if hasattr(fitted, "predict_proba"):
+        chances = partial(probabilities, fitted)
+        if not hasattr(fitted, "decision_function"):
+            return replace(model, call=chances, link=links.PROBABILITY)
+        model = replace(model, probabilities=chances)
+    if hasattr(fitted, "decision_function"):
+        # One-against-one machines have a margin for each pair of classes.
+        paired = getattr(fitted, "decision_function_shape", "") == "ovo" and len(classes) > 2
+        outputs = () if paired else model.outputs
+        return replace(model, call=fitted.decision_function, link=links.MARGIN, outputs=outputs)
+    return model
+
+
+def probabilities(fitted: Any, data: Any) -> Any:
+    """One column per class, but only the positive one for each binary target."""
+    predicted = fitted.predict_proba(data)
+    targets = predicted if isinstance(predicted, list) else [predicted]
+    return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in map(np.asarray, targets)])
+
+
+def as_fitted(names: Any, rows: Rows) -> Any:
+    """scikit-learn warns unless it gets the kind of table that it was fitted on."""
+    return rows.to_numpy() if names is None else rows.to_pandas().set_axis(list(names), axis=1)

@@ -1,0 +1,41 @@
+"""scikit-learn's linear and generalised linear models."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import linear_model, svm
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from daskshap.models import links
+from daskshap.models.forms import Linear
+from daskshap.models.model import Model, output_names
+
+_LOGISTIC = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV, LinearDiscriminantAnalysis)
+
+
+def covers(fitted: Any) -> bool:
+    if isinstance(fitted, svm.SVR | svm.NuSVR | svm.SVC | svm.NuSVC | svm.OneClassSVM):
+        return bool(fitted.kernel == "linear" and len(getattr(fitted, "classes_", ())) <= 2)
+    own = type(fitted).__module__.startswith("sklearn.linear_model")
+    others = isinstance(fitted, svm.LinearSVC | svm.LinearSVR | LinearDiscriminantAnalysis)
+    return (own or others) and hasattr(fitted, "coef_") and hasattr(fitted, "intercept_")
+
+
+def read(fitted: Any, model: Model) -> Model:
+    weights = fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else np.atleast_2d(fitted.coef_)
+    form = Linear(weights.astype(np.float64), np.broadcast_to(fitted.intercept_, len(weights)))
+    model = replace(
+        model,
+        outputs=output_names(len(weights), model.classes),
+        form=form,
+        epsilon=float(np.finfo(np.result_type(weights, np.float32)).eps),
+    )
+    if isinstance(fitted, _LOGISTIC) or (getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1):
+        return replace(model, link=links.SOFTMAX if len(weights) > 1 else links.sigmoid(), probabilities=None)
+    if type(getattr(getattr(fitted, "_base_loss", None), "link", None)).__name__ == "LogLink":
+        return replace(model, link=links.LOG, call=lambda data: np.log(fitted.predict(data)))
+    return model

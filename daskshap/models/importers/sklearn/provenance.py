@@ -1,0 +1,94 @@
+"""Trace each column that preprocessing puts out back to the one raw column that it came from."""
+
+from __future__ import annotations
+
+import copy
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import compose, feature_selection, impute, pipeline, preprocessing
+
+_ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
+_KEEP_VALUES = (impute.SimpleImputer, feature_selection.SelectorMixin)
+_PER_COLUMN = (
+    *_ENCODERS,
+    *_KEEP_VALUES,
+    impute.MissingIndicator,
+    preprocessing.Binarizer,
+    preprocessing.KBinsDiscretizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.PolynomialFeatures,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.SplineTransformer,
+    preprocessing.StandardScaler,
+)
+_MARK = "\ue000"  # a private-use character, which no real label holds
+
+
+class Origin(NamedTuple):
+    feature: int
+    verbatim: bool = True  # whether labels are still as the user gave them
+
+
+class Trace:
+    """Follows fitted steps, noting the encoders' labels and the steps that mix columns."""
+
+    def __init__(self) -> None:
+        self.labels: dict[int, Any] = {}
+        self.encoders: list[Any] = []
+        self.mixers: list[str] = []
+
+    def through(self, step: Any, origins: list[Origin]) -> list[Origin] | None:
+        """The origins of the step's output columns, or None once they cannot be told apart."""
+        if isinstance(step, str) or step is None:
+            return [] if step == "drop" else origins
+        if isinstance(step, pipeline.Pipeline):
+            traced: list[Origin] | None = origins
+            for _, each in step.steps:
+                traced = None if traced is None else self.through(each, traced)
+            return traced
+        if isinstance(step, compose.ColumnTransformer):
+            taken = step._transformer_to_input_indices
+            branches = [(each, [origins[at] for at in taken[name]]) for name, each, _ in step.transformers_]
+            return self._side_by_side([branch for branch in branches if branch[1]])
+        if isinstance(step, pipeline.FeatureUnion):
+            return self._side_by_side([(each, origins) for _, each in step.transformer_list])
+        if isinstance(step, preprocessing.FunctionTransformer):
+            if step.func is None:
+                return origins
+            if isinstance(step.func, np.ufunc):
+                return [origin._replace(verbatim=False) for origin in origins]
+        traced = self._per_column(step, origins) if isinstance(step, _PER_COLUMN) else None
+        if traced is None:
+            self.mixers.append(type(step).__name__)
+        return traced
+
+    def _side_by_side(self, branches: list[tuple[Any, list[Origin]]]) -> list[Origin] | None:
+        traced = [self.through(step, origins) for step, origins in branches]
+        return None if None in traced else [origin for each in traced for origin in each or []]
+
+    def _per_column(self, step: Any, origins: list[Origin]) -> list[Origin] | None:
+        if isinstance(step, _ENCODERS):
+            self.encoders.append(step)
+            for origin, labels in zip(origins, step.categories_, strict=True):
+                if origin.verbatim:
+                    self.labels.setdefault(origin.feature, labels)
+        # The step's own names for its outputs show which inputs went into each.
+        nameless = copy.copy(step)
+        vars(nameless).pop("feature_names_in_", None)
+        if getattr(step, "indicator_", None) is not None:
+            nameless.indicator_ = copy.copy(step.indicator_)
+            vars(nameless.indicator_).pop("feature_names_in_", None)
+        marks = [f"{_MARK}{at}{_MARK}" for at in range(len(origins))]
+        traced = []
+        for name in nameless.get_feature_names_out(marks):
+            inputs = [origins[int(at)] for at in re.findall(f"{_MARK}(\\d+){_MARK}", name)] or origins[:1]
+            if len({origin.feature for origin in inputs}) > 1:
+                return None
+            verbatim = inputs[0].verbatim and isinstance(step, _KEEP_VALUES) and name in marks
+            traced.append(Origin(inputs[0].feature, verbatim))
+        return traced

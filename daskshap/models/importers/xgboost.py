@@ -1,0 +1,200 @@
+"""XGBoost boosters and their scikit-learn wrappers."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.kernels.trees.tree import LEAF, Tree, float32_below
+from daskshap.models import links
+from daskshap.models.forms import Trees
+from daskshap.models.importers import Categories
+from daskshap.models.model import Model, output_names
+from daskshap.models.rows import Rows
+from daskshap.models.schema import Feature, Labels, Schema
+
+_LOGISTIC = ("binary:logistic", "reg:logistic")
+_LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+# Before 3.4 the labels' lengths were counted in characters and then applied to their bytes.
+_CUTS_LABELS = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
+
+
+def load(content: bytes) -> xgboost.Booster:
+    """A file that a wrapper saved stops at its best round, as that wrapper does."""
+    booster = xgboost.Booster(model_file=bytearray(content))
+    best = booster.attr("best_iteration")
+    if best is not None and booster.attr("scikit_learn"):
+        booster.set_attr(daskshap_rounds=str(int(best) + 1))
+    return booster
+
+
+def convert(fitted: Any, categories: Categories) -> Model:
+    wrapped = isinstance(fitted, xgboost.XGBModel)
+    if wrapped and not fitted.__sklearn_is_fitted__():
+        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+    booster = (fitted.get_booster() if wrapped else fitted).copy()
+    booster.set_param({"nthread": 1, "device": "cpu"})
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    ensemble = learner["gradient_booster"]
+    stored = ensemble.get("gbtree", ensemble)["model"]
+    objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
+    count = max(1, int(sizes["num_class"]), int(sizes["num_target"]))
+    best = booster.attr("best_iteration") if wrapped else None
+    rounds = int(booster.attr("daskshap_rounds") or booster.num_boosted_rounds())
+    rounds = rounds if best is None else int(best) + 1
+    missing = fitted.missing if wrapped and fitted.missing is not None else np.nan
+    link = _link(objective, count)
+    classes = tuple(np.asarray(getattr(fitted, "classes_", ())).tolist()) if int(sizes["num_target"]) == 1 else ()
+    schema = _schema(learner, stored.get("cats", {}).get("enc", []), categories)
+    model = Model(
+        f"XGBoost {objective}",
+        "xgboost",
+        schema,
+        output_names(count, classes),
+        partial(_native, schema, learner["feature_names"], set(categories)),
+        partial(_predict, booster, rounds, missing, "trees" in stored),
+        link,
+        classes,
+        obstacle="it is a gblinear booster, without trees",
+        design=partial(_design, missing),
+        epsilon=float(np.finfo(np.float32).eps),
+        notes={"rounds": rounds},
+    )
+    if "trees" not in stored:
+        return model
+    used = stored["iteration_indptr"][rounds]
+    weights = ensemble.get("weight_drop") or stored.get("weight_drop") or [1.0] * used
+    trees = [
+        tree
+        for each in zip(stored["trees"][:used], stored["tree_info"], weights, strict=False)
+        for tree in _trees(*each)
+    ]
+    intercept = np.broadcast_to(_intercept(sizes["base_score"], objective), count)
+    return replace(model, form=Trees(trees, intercept, "sum of hessians"))
+
+
+def _link(objective: str, count: int) -> links.Link:
+    if objective in (*_LOGISTIC, "binary:logitraw"):
+        return links.sigmoid()
+    if objective in _LOG:
+        return links.LOG
+    if objective.startswith("multi:"):
+        return links.SOFTMAX
+    reordered = count > 1 and objective in ("reg:quantileerror", "reg:expectileerror")
+    return links.MARGIN if reordered or objective == "binary:hinge" else links.IDENTITY
+
+
+def _intercept(stored: str, objective: str) -> Array:
+    """XGBoost stores it on the response scale, and converts it in float32."""
+    score = np.array(stored.strip("[]").split(","), np.float32)
+    if objective in _LOGISTIC:
+        score = -np.log(1 / np.clip(score, 1e-6, 1 - 1e-6) - 1)
+    elif objective in _LOG:
+        score = np.log(score)
+    elif objective == "reg:expectileerror":
+        gaps = np.maximum(np.diff(score) - 1e-6, 1e-6)
+        score[1:] = gaps + np.log(-np.expm1(-gaps))
+    return score.astype(np.float64)
+
+
+def _trees(stored: dict[str, Any], output: int, weight: float) -> Iterator[Tree]:
+    left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
+    condition = np.array(stored["split_conditions"], np.float32)
+    missing_left = np.array(stored["default_left"], bool)
+    width = int(stored["tree_param"]["size_leaf_vector"])
+    if width > 1:
+        leaves = np.array(stored["leaf_weights"], np.float32).reshape(-1, width)
+        values = leaves[np.where(left == LEAF, right, 0)]
+    else:
+        values = condition[:, None]
+
+    threshold, categories = float32_below(condition), {}
+    segments = (stored[f"categories_{key}"] for key in ("nodes", "segments", "sizes"))
+    for node, start, size in zip(*segments, strict=True):
+        if left[node] != LEAF:
+            # XGBoost lists the codes that go right.
+            categories[node] = np.array(stored["categories"][start : start + size])
+            left[node], right[node] = right[node], left[node]
+            missing_left[node], threshold[node] = not missing_left[node], 0.0
+    feature, cover = np.array(stored["split_indices"]), np.array(stored["sum_hessian"], np.float32)
+    for offset, value in enumerate(values.T.astype(np.float64) * float(np.float32(weight))):
+        yield Tree(left, right, feature, threshold, missing_left, cover, value, output + offset, categories)
+
+
+def _schema(learner: dict[str, Any], encodings: list[Any], given: Categories) -> Schema:
+    count = int(learner["learner_model_param"]["num_feature"])
+    schema = Schema.of(learner["feature_names"], count, absent=np.nan, arrays_hold_codes=True)
+    return schema.updated(
+        {
+            index: _categorical(schema.names[index], encodings[index] if encodings else {}, given)
+            for index, kind in enumerate(learner["feature_types"])
+            if kind == "c"
+        }
+    )
+
+
+def _categorical(name: str, encoding: dict[str, Any], given: Categories) -> Feature:
+    if not encoding.get("values") and not encoding.get("offsets"):
+        return Feature(name, "label", given[name]) if name in given else Feature(name, "code")
+    if "offsets" not in encoding:
+        return Feature(name, "label", tuple(encoding["values"]))
+    text = np.array(encoding["values"]).astype(np.uint8).tobytes()
+    labels = tuple(text[a:b].decode(errors="replace") for a, b in pairwise(encoding["offsets"]))
+    if text.isascii() or not (_CUTS_LABELS or "\ufffd" in "".join(labels)):
+        return Feature(name, "label", labels)
+
+    def recognises(listed: Labels) -> bool:
+        ends = np.cumsum([0, *(len(str(label)) for label in listed)]).tolist()
+        cut = ends == encoding["offsets"] and "".join(map(str, listed)).encode().startswith(text)
+        return cut or listed == labels
+
+    if name not in given:
+        return Feature(name, "code", recognises=recognises)
+    if not recognises(given[name]):
+        raise InputError(
+            f"categories.{name} is not the list that the model was trained with. Give all of the "
+            "training column's categories, in their order."
+        )
+    return Feature(name, "label", given[name])
+
+
+def _design(missing: float, rows: Rows) -> Array:
+    columns = rows.known()
+    if np.isnan(missing):
+        return columns
+    with np.errstate(over="ignore"):
+        return np.where(columns.astype(np.float32) == np.float32(missing), np.nan, columns)
+
+
+def _native(schema: Schema, names: list[str], supplied: set[str], rows: Rows) -> Any:
+    """Labels where XGBoost can recode them itself, so that it checks our reading of them."""
+    columns = rows.known()
+    categorical = {at: each for at, each in enumerate(schema.features) if each.kind != "number"}
+    stored = all(
+        rows.schema.features[at].categorical and each.name not in supplied
+        for at, each in categorical.items()
+    )
+    if not (categorical and stored):
+        return columns.T
+    frame: dict[Any, Any] = dict(zip(names or range(len(columns)), columns, strict=True))
+    for at, each in categorical.items():
+        codes = np.nan_to_num(columns[at], nan=-1).astype(np.int64)
+        frame[names[at] if names else at] = pd.Categorical.from_codes(codes, pd.Index(each.labels))
+    return pd.DataFrame(frame, copy=False)
+
+
+def _predict(booster: Any, rounds: int, missing: float, has_trees: bool, data: Any) -> Any:
+    if not has_trees:
+        matrix = xgboost.DMatrix(data, missing=missing, nthread=1)
+        return booster.predict(matrix, output_margin=True, validate_features=False)
+    return booster.inplace_predict(data, (0, rounds), "margin", missing, validate_features=False)

@@ -1,0 +1,133 @@
+"""Rows bound to a model's columns, and their way back to what a library takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskshap.arrays import Array
+from daskshap.kernels import hashing
+from daskshap.models.schema import Labels, Schema
+
+
+@dataclass(frozen=True)
+class Rows:
+    schema: Schema
+    columns: Array  # (features, rows) of float64: NaN is missing, and a label is its code
+    extras: dict[int, Labels] = field(default_factory=dict)  # codes that follow a feature's own
+    single: frozenset[int] = frozenset()  # features that arrived as float32
+    target: Array | None = None
+
+    def __len__(self) -> int:
+        return int(self.columns.shape[1])
+
+    def __getitem__(self, chosen: slice | Array) -> Rows:
+        target = None if self.target is None else self.target[chosen]
+        return replace(self, columns=self.columns[:, chosen], target=target)
+
+    def labels(self, feature: int) -> Labels:
+        return self.schema.features[feature].labels + self.extras.get(feature, ())
+
+    def unseen(self) -> dict[int, Array]:
+        """For each feature that may have any, which rows hold a label that the model never saw."""
+        return {
+            index: self.columns[index] >= len(self.schema.features[index].labels)
+            for index in self.extras
+            if self.schema.features[index].kind == "label"
+        }
+
+    def known(self) -> Array:
+        """The columns, with unseen labels as missing."""
+        columns = self.columns.copy() if self.extras else self.columns
+        for index, unseen in self.unseen().items():
+            columns[index, unseen] = np.nan
+        return columns
+
+    def by_label(self, feature: int, values: Array, missing: Any) -> Array:
+        """For each row, the entry of `values` for its label."""
+        codes = np.nan_to_num(self.columns[feature], nan=len(values)).astype(np.intp)
+        return np.append(values, np.array([missing], values.dtype))[codes]
+
+    def label_hashes(self, feature: int) -> Array:
+        return np.asarray(pd.util.hash_array(_texts(self.labels(feature)), categorize=False))
+
+    def hashes(self, seed: int) -> Array:
+        """One per row, from its features alone."""
+        words = hashing.number_words(self.columns)
+        for index, feature in enumerate(self.schema.features):
+            if feature.categorical:  # extra labels have different codes in different batches
+                words[index] = self.by_label(index, self.label_hashes(index), 0)
+        return hashing.combined(words, seed)
+
+    def column(self, index: int) -> Any:
+        """One feature as the user holds it, with labels in place of codes."""
+        feature, numbers = self.schema.features[index], self.columns[index]
+        if not feature.categorical:
+            dtype = feature.dtype or (np.float32 if index in self.single else None)
+            return numbers if dtype is None else _narrowed(numbers, dtype)
+        labels = pd.Index(self.labels(index), tupleize_cols=False)
+        codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
+        if isinstance(feature.dtype, pd.CategoricalDtype):
+            return pd.Categorical.from_codes(codes, labels, feature.dtype.ordered)
+        if labels.dtype.kind in "iufM" or feature.dtype is not None:
+            return pd.api.extensions.take(labels.array, codes, allow_fill=True)
+        return pd.Series(self.by_label(index, labels.to_numpy(object), feature.null), dtype=object)
+
+    def to_pandas(self) -> pd.DataFrame:
+        columns = {name: self.column(index) for index, name in enumerate(self.schema.names)}
+        return pd.DataFrame(columns, copy=False)
+
+    def to_numpy(self) -> Array:
+        if any(feature.categorical for feature in self.schema.features):
+            return self.to_pandas().to_numpy()
+        narrow = len(self.single) == len(self.columns)
+        return self.columns.T.astype(np.float32) if narrow else self.columns.T
+
+    def to_arrow(self) -> pa.Table:
+        """Numbers as float64 and labels as text, whatever types they arrived in."""
+        columns = [
+            pa.array(self.by_label(index, _texts(self.labels(index)), None), pa.string())
+            if feature.categorical
+            else pa.array(self.columns[index])
+            for index, feature in enumerate(self.schema.features)
+        ]
+        return pa.table(columns, names=self.schema.names)
+
+
+def concatenate(parts: Sequence[Rows]) -> Rows:
+    """Join rows of one schema, giving their extra labels common codes."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    extras: dict[int, dict[Any, int]] = {}
+    columns, start = np.concatenate([part.columns for part in parts], axis=1), 0
+    for part in parts:
+        for index, labels in part.extras.items():
+            own, common = len(first.schema.features[index].labels), extras.setdefault(index, {})
+            codes = [*range(own), *(common.setdefault(each, own + len(common)) for each in labels)]
+            columns[index, start : start + len(part)] = part.by_label(index, np.array(codes, float), np.nan)
+        start += len(part)
+    targets = [part.target for part in parts if part.target is not None]
+    return Rows(
+        first.schema,
+        columns,
+        {index: tuple(common) for index, common in extras.items()},
+        frozenset.intersection(*(part.single for part in parts)),
+        np.concatenate(targets) if len(targets) == len(parts) else None,
+    )
+
+
+def _texts(labels: Labels) -> Array:
+    return np.array([str(label) for label in labels], object)
+
+
+def _narrowed(numbers: Array, dtype: Any) -> Array:
+    """The numbers in a narrower type, if it holds them all."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = numbers.astype(dtype)
+    return narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers

@@ -1,0 +1,131 @@
+"""The columns that a model expects."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+
+from daskshap.errors import InputError, listing, suggestion
+
+Labels = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input column. Its kind says what the data may hold:
+
+    - `number`: numbers.
+    - `label`: labels; the model knows those in `labels`, by position, and any other is unseen.
+    - `open`: labels, of which the model keeps no list. `labels` has those met so far.
+    - `code`: category codes, because the model has lost its labels.
+    - `any`: numbers, unless a background shows labels.
+    - `ignored`: anything, because a pipeline drops it.
+    """
+
+    name: str
+    kind: Literal["number", "label", "open", "code", "any", "ignored"] = "number"
+    labels: Labels = ()
+    dtype: Any = None  # in which a black box receives it
+    null: Any = math.nan  # how the model spells a missing label
+    nullable: bool = True
+    recognises: Callable[[Labels], bool] | None = None  # whether a list is a `code` feature's own
+
+    @property
+    def categorical(self) -> bool:
+        return self.kind in ("label", "open")
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        """The code of each label, also as text or as a number: files differ in which they store."""
+        codes: dict[Any, int] = {}
+        for code, label in enumerate(self.labels):
+            if not isinstance(label, str):
+                codes[str(label)] = code
+            elif label.isascii() and label.removeprefix("-").isdigit() and str(int(label)) == label:
+                codes[int(label)] = code
+        return codes | {label: code for code, label in enumerate(self.labels)}
+
+    @cached_property
+    def textual(self) -> bool:
+        return any(isinstance(label, str) for label in self.labels)
+
+
+def labelled(name: str, labels: Iterable[Any]) -> Feature:
+    """A feature with a library's list of labels, which may end in its missing value."""
+    listed = pd.Series(list(labels), dtype=object)
+    known = tuple(getattr(label, "item", lambda each=label: each)() for label in listed.dropna())
+    return Feature(name, "label", known, null=None if None in list(listed) else math.nan)
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    named: bool = True  # else the names are made up, and columns bind by position
+    absent: float = 0.0  # what a cell left out of a sparse matrix means
+    arrays_hold_codes: bool = False  # rather than labels
+    integer_arrays: str = "float64"  # the type that the library casts them to
+
+    @classmethod
+    def of(cls, names: Iterable[Any] | None, count: int, **settings: Any) -> Schema:
+        """Numeric features with the model's names, if it has any."""
+        given = [] if names is None else [str(name) for name in names]
+        features = tuple(Feature(name) for name in given or (f"f{index}" for index in range(count)))
+        return cls(features, bool(given), **settings)
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def updated(self, changes: Mapping[int, Feature]) -> Schema:
+        features = (changes.get(index, feature) for index, feature in enumerate(self.features))
+        return replace(self, features=tuple(features))
+
+    def renamed(self, names: Sequence[str]) -> Schema:
+        if len(names) != len(self.features) or len(set(names)) != len(names):
+            raise InputError(
+                f"features lists {len(set(names))} distinct columns ({listing(names)}), but the "
+                f"model takes {len(self.features)}. List each once, in training order."
+            )
+        features = (replace(old, name=new) for old, new in zip(self.features, names, strict=True))
+        return replace(self, features=tuple(features), named=True)
+
+
+def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> list[int]:
+    """The position of each wanted name, overlooking case and spaces where that is unambiguous."""
+    exact, loose = _positions(columns, str), _positions(columns, _loosely)
+    asked = set(wanted)
+    found, missing = [], []
+    for name in wanted:
+        spare = (at for at in loose.get(_loosely(name), []) if columns[at] not in asked)
+        matches = exact.get(name) or list(spare)
+        if len(matches) > 1:
+            raise InputError(
+                f"{role} {name!r} matches several columns: "
+                f"{listing(columns[at] for at in matches)}. Rename or drop all but one."
+            )
+        found += matches
+        missing += [] if matches else [name]
+    if missing:
+        spare_names = [column for column in columns if column not in asked]
+        raise InputError(
+            f"there is no column for {role} {listing(missing)}."
+            + (suggestion(missing[0], spare_names) or f" The columns are {listing(columns, 30)}.")
+        )
+    return found
+
+
+def _loosely(name: str) -> str:
+    # LightGBM stores names with underscores in place of spaces.
+    return name.strip().casefold().replace(" ", "_")
+
+
+def _positions(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        positions.setdefault(key(name), []).append(at)
+    return positions

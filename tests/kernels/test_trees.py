@@ -1,0 +1,199 @@
+"""The tree kernels against brute force, on random trees with every kind of split."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskshap.explainers.attributor import Attributor
+from daskshap.explainers.questions import ask
+from daskshap.kernels import quadrature
+from daskshap.kernels.trees import grove
+from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_below
+from daskshap.models.forms import Trees
+from daskshap.models.model import Model
+from daskshap.models.schema import Schema
+from daskshap.options import Options
+from tests import oracles
+from tests.oracles import assert_close
+
+CELLS = [np.nan, -np.inf, -1.0, -0.5, 0.0, 1e-40, 0.5, 1.0, 2.0, 2.5, 3.0, 1e12, np.inf]
+
+
+def random_tree(rng, features, depth):
+    levels, left = [0], []
+    for level in levels:
+        splits = level < depth and rng.random() < 0.8
+        left.append(len(levels) if splits else LEAF)
+        levels += [level + 1] * 2 * splits
+    left, size = np.array(left), len(left)
+    categories = {node: rng.choice(4, rng.integers(4), replace=False) for node in np.flatnonzero((left != LEAF) & (rng.random(size) < 0.25))}
+    threshold = rng.choice([-0.5, 0.0, 0.7, 1.0, 2.0, np.inf], size)
+    threshold[list(categories)] = 0.0
+    zero_is_missing = rng.random(size) < 0.2
+    zero_is_missing[list(categories)] = False
+    cover = rng.exponential(size=size) * (rng.random(size) > 0.15)
+    split = (rng.integers(features, size=size), threshold, rng.random(size) < 0.5)
+    return Tree(left, left + 1, *split, cover, rng.normal(size=size), 0, categories, zero_is_missing)
+
+
+def chain(depth, rng):
+    """Each split is on a feature of its own, with a leaf on the right."""
+    left = np.full(2 * depth + 1, LEAF)
+    left[[0, *range(1, 2 * depth - 1, 2)]] = range(1, 2 * depth, 2)
+    feature = (np.arange(len(left)) + 1) // 2 % depth
+    cover = np.where(np.arange(len(left)) % 2, 1, rng.choice([0.01, 1], len(left)))
+    return Tree(left, left + 1, feature, np.zeros(len(left)), np.ones(len(left), bool), cover, rng.normal(size=len(left)))
+
+
+def attributor(trees, features, background=None, weights=None, **options):
+    form = Trees(trees, np.zeros(1), "weight")
+    model = Model("trees", "test", Schema.of(None, features), ("output",), None, None, form=form)
+    return Attributor(ask(model, background, Options(**options), None, weights))
+
+
+def matrices(core, rows):
+    values, (first, second) = core.explain(rows).values[0].T, core.method.pair_index()
+    full = np.zeros((*values.shape, values.shape[1]))
+    full[:, first, second] = full[:, second, first] = core.method.pairs(rows)[0].T
+    return full + np.eye(values.shape[1]) * (values - full.sum(axis=2))[:, None]
+
+
+@given(st.integers(0, 2**32), st.integers(1, 6), st.integers(0, 7), st.booleans(), st.booleans())
+def test_values_and_interactions_match_brute_force(seed, features, depth, with_background, grouped):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng, features, depth) for _ in range(2)]
+    rows = rng.choice(CELLS, (70, features))
+    background, weights = (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
+    groups = {"both": [0, features - 1]} if grouped else {}
+    core = attributor(trees, features, background, weights, groups=groups)
+    players, bound = core.question.players, core.bind(rows)
+    explained, pairs = core.explain(bound), matrices(core, bound)
+
+    assert_close(explained.output[0], oracles.predict_trees(trees, rows), 1e-12)
+    for row in (0, 37, 69):
+        if with_background:
+            predict = lambda mixed: oracles.predict_trees(trees, mixed)  # noqa: E731
+            worth = oracles.interventional(predict, rows[row], background, weights, players.of_feature)
+        else:
+            worth = oracles.path_dependent(trees, rows[row], players.of_feature)
+        assert_close(explained.base[0, row], worth(frozenset()), 1e-12)
+        assert_close(explained.values[0, :, row], oracles.shapley(worth, len(players)), 1e-12)
+        assert_close(pairs[row], oracles.interactions(worth, len(players)), 1e-12)
+
+
+def exact_chain_values(tree, row, absent):
+    """Each leaf's product game, integrated as a polynomial in exact rational arithmetic."""
+    values, factors, node = [Fraction(0)] * len(row), [], 0
+    product = [Fraction(1)]
+    while tree.left[node] != LEAF:
+        left = tree.left[node]
+        for child in (left + 1, left):
+            a, b = Fraction(int((row[len(factors)] <= 0) == (child == left))), absent(len(factors), child, left)
+            longer = [b * low + (a - b) * high for low, high in zip([*product, 0], [0, *product], strict=True)]
+            if tree.left[child] == LEAF:
+                for player, (own_a, own_b) in enumerate([*factors, (a, b)]):
+                    if own_a != own_b:
+                        values[player] += Fraction(tree.value[child]) * (own_a - own_b) * integral_without(longer, own_a, own_b)
+        factors.append((a, b))
+        product, node = longer, left
+    return np.array(values, float)
+
+
+def integral_without(polynomial, a, b):
+    total, carry = Fraction(0), Fraction(0)
+    for power in range(len(polynomial) - 1, 0, -1):
+        carry = (polynomial[power] - b * carry) / (a - b)
+        total += carry / power
+    return total
+
+
+@pytest.mark.parametrize("with_background", [False, True])
+def test_a_hundred_distinct_features_on_one_path(with_background):
+    rng = np.random.default_rng(1)
+    tree = chain(100, rng)
+    tree.cover[:] = np.where(np.arange(201) % 2, rng.choice([1, 15], 201), 1)
+    rows = np.where(rng.random((40, 100)) < np.linspace(0, 0.1, 40)[:, None], 1.0, -1.0)
+    other = np.where(np.isin(np.arange(100), [70, 71, 90]), 1.0, -1.0)
+    core = attributor([tree], 100, other[None] if with_background else None)
+    explained = core.explain(core.bind(rows))
+    values = explained.values[0].T
+    gap = np.abs(explained.base[0] + values.sum(axis=1) - oracles.predict_trees([tree], rows))
+    assert (gap <= 1e-12 * np.abs(values).max(axis=1)).all()
+
+    def absent(feature, child, left):
+        if with_background:
+            return Fraction(int((other[feature] <= 0) == (child == left)))
+        return Fraction(int(tree.cover[child]), int(tree.cover[left] + tree.cover[left + 1]))
+
+    expected = exact_chain_values(tree, rows[5], absent)
+    assert np.abs(values[5] - expected).max() < 1e-12 * np.abs(expected).max()
+
+
+def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
+    rng = np.random.default_rng(2)
+    trees = [random_tree(rng, 16, 13) for _ in range(6)]
+    rows, background = rng.choice(CELLS, (50, 16)), rng.choice(CELLS, (3000, 16))
+    roomy, tight = (attributor(trees, 16, background, memory_mb=size) for size in (512, 1))
+
+    def kept(core):
+        return sum(array.nbytes for tables in core.method.reference for counts in tables.kept for array in counts)
+
+    assert kept(tight) <= 2**19 < 2**20 < kept(roomy)
+    assert_close(tight.explain(tight.bind(rows)).values, roomy.explain(roomy.bind(rows)).values, 1e-13)
+
+
+@pytest.mark.parametrize("background_rows", [0, 9])
+def test_layout_and_batching_do_not_change_values(monkeypatch, background_rows):
+    rng = np.random.default_rng(3)
+    trees, rows = [random_tree(rng, 8, 6) for _ in range(20)], rng.choice(CELLS, (2500, 8))
+    background = rows[:background_rows] if background_rows else None
+    whole = attributor(trees, 8, background)
+    expected = whole.explain(whole.bind(rows)).values
+    monkeypatch.setattr(grove, "GROVE_SPLITS", 40)
+    split = attributor(trees, 8, background)
+    assert len(split.method.game.groves) > 5
+    assert_close(split.explain(split.bind(rows[1023:])).values, expected[..., 1023:], 1e-13)
+
+
+def test_float32_survives_a_large_offset_in_the_leaves():
+    rng = np.random.default_rng(4)
+    trees, rows = [random_tree(rng, 8, 8) for _ in range(100)], rng.choice(CELLS, (200, 8))
+    for tree in trees:
+        tree.value[:] += 1e4
+    single, double = (attributor(trees, 8, precision=each) for each in ("float32", "float64"))
+    values = single.explain(single.bind(rows)).values
+    assert values.dtype == np.float32
+    assert_close(values, double.explain(double.bind(rows)).values, 1e-5)
+
+
+def test_fewer_nodes_trade_accuracy_and_still_add_up():
+    rng = np.random.default_rng(5)
+    trees, rows = [chain(12, rng)], rng.choice([-1.0, 1.0], (30, 12), p=[0.9, 0.1])
+    results = [core.explain(core.bind(rows)) for core in (attributor(trees, 12, method="quadrashap", nodes=nodes) for nodes in (1, 2, 4, 6, None))]
+    errors = [np.abs(each.values - results[-1].values).max() for each in results[:-1]]
+    assert errors[0] > errors[1] > errors[2] > errors[3] == 0
+    assert [each.nodes for each in results] == [1, 2, 4, 6, 6]
+    assert results[0].error > 1e-3
+    assert_close(results[0].base + results[0].values.sum(axis=1), results[0].output, 1e-12)
+
+
+@given(st.floats(width=32, allow_nan=False), st.floats(allow_nan=False))
+def test_thresholds_reproduce_float32_rounding(single, double):
+    with np.errstate(over="ignore"):
+        for limit in (single, double):
+            edge = float32_at_most(np.array([limit]))[0]
+            for x in (edge, np.nextafter(edge, np.inf), np.nextafter(edge, -np.inf), limit):
+                assert (x <= edge) == (float(np.float32(x)) <= limit)
+        edge = float32_below(np.array([single]))[0]
+        for x in (edge, np.nextafter(edge, np.inf)) if single > -np.inf else ():
+            assert (x <= edge) == (np.float32(x) < np.float32(single))
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 50, 400])
+def test_quadrature_is_exact_to_its_degree(count):
+    nodes, weights = quadrature.rule(count)
+    for degree in (0, count, 2 * count - 1):
+        assert weights @ nodes**degree == pytest.approx(1 / (degree + 1), rel=1e-13)
