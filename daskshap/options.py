@@ -8,7 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from daskshap.errors import InputError, suggestion
 
-MethodName = Literal["auto", "treeshap", "quadrashap", "kernelshap", "permutation", "exact", "linear", "deep"]
+MethodName = Literal[
+    "auto", "treeshap", "quadrashap", "kernelshap", "permutation", "exact", "linear", "deep"
+]
 Label = str | bool | int | float
 
 
@@ -20,22 +22,38 @@ class Section(BaseModel):
 
 class Options(Section):
     method: MethodName = Field("auto", description="auto takes an exact method if one fits.")
-    scale: Literal["raw", "response", "loss"] = Field("raw", description="The quantity that the values add up to.")
+    scale: Literal["raw", "response", "loss"] = Field(
+        "raw", description="The quantity that the values add up to."
+    )
     precision: Literal["float64", "float32"] = Field("float64", description="Of the values.")
-    samples: int | None = Field(None, gt=0, le=2**22, description="Coalitions per row, for sampled methods.")
+    samples: int | None = Field(
+        None, gt=0, le=2**22, description="Coalitions per row, for sampled methods."
+    )
     seed: int = Field(0, ge=0, lt=2**63, description="Of everything that is sampled.")
     nodes: int | None = Field(None, gt=0, le=5000, description="Quadrature nodes of quadrashap.")
     tolerance: float | None = Field(None, gt=0, description="The error to reach, in output units.")
     threads: int | None = Field(None, gt=0, description="Threads of an in-memory call.")
     groups: dict[str, list[str | int]] = Field({}, description="Columns that play as one.")
-    outputs: list[Label] | None = Field(None, min_length=1, description="Classes or targets to explain.")
-    unseen: Literal["missing", "error"] = Field("missing", description="What a category that the model never saw is.")
-    categories: dict[str, list[Label]] = Field({}, description="Labels in training order, if the model lacks them.")
+    outputs: list[Label] | None = Field(
+        None, min_length=1, description="Classes or targets to explain."
+    )
+    unseen: Literal["missing", "error"] = Field(
+        "missing", description="What a category that the model never saw is."
+    )
+    categories: dict[str, list[Label]] = Field(
+        {}, description="Labels in training order, if the model lacks them."
+    )
     background_rows: int | None = Field(None, gt=0, description="Sample this many background rows.")
-    background_clusters: int | None = Field(None, gt=0, description="Summarise the background by this many rows.")
+    background_clusters: int | None = Field(
+        None, gt=0, description="Summarise the background by this many rows."
+    )
     background_weights: str | None = Field(None, description="The background's column of weights.")
-    max_features: int | None = Field(None, gt=0, description="Keep only each row's largest values (kernelshap).")
-    loss: Literal["squared", "log"] = Field("squared", description="The loss of a model that is a plain function.")
+    max_features: int | None = Field(
+        None, gt=0, description="Keep only each row's largest values (kernelshap)."
+    )
+    loss: Literal["squared", "log"] = Field(
+        "squared", description="The loss of a model that is a plain function."
+    )
     memory_mb: int = Field(256, gt=0, description="Budget of background tables and of model calls.")
 
 
@@ -60,7 +78,9 @@ def described(kind: type[BaseModel], error: ValidationError) -> InputError:
         hint = f" Did you mean {elsewhere[0]!r}?" if elsewhere else suggestion(key, known)
         return InputError(f"unknown key {key!r}.{hint}")
     if fault["type"] == "missing":
-        return InputError(f"the key {key + '.path' if key + '.path' in known else key!r} is required.")
+        return InputError(
+            f"the key {key + '.path' if key + '.path' in known else key!r} is required."
+        )
     while path and ".".join(path) not in known:
         path.pop()
     if fault["type"] == "value_error":

@@ -10,7 +10,9 @@ from daskshap.kernels.trees.tree import ALMOST_ZERO, LEAF
 
 
 def subsets(players):
-    return [frozenset(each) for size in range(len(players) + 1) for each in combinations(players, size)]
+    return [
+        frozenset(each) for size in range(len(players) + 1) for each in combinations(players, size)
+    ]
 
 
 def shapley(worth, count):
@@ -18,7 +20,8 @@ def shapley(worth, count):
     return np.array(
         [
             sum(
-                (worth(others | {player}) - worth(others)) / (count * math.comb(count - 1, len(others)))
+                (worth(others | {player}) - worth(others))
+                / (count * math.comb(count - 1, len(others)))
                 for others in subsets(set(range(count)) - {player})
             )
             for player in range(count)

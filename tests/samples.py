@@ -29,14 +29,23 @@ def table(rows=400, seed=0, missing=True):
 def target(frame):
     cold = frame["temp"].fillna(-5).to_numpy() < 5
     late = frame["carrier"].isin(["UA", "NA"]).to_numpy()
-    return cold * frame["wind"].to_numpy() + late * (frame["hour"].to_numpy() / 8) + 2 * (frame["gate"] == 7).to_numpy() + 0.3 * frame["noise"].to_numpy()
+    return (
+        cold * frame["wind"].to_numpy()
+        + late * (frame["hour"].to_numpy() / 8)
+        + 2 * (frame["gate"] == 7).to_numpy()
+        + 0.3 * frame["noise"].to_numpy()
+    )
 
 
 def numeric(frame):
-    return frame.assign(carrier=frame["carrier"].cat.codes, gate=frame["gate"].cat.codes).astype(float)
+    return frame.assign(carrier=frame["carrier"].cat.codes, gate=frame["gate"].cat.codes).astype(
+        float
+    )
 
 
 def booster(frame=None, labels=None, rounds=12, **settings):
     frame = table() if frame is None else frame
-    matrix = xgboost.DMatrix(frame, target(frame) if labels is None else labels, enable_categorical=True)
+    matrix = xgboost.DMatrix(
+        frame, target(frame) if labels is None else labels, enable_categorical=True
+    )
     return xgboost.train({"max_depth": 4, "nthread": 1, **settings}, matrix, rounds)

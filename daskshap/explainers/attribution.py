@@ -42,9 +42,11 @@ class Attribution:
 
     @property
     def unseen(self) -> dict[str, int]:
-        """For each column that had any, the number of rows with a label that the model never saw."""
+        """For each column that had any, how many rows hold a label that the model never saw."""
         names = self._rows.schema.names
-        return {names[at]: int(rows.sum()) for at, rows in self._rows.unseen().items() if rows.any()}
+        return {
+            names[at]: int(rows.sum()) for at, rows in self._rows.unseen().items() if rows.any()
+        }
 
     def to_frame(self) -> pd.DataFrame:
         """The columns of a job's `values/`; for interactions, one line per row and pair."""
@@ -52,10 +54,16 @@ class Attribution:
         outputs, players = len(self.output_names), len(self.feature_names)
         if self.values.ndim - self.base_values.ndim == 2:
             axes = [self.feature_names, self.feature_names, self.output_names]
-            pairs = pd.MultiIndex.from_product(axes, names=["feature_a", "feature_b", "output_name"]).to_frame(index=False)
-            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self))].assign(value=self.values.ravel())
+            pairs = pd.MultiIndex.from_product(
+                axes, names=["feature_a", "feature_b", "output_name"]
+            ).to_frame(index=False)
+            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self))].assign(
+                value=self.values.ravel()
+            )
             return frame.set_axis(index.repeat(len(pairs)))
-        base, output = (each.reshape(len(self), outputs).T for each in (self.base_values, self.model_output))
+        base, output = (
+            each.reshape(len(self), outputs).T for each in (self.base_values, self.model_output)
+        )
         shape = (len(self), players, outputs)
         stderr = None if self.stderr is None else self.stderr.reshape(shape).T
         explained = Explained(self.values.reshape(shape).T, base, output, stderr)
@@ -63,7 +71,7 @@ class Attribution:
         return table.to_pandas().set_axis(index.repeat(outputs))
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation` for shap's plots. Categories are coloured by code and shown by label."""
+        """A `shap.Explanation` for shap's plots. Categories are coloured by their codes."""
         import shap
 
         sole = self._players.sole_features()
@@ -71,7 +79,9 @@ class Attribution:
         shown = data.astype(object)
         for player, feature in enumerate(sole):
             if feature >= 0 and self._rows.schema.features[feature].categorical:
-                shown[:, player] = self._rows.by_label(feature, np.array(list(map(str, self._rows.labels(feature))), object), "missing")
+                shown[:, player] = self._rows.by_label(
+                    feature, np.array(list(map(str, self._rows.labels(feature))), object), "missing"
+                )
         labelled = any(feature.categorical for feature in self._rows.schema.features)
         return shap.Explanation(
             self.values,

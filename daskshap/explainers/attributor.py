@@ -28,7 +28,9 @@ _PREPARING = threading.Lock()
 class Attributor:
     def __init__(self, question: Question) -> None:
         name, self.reason = choice.choose(question)
-        self.question = replace(question, options=question.options.model_copy(update={"method": name}))
+        self.question = replace(
+            question, options=question.options.model_copy(update={"method": name})
+        )
         self._method: Method | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -44,7 +46,11 @@ class Attributor:
     @property
     def output_names(self) -> list[str]:
         question = self.question
-        return ["loss"] if question.options.scale == "loss" else [question.model.outputs[at] for at in question.outputs]
+        return (
+            ["loss"]
+            if question.options.scale == "loss"
+            else [question.model.outputs[at] for at in question.outputs]
+        )
 
     @property
     def sampled(self) -> bool:
@@ -62,30 +68,51 @@ class Attributor:
                 "order, in `features` (data.features in a job)."
             )
         given = dict(zip(schema.names, columns, strict=True))
-        names = [name if name in question.options.groups else given[name] for name in question.players.names]
+        names = [
+            name if name in question.options.groups else given[name]
+            for name in question.players.names
+        ]
         schema = schema.renamed(columns)
-        background = question.background and replace(question.background, rows=replace(question.background.rows, schema=schema))
+        background = question.background and replace(
+            question.background, rows=replace(question.background.rows, schema=schema)
+        )
         twin = object.__new__(Attributor)
         vars(twin).update(vars(self))
         twin.question = replace(
-            question, model=replace(question.model, schema=schema), players=Players(names, question.players.of_feature), background=background
+            question,
+            model=replace(question.model, schema=schema),
+            players=Players(names, question.players.of_feature),
+            background=background,
         )
         return twin
 
     def bind(self, table: Any, labels: Any = None) -> Rows:
         rows = bind(table, self.question.model.schema)
         refuse_unseen(rows, self.question.options)
-        return replace(rows, target=self._targets(labels, len(rows))) if self.question.options.scale == "loss" else rows
+        return (
+            replace(rows, target=self._targets(labels, len(rows)))
+            if self.question.options.scale == "loss"
+            else rows
+        )
 
     def check(self, rows: Rows) -> float:
         """The worst difference from the library's own prediction, on rows spread over the batch."""
-        spread = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _CHECKED_ROWS)).astype(np.intp))
+        spread = np.unique(
+            np.linspace(0, len(rows) - 1, min(len(rows), _CHECKED_ROWS)).astype(np.intp)
+        )
         return self.method.check(rows[spread]) if len(rows) else 0.0
 
     def explain(self, rows: Rows) -> Explained:
         if len(rows):
-            return joined([self._added_up(self.method.explain(rows[each])) for each in slices(len(rows), self.method.batch_rows)])
-        values = np.empty((len(self.output_names), len(self.question.players), 0), self.question.options.precision)
+            return joined(
+                [
+                    self._added_up(self.method.explain(rows[each]))
+                    for each in slices(len(rows), self.method.batch_rows)
+                ]
+            )
+        values = np.empty(
+            (len(self.output_names), len(self.question.players), 0), self.question.options.precision
+        )
         ends = np.empty((len(values), 0))
         return Explained(values, ends, ends, values if self.sampled else None)
 
@@ -105,10 +132,13 @@ class Attributor:
             "method_reason": self.reason or None,
             "game": "interventional" if background else own,
             "scale": options.scale,
-            "unit": {"raw": link.raw_unit, "response": link.response_unit, "loss": loss}[options.scale],
+            "unit": {"raw": link.raw_unit, "response": link.response_unit, "loss": loss}[
+                options.scale
+            ],
             "precision": options.precision,
             "seed": options.seed,
-            "background": background and {
+            "background": background
+            and {
                 "rows": len(background),
                 "rows_offered": background.offered,
                 "seed": options.seed,
@@ -121,35 +151,58 @@ class Attributor:
         values, precision = explained.values, self.question.options.precision
         gap = explained.output - explained.base - values.sum(axis=1)
         sizes = np.abs(values).sum(axis=1)
-        allowed = _ADDITIVITY[precision] * sizes + 1e-13 * (np.abs(explained.base) + np.abs(explained.output)) + self.method.slack
+        allowed = (
+            _ADDITIVITY[precision] * sizes
+            + 1e-13 * (np.abs(explained.base) + np.abs(explained.output))
+            + self.method.slack
+        )
         if not self.method.exact:
             shares = np.where(sizes[:, None] > 0, np.abs(values), 1)
             values = values + gap[:, None] * shares / shares.sum(axis=1, keepdims=True)
         if not (np.abs(gap) <= allowed if self.method.exact else np.isfinite(gap)).all():
             raise RunError(
-                f"the values of a row miss its output by {np.abs(gap).max():.3g}, which is more than "
+                f"the values of a row miss its output by {np.abs(gap).max():.3g}, more than "
                 "rounding explains. Please report this, with the model if you can."
             )
-        stderr = None if explained.stderr is None else explained.stderr.astype(precision, copy=False)
-        return replace(explained, values=values.astype(precision, copy=False), stderr=stderr, error=float(np.abs(gap).max()))
+        stderr = (
+            None if explained.stderr is None else explained.stderr.astype(precision, copy=False)
+        )
+        return replace(
+            explained,
+            values=values.astype(precision, copy=False),
+            stderr=stderr,
+            error=float(np.abs(gap).max()),
+        )
 
     def _targets(self, labels: Any, rows: int) -> Array:
         if labels is None or len(labels) != rows:
-            raise InputError("scale = 'loss' needs one label for each row: explainer(X, y), or data.label.")
+            raise InputError(
+                "scale = 'loss' needs one label for each row: explainer(X, y), or data.label."
+            )
         model = self.question.model
-        column = labels if isinstance(labels, pa.Array) else pa.array(pd.Series(np.ravel(labels)), from_pandas=True)
+        column = (
+            labels
+            if isinstance(labels, pa.Array)
+            else pa.array(pd.Series(np.ravel(labels)), from_pandas=True)
+        )
         if model.classes:
             classes = Feature("label", "label", model.classes)
-            targets = bind(pa.table({"label": column}), replace(model.schema, features=(classes,), named=True)).known()[0]
+            targets = bind(
+                pa.table({"label": column}), replace(model.schema, features=(classes,), named=True)
+            ).known()[0]
         else:
             targets = numbers(column, Feature("label"))
         valid = np.isfinite(targets)
         if model.link.classifies:
             several = len(model.outputs) > 1
-            valid &= np.isin(targets, range(len(model.outputs))) if several else (targets >= 0) & (targets <= 1)
+            valid &= (
+                np.isin(targets, range(len(model.outputs)))
+                if several
+                else (targets >= 0) & (targets <= 1)
+            )
         if not valid.all():
             raise InputError(
-                f"the label {column[int(valid.argmin())].as_py()!r} is missing or is not one that the "
+                f"the label {column[int(valid.argmin())].as_py()!r} is missing or not one that the "
                 "model predicts. A loss needs a valid label on every row."
             )
         return targets

@@ -10,7 +10,9 @@ from daskshap.errors import InputError
 from daskshap.explainers.method import Explained
 
 
-def value_table(kept: pa.Table | None, explained: Explained, players: list[str], outputs: list[str]) -> pa.Table:
+def value_table(
+    kept: pa.Table | None, explained: Explained, players: list[str], outputs: list[str]
+) -> pa.Table:
     """One row per input row and output, after the kept columns."""
     rows = explained.output.shape[1]
 
@@ -23,10 +25,15 @@ def value_table(kept: pa.Table | None, explained: Explained, players: list[str],
     columns |= {f"phi_{name}": flat(explained.values[:, at]) for at, name in enumerate(players)}
     columns |= {"base_value": flat(explained.base), "model_output": flat(explained.output)}
     if explained.stderr is not None:
-        columns |= {f"stderr_{name}": flat(explained.stderr[:, at]) for at, name in enumerate(players)}
+        columns |= {
+            f"stderr_{name}": flat(explained.stderr[:, at]) for at, name in enumerate(players)
+        }
     if kept is None or not kept.num_columns:
         return pa.table(columns)
     if clash := [name for name in kept.column_names if name in columns]:
-        raise InputError(f"the kept column {clash[0]!r} has the name of a result column. Rename it, or do not keep it.")
+        raise InputError(
+            f"the kept column {clash[0]!r} has the name of a result column. "
+            "Rename it, or do not keep it."
+        )
     kept = kept.take(np.repeat(np.arange(rows), len(outputs))) if len(outputs) > 1 else kept
     return pa.table(dict(zip(kept.column_names, kept.columns, strict=True)) | columns)

@@ -46,14 +46,18 @@ class Explainer:
         weights = options.get("background_weights")
         if weights is not None and not isinstance(weights, str):
             del options["background_weights"]
-        settings = validated(Options, {"method": method, **{key: _plain(value) for key, value in options.items()}})
+        settings = validated(
+            Options, {"method": method, **{key: _plain(value) for key, value in options.items()}}
+        )
         if isinstance(model, str | os.PathLike):
             path = os.fspath(model)
             model = files.load_model(path, files.read_model(path), allow_pickle)
         if hasattr(background, "__dask_graph__"):
             background = background.compute()
         names = None if features is None else [str(name) for name in features]
-        self._attributor = Attributor(ask(read_model(model, settings), background, settings, names, weights))
+        self._attributor = Attributor(
+            ask(read_model(model, settings), background, settings, names, weights)
+        )
         self._unit = self._attributor.facts()["unit"]  # also prepares, so that faults show here
         self._checked = False
 
@@ -78,7 +82,7 @@ class Explainer:
         return self._attribution(X, y, interactions=False)
 
     def interactions(self, X: Any, y: Any = None) -> Attribution:
-        """SHAP interaction values: a symmetric matrix per row, whose rows sum to the plain values."""
+        """SHAP interaction values: a symmetric matrix per row, whose rows sum to the values."""
         return self._attribution(X, y, interactions=True)
 
     def _attribution(self, data: Any, labels: Any, interactions: bool) -> Attribution:
@@ -92,7 +96,9 @@ class Explainer:
             attributor.check(rows)
             self._checked = True
         batches = self._batches(len(rows), attributor.method.batch_rows)
-        explained = joined(self._spread(lambda each: attributor.explain(rows[each]), batches or [slice(0)]))
+        explained = joined(
+            self._spread(lambda each: attributor.explain(rows[each]), batches or [slice(0)])
+        )
         values = self._matrices(rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
         return Attribution(
@@ -120,7 +126,9 @@ class Explainer:
             block[:, diagonal, diagonal] = values[batch] - block.sum(axis=2, dtype=np.float64)
 
         if len(rows):
-            self._spread(fill, self._batches(len(rows), self._attributor.pair_batches(len(rows))[0].stop))
+            self._spread(
+                fill, self._batches(len(rows), self._attributor.pair_batches(len(rows))[0].stop)
+            )
         return matrices
 
     def _threads(self) -> int:
@@ -131,7 +139,9 @@ class Explainer:
         return question.options.threads or (own_code and cores) or 1
 
     def _batches(self, rows: int, most: int) -> list[slice]:
-        share = max(-(-rows // self._threads()), int(_WORTH_A_THREAD / self._attributor.method.cost))
+        share = max(
+            -(-rows // self._threads()), int(_WORTH_A_THREAD / self._attributor.method.cost)
+        )
         return slices(rows, min(most, share))
 
     def _spread(self, work: Callable[[slice], Result], batches: list[slice]) -> list[Result]:

@@ -51,7 +51,13 @@ class Explained:
 
     def __getitem__(self, rows: slice | Array) -> Explained:
         stderr = None if self.stderr is None else self.stderr[..., rows]
-        return replace(self, values=self.values[..., rows], base=self.base[:, rows], output=self.output[:, rows], stderr=stderr)
+        return replace(
+            self,
+            values=self.values[..., rows],
+            base=self.base[:, rows],
+            output=self.output[:, rows],
+            stderr=stderr,
+        )
 
 
 class Method(ABC):

@@ -26,15 +26,22 @@ class Players:
         for group, members in groups.items():
             if not members:
                 raise InputError(f"group {group!r} has no columns. List some, or remove it.")
-            names = [features[each] if each in range(len(features)) else str(each) for each in members]  # type: ignore[index]
+            names = [
+                features[int(each)] if each in range(len(features)) else str(each)
+                for each in members
+            ]
             for index in find_columns(names, features, f"group {group!r}'s member"):
                 if owner.setdefault(index, group) != group:
                     raise InputError(
                         f"column {features[index]!r} is in both groups {owner[index]!r} and "
                         f"{group!r}. Keep it in one."
                     )
-        if clash := [name for at, name in enumerate(features) if at not in owner and name in groups]:
-            raise InputError(f"group {clash[0]!r} has the name of a column outside it. Rename the group.")
+        if clash := [
+            name for at, name in enumerate(features) if at not in owner and name in groups
+        ]:
+            raise InputError(
+                f"group {clash[0]!r} has the name of a column outside it. Rename the group."
+            )
         playing = [owner.get(index, name) for index, name in enumerate(features)]
         number = {name: at for at, name in enumerate(dict.fromkeys(playing))}
         return cls(list(number), np.array([number[name] for name in playing]))

@@ -27,10 +27,14 @@ MOST_OUTPUTS = 1_000
 def read_model(fitted: Any, options: Options) -> Model:
     if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
         return _function(fitted, options)
-    model = import_model(fitted, {name: tuple(labels) for name, labels in options.categories.items()})
+    model = import_model(
+        fitted, {name: tuple(labels) for name, labels in options.categories.items()}
+    )
     if options.scale != "raw" and model.probabilities:
         obstacle = "its probabilities are not a function of its margin that daskshap knows"
-        return replace(model, call=model.probabilities, link=links.PROBABILITY, form=None, obstacle=obstacle)
+        return replace(
+            model, call=model.probabilities, link=links.PROBABILITY, form=None, obstacle=obstacle
+        )
     return model
 
 
@@ -40,7 +44,12 @@ def _function(function: Callable[[Any], Any], options: Options) -> Model:
 
 
 def ask(
-    model: Model, background: Any, options: Options, features: Sequence[str] | None, weights: Any = None, offered: int | None = None
+    model: Model,
+    background: Any,
+    options: Options,
+    features: Sequence[str] | None,
+    weights: Any = None,
+    offered: int | None = None,
 ) -> Question:
     """`offered` is the background's size before the caller sampled it, if it did."""
     table = None if background is None else as_table(background)
@@ -73,21 +82,27 @@ def ask(
 def refuse_unseen(rows: Rows, options: Options) -> None:
     for index, unseen in rows.unseen().items() if options.unseen == "error" else ():
         if unseen.any():
-            labels = (rows.labels(index)[int(code)] for code in np.unique(rows.columns[index, unseen]))
+            labels = (
+                rows.labels(index)[int(code)] for code in np.unique(rows.columns[index, unseen])
+            )
             raise InputError(
-                f"column {rows.schema.names[index]!r} holds {listing(labels)}, which the model never "
-                "saw. Set unseen = 'missing' to explain such rows all the same."
+                f"column {rows.schema.names[index]!r} holds {listing(labels)}, which the model "
+                "never saw. Set unseen = 'missing' to explain such rows all the same."
             )
 
 
-def _schema(model: Model, table: Any, columns: list[str] | None, features: Sequence[str] | None) -> Schema:
+def _schema(
+    model: Model, table: Any, columns: list[str] | None, features: Sequence[str] | None
+) -> Schema:
     schema = model.schema
     if not schema.features and (features or table is not None):  # only the data knows its columns
         names = features or columns
         schema = Schema.of(names, table.shape[1] if names is None else len(names))
         schema = replace(schema, features=tuple(Feature(name, "any") for name in schema.names))
     if len(schema.features) > MOST_FEATURES:
-        raise InputError(f"the model has {len(schema.features):,} features; the limit is {MOST_FEATURES:,}.")
+        raise InputError(
+            f"the model has {len(schema.features):,} features; the limit is {MOST_FEATURES:,}."
+        )
     if features and sorted(features) != sorted(schema.names):
         return schema.renamed(list(features))
     if not schema.named and (features or (columns and len(columns) == len(schema.features))):
@@ -115,8 +130,13 @@ def _outputs(model: Model, options: Options) -> list[int]:
             chosen.append(wanted)
         else:
             hint = suggestion(str(wanted), model.outputs) or f" It has {listing(model.outputs)}."
-            raise InputError(f"outputs lists {wanted!r}, which is not an output of the model.{hint}")
+            raise InputError(
+                f"outputs lists {wanted!r}, which is not an output of the model.{hint}"
+            )
     chosen = list(dict.fromkeys(chosen or range(len(model.outputs))))
     if len(chosen) > MOST_OUTPUTS:
-        raise InputError(f"the model has {len(chosen):,} outputs; the limit is {MOST_OUTPUTS:,}. Choose some with `outputs`.")
+        raise InputError(
+            f"the model has {len(chosen):,} outputs; the limit is {MOST_OUTPUTS:,}. "
+            "Choose some with `outputs`."
+        )
     return chosen

@@ -15,7 +15,7 @@ def mix(rows: Array, background: Array, row_of: Array, present: Array, player_of
     mixed = np.empty((features, len(row_of), size))
     for feature in range(features):
         for coalition in range(len(row_of)):
-            # A choice per cell, not a branch per coalition, which would be mispredicted half the time.
+            # A choice per cell, not a branch per coalition, which would often be mispredicted.
             own, keep = rows[feature, row_of[coalition]], present[coalition, player_of[feature]]
             for other in range(size):
                 theirs = background[feature, other]

@@ -21,9 +21,9 @@ SMALLEST_FACTOR = 1e-150  # keeps 0/0 away
 
 
 class Rules(NamedTuple):
-    """Quadrature rules of growing size. Each is accurate up to a *spread*, Σ |a − b| / max(a, b)."""
+    """Quadrature rules of growing size, each accurate up to a *spread*, Σ |a − b| / max(a, b)."""
 
-    count: Array
+    size: Array
     spread: Array
     nodes: Array  # (rules, most nodes)
     weights: Array
@@ -59,14 +59,16 @@ def _widest_spread(nodes: int, players: int, tolerance: float) -> float:
 
 
 @compiled
-def add_values(present: Array, absent: Array, shares: Array, weights: Array, rules: Rules, values: Array) -> int:
+def add_values(
+    present: Array, absent: Array, shares: Array, weights: Array, rules: Rules, values: Array
+) -> int:
     """Add one vector of games to `values` (rows, outputs, players); returns the most nodes used.
 
     `present` is (rows, players, LANES), `absent` (references, players, LANES) with their `shares`,
     and `weights` (outputs, LANES).
     """
     rows, players, _ = present.shape
-    gains, products = np.empty((players, LANES)), np.empty((rules.count[-1], LANES))
+    gains, products = np.empty((players, LANES)), np.empty((rules.size[-1], LANES))
     most = 0
     for row in range(rows):
         for player in range(players):
@@ -81,14 +83,16 @@ def add_values(present: Array, absent: Array, shares: Array, weights: Array, rul
             rule = 0
             while above(spread, rules.spread[rule]):
                 rule += 1
-            count = rules.count[rule]
+            count = rules.size[rule]
             most = max(most, count)
 
             for node in range(count):
                 t, rest = rules.nodes[rule, node], rules.nodes[rule, count - 1 - node]
                 product = blank(gains) + 1.0
                 for player in range(players):
-                    product = product * (t * load(present, own + player) + rest * load(absent, other + player))
+                    product = product * (
+                        t * load(present, own + player) + rest * load(absent, other + player)
+                    )
                 store(products, node, product * (rules.weights[rule, node] * shares[reference]))
 
             for player in range(players):
@@ -118,7 +122,7 @@ def interactions(present: Array, absent: Array, weights: Array, rules: Rules) ->
     difference = present - absent
     spread = (np.abs(difference) / np.maximum(present, absent)).sum(axis=0).max()
     rule = np.searchsorted(rules.spread, spread)
-    nodes, node_weights = quadrature.rule(int(rules.count[rule]))
+    nodes, node_weights = quadrature.rule(int(rules.size[rule]))
     pairs = np.zeros((len(weights), len(present), len(present)))
     for t, rest, weight in zip(nodes, nodes[::-1], node_weights, strict=True):
         factors = t * present + rest * absent

@@ -67,16 +67,23 @@ class Fit:
         weights = sides / (size * (self.players - size) * drawn[size])
         self.solve, leverage = self._projection(weights)
         # Averaged over all relabellings of the players, a size counts in proportion to its summed
-        # leverage, and the Shapley value counts every size alike. Matching the two removes the bias.
+        # leverage, and the Shapley value counts every size alike. Matching them removes the bias.
         for _ in range(30 if (drawn[1:] > 2).all() else 0):
             correction = sides / np.bincount(size, leverage)[size]
             if np.abs(correction - 1).max(initial=0) < 1e-6:
                 break
             weights = weights * correction
             self.solve, leverage = self._projection(weights)
-        left_out = np.array([1 - count / min(population(self.players, each), 2**62) if count else 0 for each, count in enumerate(drawn.tolist())])
+        left_out = np.array(
+            [
+                1 - count / min(population(self.players, each), 2**62) if count else 0
+                for each, count in enumerate(drawn.tolist())
+            ]
+        )
         # The jackknife's variance: each residual as if its pair had been left out of the fit.
-        self.variance = self.solve**2 * (left_out[size] / np.maximum(1 - leverage, 1e-3) ** 2)[:, None]
+        self.variance = (
+            self.solve**2 * (left_out[size] / np.maximum(1 - leverage, 1e-3) ** 2)[:, None]
+        )
 
     def _projection(self, weights: Array) -> tuple[Array, Array]:
         weighted = self.centred * weights[:, None]

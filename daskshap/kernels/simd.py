@@ -12,12 +12,15 @@ import operator
 from typing import Any
 
 import numpy as np
-from daskshap.arrays import Array
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
+
+from daskshap.arrays import Array
+
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 WORD = 64  # rows whose yes-or-no answers fill one integer
 

@@ -198,9 +198,15 @@ def learn_types(schema: Schema, background: Any) -> Schema:
     """Settle, from the background, what the model leaves open about its columns."""
     table = as_table(background)
     names = column_names(table)
-    undecided = [at for at, feature in enumerate(schema.features) if feature.kind in ("any", "open")]
+    undecided = [
+        at for at, feature in enumerate(schema.features) if feature.kind in ("any", "open")
+    ]
     by_name = names is not None and schema.named
-    if not undecided or sparse.issparse(table) or not (by_name or table.shape[1] == len(schema.features)):
+    if (
+        not undecided
+        or sparse.issparse(table)
+        or not (by_name or table.shape[1] == len(schema.features))
+    ):
         return schema
     places = find_columns(schema.names, names or [], "the model's feature") if by_name else None
     changes = {}
@@ -209,9 +215,15 @@ def learn_types(schema: Schema, background: Any) -> Schema:
         column = arrow_column(table, places[index] if places else index)
         dtype: Any = column.slice(0, 0).to_pandas().dtype
         if feature.kind == "any" and (is_numeric(column.type) or pa.types.is_null(column.type)):
-            changes[index] = replace(feature, kind="number", dtype=dtype if dtype.kind in "biuf" else None)
+            changes[index] = replace(
+                feature, kind="number", dtype=dtype if dtype.kind in "biuf" else None
+            )
             continue
-        listed = column.dictionary if pa.types.is_dictionary(column.type) else column.unique().sort()
-        labels = tuple(label for label in listed.to_pylist() if label is not None and label == label)
+        listed = (
+            column.dictionary if pa.types.is_dictionary(column.type) else column.unique().sort()
+        )
+        labels = tuple(
+            label for label in listed.to_pylist() if label is not None and label == label
+        )
         changes[index] = replace(feature, kind="open", labels=labels, dtype=dtype)
     return schema.updated(changes)

@@ -19,7 +19,9 @@ class Trees:
 
     def select(self, outputs: Sequence[int]) -> Trees:
         place = {output: at for at, output in enumerate(outputs)}
-        trees = [replace(tree, output=place[tree.output]) for tree in self.trees if tree.output in place]
+        trees = [
+            replace(tree, output=place[tree.output]) for tree in self.trees if tree.output in place
+        ]
         return replace(self, trees=trees, intercept=self.intercept[list(outputs)])
 
     def magnitude(self) -> float:
@@ -34,7 +36,9 @@ class Linear:
     intercept: Array
 
     def select(self, outputs: Sequence[int]) -> Linear:
-        return replace(self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)])
+        return replace(
+            self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)]
+        )
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,9 @@ class ProductKernel:
     power: int
 
     def select(self, outputs: Sequence[int]) -> ProductKernel:
-        return replace(self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)])
+        return replace(
+            self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)]
+        )
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,9 @@ class Network:
 
     def select(self, outputs: Sequence[int]) -> Network:
         weights = [*self.weights[:-1], self.weights[-1][:, list(outputs)]]
-        return replace(self, weights=weights, biases=[*self.biases[:-1], self.biases[-1][list(outputs)]])
+        return replace(
+            self, weights=weights, biases=[*self.biases[:-1], self.biases[-1][list(outputs)]]
+        )
 
     def layers(self, rows: Array) -> list[Array]:
         """Each layer's sums, before the activation, for (rows, columns)."""

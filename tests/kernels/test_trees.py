@@ -29,14 +29,19 @@ def random_tree(rng, features, depth):
         left.append(len(levels) if splits else LEAF)
         levels += [level + 1] * 2 * splits
     left, size = np.array(left), len(left)
-    categories = {node: rng.choice(4, rng.integers(4), replace=False) for node in np.flatnonzero((left != LEAF) & (rng.random(size) < 0.25))}
+    categories = {
+        node: rng.choice(4, rng.integers(4), replace=False)
+        for node in np.flatnonzero((left != LEAF) & (rng.random(size) < 0.25))
+    }
     threshold = rng.choice([-0.5, 0.0, 0.7, 1.0, 2.0, np.inf], size)
     threshold[list(categories)] = 0.0
     zero_is_missing = rng.random(size) < 0.2
     zero_is_missing[list(categories)] = False
     cover = rng.exponential(size=size) * (rng.random(size) > 0.15)
     split = (rng.integers(features, size=size), threshold, rng.random(size) < 0.5)
-    return Tree(left, left + 1, *split, cover, rng.normal(size=size), 0, categories, zero_is_missing)
+    return Tree(
+        left, left + 1, *split, cover, rng.normal(size=size), 0, categories, zero_is_missing
+    )
 
 
 def chain(depth, rng):
@@ -45,7 +50,15 @@ def chain(depth, rng):
     left[[0, *range(1, 2 * depth - 1, 2)]] = range(1, 2 * depth, 2)
     feature = (np.arange(len(left)) + 1) // 2 % depth
     cover = np.where(np.arange(len(left)) % 2, 1, rng.choice([0.01, 1], len(left)))
-    return Tree(left, left + 1, feature, np.zeros(len(left)), np.ones(len(left), bool), cover, rng.normal(size=len(left)))
+    return Tree(
+        left,
+        left + 1,
+        feature,
+        np.zeros(len(left)),
+        np.ones(len(left), bool),
+        cover,
+        rng.normal(size=len(left)),
+    )
 
 
 def attributor(trees, features, background=None, weights=None, **options):
@@ -66,7 +79,9 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
     rng = np.random.default_rng(seed)
     trees = [random_tree(rng, features, depth) for _ in range(2)]
     rows = rng.choice(CELLS, (70, features))
-    background, weights = (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
+    background, weights = (
+        (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
+    )
     groups = {"both": [0, features - 1]} if grouped else {}
     core = attributor(trees, features, background, weights, groups=groups)
     players, bound = core.question.players, core.bind(rows)
@@ -76,7 +91,9 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
     for row in (0, 37, 69):
         if with_background:
             predict = lambda mixed: oracles.predict_trees(trees, mixed)  # noqa: E731
-            worth = oracles.interventional(predict, rows[row], background, weights, players.of_feature)
+            worth = oracles.interventional(
+                predict, rows[row], background, weights, players.of_feature
+            )
         else:
             worth = oracles.path_dependent(trees, rows[row], players.of_feature)
         assert_close(explained.base[0, row], worth(frozenset()), 1e-12)
@@ -91,12 +108,22 @@ def exact_chain_values(tree, row, absent):
     while tree.left[node] != LEAF:
         left = tree.left[node]
         for child in (left + 1, left):
-            a, b = Fraction(int((row[len(factors)] <= 0) == (child == left))), absent(len(factors), child, left)
-            longer = [b * low + (a - b) * high for low, high in zip([*product, 0], [0, *product], strict=True)]
+            a, b = (
+                Fraction(int((row[len(factors)] <= 0) == (child == left))),
+                absent(len(factors), child, left),
+            )
+            longer = [
+                b * low + (a - b) * high
+                for low, high in zip([*product, 0], [0, *product], strict=True)
+            ]
             if tree.left[child] == LEAF:
                 for player, (own_a, own_b) in enumerate([*factors, (a, b)]):
                     if own_a != own_b:
-                        values[player] += Fraction(tree.value[child]) * (own_a - own_b) * integral_without(longer, own_a, own_b)
+                        values[player] += (
+                            Fraction(tree.value[child])
+                            * (own_a - own_b)
+                            * integral_without(longer, own_a, own_b)
+                        )
         factors.append((a, b))
         product, node = longer, left
     return np.array(values, float)
@@ -139,10 +166,17 @@ def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
     roomy, tight = (attributor(trees, 16, background, memory_mb=size) for size in (512, 1))
 
     def kept(core):
-        return sum(array.nbytes for tables in core.method.reference for counts in tables.kept for array in counts)
+        return sum(
+            array.nbytes
+            for tables in core.method.reference
+            for counts in tables.kept
+            for array in counts
+        )
 
     assert kept(tight) <= 2**19 < 2**20 < kept(roomy)
-    assert_close(tight.explain(tight.bind(rows)).values, roomy.explain(roomy.bind(rows)).values, 1e-13)
+    assert_close(
+        tight.explain(tight.bind(rows)).values, roomy.explain(roomy.bind(rows)).values, 1e-13
+    )
 
 
 @pytest.mark.parametrize("background_rows", [0, 9])
@@ -172,7 +206,12 @@ def test_float32_survives_a_large_offset_in_the_leaves():
 def test_fewer_nodes_trade_accuracy_and_still_add_up():
     rng = np.random.default_rng(5)
     trees, rows = [chain(12, rng)], rng.choice([-1.0, 1.0], (30, 12), p=[0.9, 0.1])
-    results = [core.explain(core.bind(rows)) for core in (attributor(trees, 12, method="quadrashap", nodes=nodes) for nodes in (1, 2, 4, 6, None))]
+    results = [
+        core.explain(core.bind(rows))
+        for core in (
+            attributor(trees, 12, method="quadrashap", nodes=nodes) for nodes in (1, 2, 4, 6, None)
+        )
+    ]
     errors = [np.abs(each.values - results[-1].values).max() for each in results[:-1]]
     assert errors[0] > errors[1] > errors[2] > errors[3] == 0
     assert [each.nodes for each in results] == [1, 2, 4, 6, 6]

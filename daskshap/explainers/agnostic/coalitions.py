@@ -1,4 +1,4 @@
-"""A coalition's worth: the mean output with its players from a row, the rest from the background."""
+"""A coalition's worth: the mean output with its players from a row, others from the background."""
 
 from __future__ import annotations
 
@@ -26,7 +26,9 @@ class Agnostic(Method):
         self.calls_per_row = coalitions * len(self.background) + 1
         self.cost = 200.0 * self.calls_per_row
         per_row = (coalitions + 1) * (2 * self.players + 40 * self.outputs)
-        self.batch_rows = int(np.clip(min(question.budget // 2 // per_row, 2e9 / self.cost), 1, 4096))
+        self.batch_rows = int(
+            np.clip(min(question.budget // 2 // per_row, 2e9 / self.cost), 1, 4096)
+        )
         # The mixed rows, and a copy or two that the model may make of them.
         call_rows = min(_CALL_ROWS, question.budget // 2 // (24 * len(question.players.of_feature)))
         self.per_call = max(1, call_rows // len(self.background))
@@ -35,22 +37,36 @@ class Agnostic(Method):
     def ends(self, rows: Rows) -> tuple[Array, Array]:
         """The worths of no player and of all, each as (outputs, rows)."""
         output = self._scaled(self.question.model.predict(rows), rows.target)
-        targets, which = np.unique(np.zeros(len(rows)) if rows.target is None else rows.target, return_inverse=True)
-        bases = [self._scaled(self.background_raw, each) @ self.background.weights for each in targets]
+        targets, which = np.unique(
+            np.zeros(len(rows)) if rows.target is None else rows.target, return_inverse=True
+        )
+        bases = [
+            self._scaled(self.background_raw, each) @ self.background.weights for each in targets
+        ]
         return np.transpose(bases)[:, which], output
 
     def worths(self, rows: Rows, present: Array) -> Array:
         """(outputs, rows, coalitions), from (rows, coalitions, players)."""
         size, count = len(self.background), present.shape[1]
         both = concatenate([self.background.rows, rows])
-        background, own = (np.ascontiguousarray(each) for each in np.split(both.columns, [size], axis=1))
+        background, own = (
+            np.ascontiguousarray(each) for each in np.split(both.columns, [size], axis=1)
+        )
         worths = np.empty((self.outputs, len(rows) * count))
         for call in slices(len(rows) * count, self.per_call):
             row_of, coalition = np.divmod(np.arange(call.start, call.stop), count)
-            mixed = mix(own, background, row_of, present[row_of, coalition], self.question.players.of_feature)
+            mixed = mix(
+                own,
+                background,
+                row_of,
+                present[row_of, coalition],
+                self.question.players.of_feature,
+            )
             raw = self.question.model.predict(replace(both, columns=mixed))
             target = None if rows.target is None else rows.target[row_of, None]
-            worths[:, call] = self._scaled(raw.reshape(len(raw), -1, size), target) @ self.background.weights
+            worths[:, call] = (
+                self._scaled(raw.reshape(len(raw), -1, size), target) @ self.background.weights
+            )
         return worths.reshape(self.outputs, len(rows), count)
 
     def facts(self) -> dict[str, Any]:

@@ -18,7 +18,7 @@ class Exact(Agnostic):
     def __init__(self, question: Question) -> None:
         if len(question.players) > MOST_PLAYERS:
             raise InputError(
-                f"exact enumerates every coalition, so it takes at most {MOST_PLAYERS} players, not "
+                f"exact tries every coalition, so it takes at most {MOST_PLAYERS} players, not "
                 f"{len(question.players)}. Use kernelshap, or join columns into groups."
             )
         super().__init__(question, 2 ** len(question.players) - 2)

@@ -37,7 +37,9 @@ class KernelShap(Agnostic):
         unsure, halves = np.arange(len(rows)), np.empty((self.outputs, len(rows), 0))
         for fit in self.fits:
             present = self.design[halves.shape[2] : fit.pairs][:, role[unsure]].swapaxes(0, 1)
-            inside, outside = np.split(self.worths(rows[unsure], np.hstack([present, ~present])), 2, axis=2)
+            inside, outside = np.split(
+                self.worths(rows[unsure], np.hstack([present, ~present])), 2, axis=2
+            )
             halves = np.concatenate([halves, (inside - outside) / 2], axis=2)
             values[:, unsure], stderr[:, unsure] = fit(halves, (output - base)[:, unsure])
             again = stderr[:, unsure].max(axis=(0, 2)) > (options.tolerance or np.inf)
@@ -56,5 +58,9 @@ class KernelShap(Agnostic):
 def _largest(values: Array, stderr: Array, count: int) -> tuple[Array, Array]:
     """Refit on the largest values alone: under the Shapley kernel they share the rest equally."""
     kept = np.argsort(-np.abs(values), axis=2).argsort(axis=2) < count
-    dropped, variance = (np.where(kept, 0, each).sum(axis=2, keepdims=True) for each in (values, stderr**2))
-    return np.where(kept, values + dropped / count, 0), np.where(kept, np.sqrt(stderr**2 + variance / count**2), 0)
+    dropped, variance = (
+        np.where(kept, 0, each).sum(axis=2, keepdims=True) for each in (values, stderr**2)
+    )
+    return np.where(kept, values + dropped / count, 0), np.where(
+        kept, np.sqrt(stderr**2 + variance / count**2), 0
+    )

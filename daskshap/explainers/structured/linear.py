@@ -15,7 +15,9 @@ class LinearGame(Game[Linear]):
     cost = 1000.0
 
     def magnitude(self, design: Array) -> float:
-        return float((np.abs(self.form.weights) @ np.abs(design)).max() + np.abs(self.form.intercept).max())
+        return float(
+            (np.abs(self.form.weights) @ np.abs(design)).max() + np.abs(self.form.intercept).max()
+        )
 
     def predict(self, design: Array) -> Array:
         return np.asarray(self.form.weights @ design + self.form.intercept[:, None])

@@ -59,10 +59,14 @@ class Structured(Method):
     def explain(self, rows: Rows) -> Explained:
         design = self._design(rows)
         values, output = self.game.values(design, self.reference), self.game.predict(design)
-        return Explained(values, np.broadcast_to(self.base[:, None], output.shape), output, nodes=self.game.nodes)
+        return Explained(
+            values, np.broadcast_to(self.base[:, None], output.shape), output, nodes=self.game.nodes
+        )
 
     def pair_index(self) -> Array:
-        return super().pair_index() if isinstance(self.game, NetworkGame) else self.game.pair_index()
+        return (
+            super().pair_index() if isinstance(self.game, NetworkGame) else self.game.pair_index()
+        )
 
     def pairs(self, rows: Rows) -> Array:
         return self.game.pairs(self._design(rows), self.reference)
@@ -75,7 +79,7 @@ class Structured(Method):
         if not difference <= max(16 * model.epsilon, 1e-8) * self.game.magnitude(design):
             raise RunError(
                 f"daskshap reads this {model.kind} model as predicting {ours[worst]:.9g} for a row "
-                f"where {model.library} predicts {theirs[worst]:.9g}, so its values would be wrong. "
+                f"where {model.library} predicts {theirs[worst]:.9g}, so the values would be off. "
                 "Please report this; method = 'kernelshap' explains the library's own predictions."
             )
         return difference
@@ -108,11 +112,15 @@ class Rescaled(Structured):
         self.margins = self.game.predict(design)
         labels = (0.0, 1.0) if question.options.scale == "loss" else (0.0,)
         curves: list[rescaling.Curve] = [partial(self._curve, np.array(label)) for label in labels]
-        self.games = [self.game] if len(question.outputs) == 1 else [_game(question, [each]) for each in question.outputs]
+        self.games = (
+            [self.game]
+            if len(question.outputs) == 1
+            else [_game(question, [each]) for each in question.outputs]
+        )
         self.anchors = [
             [
-                (anchor, game.reference(design[:, rows], weights))
-                for anchor, rows, weights in rescaling.anchors(curves, margins, background.weights)
+                (anchor, game.reference(design[:, weights != 0], weights[weights != 0]))
+                for anchor, weights in rescaling.anchors(curves, margins, background.weights)
             ]
             for game, margins in zip(self.games, self.margins, strict=True)
         ]
@@ -130,8 +138,8 @@ class Rescaled(Structured):
 
     def facts(self) -> dict[str, Any]:
         return {
-            "scale_rule": "Each background row's raw values are multiplied by the slope of the scale "
-            "between that row's output and this row's, then averaged. They add up exactly."
+            "scale_rule": "Each background row's raw values are multiplied by the slope of the "
+            "scale between that row's output and this row's, then averaged. They add up exactly."
         }
 
     def _curve(self, target: Array | None, raw: Array) -> Array:
@@ -159,10 +167,14 @@ class Rescaled(Structured):
         assert self.question.background is not None
         weights, link = self.question.background.weights, self.question.model.link
         if self.question.options.scale == "response":
-            return np.repeat((self._curve(None, self.margins) @ weights)[:, None], len(rows), axis=1)
+            return np.repeat(
+                (self._curve(None, self.margins) @ weights)[:, None], len(rows), axis=1
+            )
         assert rows.target is not None and link.response is not None
         if link.classifies:  # log loss is linear in the label
-            at_zero, at_one = (self._curve(np.array(label), self.margins) @ weights for label in (0, 1))
+            at_zero, at_one = (
+                self._curve(np.array(label), self.margins) @ weights for label in (0, 1)
+            )
             return np.asarray(at_zero[:, None] + (at_one - at_zero)[:, None] * rows.target)
         predicted = link.response(self.margins[0])
         mean = predicted @ weights

@@ -39,7 +39,10 @@ class NetworkGame(Game[Network]):
         widest = max(max(layer.shape) for layer in form.weights)
         for rows in slices(design.shape[1], 2**18 // (len(shares) * widest)):
             own = form.layers(design[:, rows].T)[:-1]
-            slopes = [chord(form.activation, a[:, None], b, 1e-10) for a, b in zip(own, theirs, strict=True)]
+            slopes = [
+                chord(form.activation, a[:, None], b, 1e-10)
+                for a, b in zip(own, theirs, strict=True)
+            ]
             moves = design[:, rows].T[:, None] - background.T
             for output, multipliers in enumerate(form.weights[-1].T):
                 for slope, weights in zip(slopes[::-1], form.weights[-2::-1], strict=True):

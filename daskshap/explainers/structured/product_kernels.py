@@ -22,11 +22,15 @@ class ProductGame(Game[ProductKernel]):
         options = question.options
         self.total = float(np.abs(form.weights).sum(axis=1).max())
         tolerance = options.tolerance or DEFAULT_TOLERANCE
-        self.rules = product.rules(self.players, tolerance / max(self.total, tolerance), options.nodes)
+        self.rules = product.rules(
+            self.players, tolerance / max(self.total, tolerance), options.nodes
+        )
         self.exact = not options.nodes or options.nodes >= quadrature.exact_nodes(self.players)
         self.slack = tolerance + 1e-15 * (self.players + 100) * self.total
         self.own_base = form.intercept + form.weights.sum(axis=1)
-        self.cost = 4.0 * form.support.size * (len(question.background) if question.background else 1)
+        self.cost = (
+            4.0 * form.support.size * (len(question.background) if question.background else 1)
+        )
         # Whole vectors of games: the last support vector is repeated, with no weight.
         spare = -len(form.support) % product.LANES
         support = np.pad(form.support, ((0, spare), (0, 0)), mode="edge")
@@ -44,9 +48,14 @@ class ProductGame(Game[ProductKernel]):
         from scipy.spatial.distance import cdist
 
         form = self.form
-        metric, stretch = ("sqeuclidean", np.sqrt(form.gamma)) if form.power == 2 else ("cityblock", form.gamma)
+        metric, stretch = (
+            ("sqeuclidean", np.sqrt(form.gamma)) if form.power == 2 else ("cityblock", form.gamma)
+        )
         centre = form.support.mean(axis=0)
-        support, output = (form.support - centre) * stretch, np.empty((len(form.weights), design.shape[1]))
+        support, output = (
+            (form.support - centre) * stretch,
+            np.empty((len(form.weights), design.shape[1])),
+        )
         for rows in slices(design.shape[1], 16 * _CELLS // len(support)):
             distances = cdist(support, (design[:, rows].T - centre) * stretch, metric)
             output[:, rows] = form.weights @ np.exp(-distances) + form.intercept[:, None]
@@ -58,7 +67,9 @@ class ProductGame(Game[ProductKernel]):
             for absent, shares in self._absent(reference, support, 16 * self.at_once):
                 for rows in slices(len(values), self.at_once):
                     present = self._factors(design[:, rows], support)
-                    nodes = product.add_values(present, absent, shares, weights, self.rules, values[rows])
+                    nodes = product.add_values(
+                        present, absent, shares, weights, self.rules, values[rows]
+                    )
                     self.nodes = max(self.nodes, nodes)
         return values.transpose(1, 2, 0)
 
@@ -88,4 +99,6 @@ class ProductGame(Game[ProductKernel]):
         logs = np.square(logs, out=logs) if self.form.power == 2 else np.abs(logs, out=logs)
         logs *= -self.form.gamma[:, None]
         logs = self.by_player(logs)
-        return np.asarray(np.exp(np.maximum(logs, np.log(product.SMALLEST_FACTOR), out=logs), out=logs))
+        return np.asarray(
+            np.exp(np.maximum(logs, np.log(product.SMALLEST_FACTOR), out=logs), out=logs)
+        )

@@ -1,8 +1,8 @@
 """Values on the response or loss scale, by rescaling each background row's raw values.
 
 Against background row z, a row's raw values are multiplied by the slope of the scale's chord from
-f(z) to f(x). That slope is a smooth function of f(z), so a polynomial through a few *anchors* gives
-it for every z. Each anchor is one reweighted background, and the cost stays rows + background.
+f(z) to f(x). That slope is a smooth function of f(z), so its values at a few *anchors* give it
+for every z. Each anchor is one reweighted background, and the cost stays rows + background.
 """
 
 from __future__ import annotations
@@ -15,8 +15,8 @@ from daskshap.arrays import Array
 
 Curve = Callable[[Array], Array]
 
-_ANCHORS = (2, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128)
-_ERROR = 2e-10  # of the interpolated slopes, relative to the largest
+_TRIED = 1000
+_ERROR = 1e-9  # of the slopes that the anchors stand for, relative to the largest
 
 
 def chord(curve: Curve, a: Array, b: Array | float, least: float = 1e-5) -> Array:
@@ -28,31 +28,36 @@ def chord(curve: Curve, a: Array, b: Array | float, least: float = 1e-5) -> Arra
     return np.asarray((curve(high) - curve(low)) / (high - low))
 
 
-def anchors(curves: list[Curve], margins: Array, weights: Array) -> Iterator[tuple[float, Array, Array]]:
-    """Each anchor, with the background rows that count toward it and their weights."""
-    from scipy.interpolate import BarycentricInterpolator
+def anchors(curves: list[Curve], margins: Array, weights: Array) -> Iterator[tuple[float, Array]]:
+    """Each anchor, with the weights of the background rows in it."""
+    from scipy.linalg import qr, solve_triangular
 
     distinct = np.unique(margins)
-    low, high = distinct[0], distinct[-1]
-    tried = distinct[np.unique(np.linspace(0, len(distinct) - 1, 2000).astype(int))]
-    probes = np.linspace(low, high, 12)[:, None] + (high - low) / np.e**5
+    tried = distinct[np.unique(np.linspace(0, len(distinct) - 1, _TRIED).astype(int))]
+    probes = _probes(distinct[0], distinct[-1])[:, None]
 
     def slopes(at: Array) -> Array:
-        return np.concatenate([chord(curve, probes, at) for curve in curves]).T
+        with np.errstate(all="ignore"):  # a far probe may overflow an exponential
+            found = np.concatenate([chord(curve, probes, at) for curve in curves])
+        return np.nan_to_num(found, posinf=0, neginf=0)
 
-    for count in (each for each in _ANCHORS if each < len(distinct)):
-        points = low + (high - low) * np.sin(np.linspace(0, np.pi / 2, count)) ** 2  # Chebyshev's
-        basis = BarycentricInterpolator(points, np.eye(count), wi=_chebyshev_weights(count))
-        if np.abs(basis(tried) @ slopes(points) - slopes(tried)).max() <= _ERROR * np.abs(slopes(tried)).max():
-            for point, share in zip(points, basis(margins).T, strict=True):
-                yield point, np.arange(len(margins)), weights * share
-            return
-    for margin in distinct:  # few rows, or a scale with a corner
-        rows = np.flatnonzero(margins == margin)
-        yield margin, rows, weights[rows]
+    sizes = np.abs(slopes(tried)).max(axis=1, keepdims=True)
+    sizes = np.maximum(sizes, 1e-3 * np.median(sizes) or 1)
+    # Pivoting takes, each time, the margin whose slopes the earlier ones explain worst.
+    basis, triangle, order = qr(slopes(tried) / sizes, mode="economic", pivoting=True)
+    count = max(1, int((np.abs(triangle.diagonal()) > _ERROR).sum()))
+    if count == len(distinct) or not triangle[0, 0]:
+        yield from (
+            (margin, weights * (margins == margin)) for margin in np.unique(margins[weights > 0])
+        )
+        return
+    parts = np.array_split(margins, len(margins) // _TRIED + 1)
+    projected = np.hstack([basis[:, :count].T @ (slopes(part) / sizes) for part in parts])
+    shares = solve_triangular(triangle[:count, :count], projected)
+    yield from zip(tried[order[:count]], weights * shares, strict=True)
 
 
-def _chebyshev_weights(count: int) -> Array:
-    weights = (-1.0) ** np.arange(count)
-    weights[[0, -1]] /= 2
-    return weights
+def _probes(low: float, high: float) -> Array:
+    """Margins that a row might have: densely near the background's and zero, sparsely beyond."""
+    away = np.geomspace(1e-3, 50, 60)
+    return np.concatenate([np.linspace(low, high, 200), low - away, high + away, away, -away])

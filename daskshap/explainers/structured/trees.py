@@ -28,7 +28,9 @@ class TreeGame(Game[Trees]):
         super().__init__(form, question)
         groves = plant(form.trees, self.player_of)
         self.groves = [grove for grove in groves if len(grove.splits)]
-        means = np.bincount([each.output for each in groves], [each.mean for each in groves], len(form.intercept))
+        means = np.bincount(
+            [each.output for each in groves], [each.mean for each in groves], len(form.intercept)
+        )
         self.own_base = form.intercept + means
         self.cost = sum(len(grove.splits) * grove.depth / 6 for grove in self.groves) + 100
         self.budget = Budget(kept=question.budget // 2, passing=question.budget // 4)
@@ -60,9 +62,13 @@ class TreeGame(Game[Trees]):
 
     def values(self, design: Array, reference: Kernels) -> Array:
         values = np.zeros((len(self.own_base), self.players, design.shape[1]))
-        for rows, index, answers in self._answers(design, reference[0].rows_at_once if reference else 1):
+        for rows, index, answers in self._answers(
+            design, reference[0].rows_at_once if reference else 1
+        ):
             grove = self.groves[index]
-            values[grove.output, grove.players, rows] += reference[index].values(answers, rows.stop - rows.start)
+            values[grove.output, grove.players, rows] += reference[index].values(
+                answers, rows.stop - rows.start
+            )
         return values
 
     def pair_index(self) -> Array:
@@ -71,7 +77,9 @@ class TreeGame(Game[Trees]):
     def pairs(self, design: Array, reference: Kernels) -> Array:
         every, of_grove = self._pairs
         pairs = np.zeros((len(self.own_base), len(every), design.shape[1]))
-        for rows, index, answers in self._answers(design, reference[0].rows_at_once if reference else 1):
+        for rows, index, answers in self._answers(
+            design, reference[0].rows_at_once if reference else 1
+        ):
             slot, places = of_grove[index]
             found = reference[index].pairs(answers, rows.stop - rows.start, slot)
             pairs[self.groves[index].output, places, rows] += found
@@ -79,11 +87,13 @@ class TreeGame(Game[Trees]):
 
     @cached_property
     def _pairs(self) -> tuple[Array, list[tuple[Array, Array]]]:
-        """All pairs that share a path; and each grove's own numbering, with its places among all."""
+        """All pairs that share a path; and each grove's own numbering, and its places in all."""
         numbered = [pair_slots(grove) for grove in self.groves]
         keys = [pairs[0] * self.players + pairs[1] for _, pairs in numbered]
         every = np.unique(np.concatenate([np.empty(0, np.int64), *keys]))
-        return every, [(slot, every.searchsorted(key)) for (slot, _), key in zip(numbered, keys, strict=True)]
+        return every, [
+            (slot, every.searchsorted(key)) for (slot, _), key in zip(numbered, keys, strict=True)
+        ]
 
     def _answers(self, design: Array, at_once: int) -> Iterator[tuple[slice, int, Any]]:
         for rows in slices(design.shape[1], min(at_once, self._most_rows)):

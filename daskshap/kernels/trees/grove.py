@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from daskshap.arrays import Array
 
+from daskshap.arrays import Array
 from daskshap.kernels.compiler import compiled
 from daskshap.kernels.trees.routing import Questions, distinct_questions
 from daskshap.kernels.trees.tree import LEAF, Tree
@@ -65,7 +65,9 @@ def _batches(trees: Sequence[Tree]) -> Iterator[list[Tree]]:
     batch: list[Tree] = []
     splits = 0
     for tree in sorted(trees, key=lambda tree: tree.output):
-        if batch and (splits + len(tree.left) // 2 > GROVE_SPLITS or tree.output != batch[0].output):
+        if batch and (
+            splits + len(tree.left) // 2 > GROVE_SPLITS or tree.output != batch[0].output
+        ):
             yield batch
             batch, splits = [], 0
         batch.append(tree)
@@ -103,7 +105,7 @@ def _grove(trees: list[Tree], player_of: Array) -> Grove:
         joined("threshold", np.float64)[order],
         joined("missing_left", np.bool_)[order],
         joined("zero_is_missing", np.bool_)[order],
-        {at: categories[order[at]] for at in np.flatnonzero(np.isin(order, list(categories)))},
+        {int(at): categories[order[at]] for at in np.flatnonzero(np.isin(order, list(categories)))},
     )
     roots = np.flatnonzero(splits["parent"] == NONE)
     depth = int(splits["depth"].max(initial=0)) + 1
@@ -111,9 +113,7 @@ def _grove(trees: list[Tree], player_of: Array) -> Grove:
 
 
 @compiled
-def _lay_out(
-    nodes: _Nodes, firsts: Array, splits: Array
-) -> tuple[Array, float]:
+def _lay_out(nodes: _Nodes, firsts: Array, splits: Array) -> tuple[Array, float]:
     """Fill `splits`. Returns each split's node, and the sum of the trees' means."""
     order = np.empty(len(splits), np.int64)
     weight = np.empty(len(splits))

@@ -16,9 +16,9 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from daskshap.arrays import Array
 from numpy.typing import DTypeLike
 
+from daskshap.arrays import Array
 from daskshap.kernels import quadrature, simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, load, select, store
@@ -60,7 +60,11 @@ class Lanes:
         blocks = -(-rows // lanes)
         sums = simd.zeros(blocks, width, dtype=self.dtype)
         stack = simd.zeros(2 * grove.depth + 2, self.rules.shape[2], dtype=self.dtype)
-        scratch = (np.empty(self.constants, self.dtype), stack, np.empty(2 * grove.depth, np.uint64))
+        scratch = (
+            np.empty(self.constants, self.dtype),
+            stack,
+            np.empty(2 * grove.depth, np.uint64),
+        )
         kernel(grove.splits, grove.roots, self.nodes, self.rules, answers, *scratch, sums, *extra)
         return sums.transpose(1, 0, 2).reshape(width, blocks * lanes)[:, :rows]
 
@@ -128,7 +132,9 @@ def _slots(split: Any, nodes: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _descend(split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any, sides: int) -> None:
+def _descend(
+    split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any, sides: int
+) -> None:
     own, child0, child1 = _slots(split, nodes)
     share0, share1 = table.dtype.type(split.share[0]), table.dtype.type(split.share[1])
     for node in range(nodes):
@@ -140,7 +146,9 @@ def _descend(split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int
 
 
 @inlined
-def _close_leaves(split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any) -> Any:
+def _close_leaves(
+    split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any
+) -> Any:
     """Both children are leaves, as at half of all splits: the gain needs no choice per node."""
     own, real = _slots(split, nodes)[0], table.dtype.type
     mean = real(split.share[0] * split.value[0] + split.share[1] * split.value[1])
@@ -177,7 +185,15 @@ def _close(split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, 
 
 @inlined
 def _values_of_block(
-    splits: Any, root: int, nodes: int, answers: Any, table: Any, stack: Any, passed: Any, sums: Any, block: int
+    splits: Any,
+    root: int,
+    nodes: int,
+    answers: Any,
+    table: Any,
+    stack: Any,
+    passed: Any,
+    sums: Any,
+    block: int,
 ) -> None:
     for index in range(root, splits[root].end):
         split, at = splits[np.uint64(index)], 8 * nodes * (index - root)
@@ -206,7 +222,15 @@ def _start(rule: Any, nodes: int, stack: Any) -> None:
 
 @compiled
 def _values(
-    splits: Any, roots: Any, counts: Any, rules: Any, answers: Any, table: Any, stack: Any, passed: Any, sums: Any
+    splits: Any,
+    roots: Any,
+    counts: Any,
+    rules: Any,
+    answers: Any,
+    table: Any,
+    stack: Any,
+    passed: Any,
+    sums: Any,
 ) -> None:
     for tree, root in enumerate(roots):
         nodes = counts[tree]
@@ -219,7 +243,16 @@ def _values(
 
 @inlined
 def _close_pairs(
-    splits: Any, index: int, root: int, nodes: int, table: Any, stack: Any, passed: Any, sums: Any, block: int, slot: Any
+    splits: Any,
+    index: int,
+    root: int,
+    nodes: int,
+    table: Any,
+    stack: Any,
+    passed: Any,
+    sums: Any,
+    block: int,
+    slot: Any,
 ) -> None:
     """A pair's value is half the integral of both players' (a − b)/f times the product.
 
@@ -253,7 +286,16 @@ def _close_pairs(
 
 @compiled
 def _pairs(
-    splits: Any, roots: Any, counts: Any, rules: Any, answers: Any, table: Any, stack: Any, passed: Any, sums: Any, slot: Any
+    splits: Any,
+    roots: Any,
+    counts: Any,
+    rules: Any,
+    answers: Any,
+    table: Any,
+    stack: Any,
+    passed: Any,
+    sums: Any,
+    slot: Any,
 ) -> None:
     for tree, root in enumerate(roots):
         nodes = counts[tree]

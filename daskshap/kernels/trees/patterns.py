@@ -10,8 +10,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from daskshap.arrays import Array
 
+from daskshap.arrays import Array
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, select, store
 from daskshap.kernels.trees.grove import NONE
@@ -86,7 +86,9 @@ def _slot(players: Any, used: int, player: int) -> tuple[int, int]:
 
 
 @inlined
-def _mark_failures(split: Any, side: int, answers: Any, answer_of: Any, planes: Any, at: int) -> None:
+def _mark_failures(
+    split: Any, side: int, answers: Any, answer_of: Any, planes: Any, at: int
+) -> None:
     flip, question = (split.flip if side else ~split.flip), answer_of[split.question]
     for word in range(planes.shape[1]):
         planes[at, word] |= answers[question, word] ^ flip
@@ -122,9 +124,9 @@ def _group(planes: Array, rows: int) -> tuple[Array, Array]:
 
 @compiled
 def failures(splits: Any, part: Part, leaf: int) -> tuple[Array, Array]:
-    """For the edge `leaf`: the slots that each class fails, and the first class to fail the same."""
+    """For the edge `leaf`: the slots that each class fails, and the first to fail the same."""
     failed = part.keys.copy()
-    classes, words = failed.shape
+    classes, _ = failed.shape
     for bit in range(part.above, part.above + len(part.slot)):
         for index in range(classes):
             failed[index, bit // WORD] &= ~(_ONE << np.uint64(bit % WORD))

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
-from daskshap.arrays import Array
 
+from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled
 from daskshap.kernels.simd import WORD, load, select, store

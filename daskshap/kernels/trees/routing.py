@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from daskshap.arrays import Array
 
+from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, above, at_most, load
@@ -122,5 +122,7 @@ def _rows_by_label(labels: Array, columns: Array) -> Array:
                     half = size >> 1
                     low += half * (labels[low + half] <= label)
                     size -= half
-                holders[low, row // WORD] |= np.uint64(labels[low] == label) << np.uint64(row % WORD)
+                holders[low, row // WORD] |= np.uint64(labels[low] == label) << np.uint64(
+                    row % WORD
+                )
     return holders

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from daskshap.arrays import Array
 
+from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, count_bits, select, store
@@ -108,7 +108,9 @@ def _beta_table(most: int) -> Array:
 
 
 @compiled
-def _count_patterns(splits: Any, parts: Any, answers: Any, answer_of: Any, weights: Any, counts: Counts) -> None:
+def _count_patterns(
+    splits: Any, parts: Any, answers: Any, answer_of: Any, weights: Any, counts: Counts
+) -> None:
     leaves = filled = 0
     for bounds in parts:
         part = classify(splits, bounds, answers, answer_of, len(weights))
@@ -162,7 +164,9 @@ def _total(counts: Counts, hits: Any, found: int, beta: Any, q: int) -> float:
 
 
 @inlined
-def _by_slot(counts: Counts, hits: Any, found: int, beta: Any, q: int, partner: int, out: Any) -> None:
+def _by_slot(
+    counts: Counts, hits: Any, found: int, beta: Any, q: int, partner: int, out: Any
+) -> None:
     """For each slot, the sum of weight × B(p − 1, q) over the patterns that fail it.
 
     With a `partner` slot: of weight × B(p − 2, q), over the patterns that fail both.
@@ -181,7 +185,9 @@ def _by_slot(counts: Counts, hits: Any, found: int, beta: Any, q: int, partner: 
 
 
 @inlined
-def _leaf_values(counts: Counts, hits: Any, found: int, beta: Any, failed: Any, index: int, gains: Any, out: Any) -> None:
+def _leaf_values(
+    counts: Counts, hits: Any, found: int, beta: Any, failed: Any, index: int, gains: Any, out: Any
+) -> None:
     q = _size(failed, index)
     _by_slot(counts, hits, found, beta, q, NONE, gains)
     loss = _total(counts, hits, found, beta, q - 1)
@@ -190,7 +196,18 @@ def _leaf_values(counts: Counts, hits: Any, found: int, beta: Any, failed: Any, 
 
 
 @inlined
-def _leaf_pairs(counts: Counts, hits: Any, found: int, beta: Any, failed: Any, index: int, gains: Any, mixed: Any, slots: int, out: Any) -> None:
+def _leaf_pairs(
+    counts: Counts,
+    hits: Any,
+    found: int,
+    beta: Any,
+    failed: Any,
+    index: int,
+    gains: Any,
+    mixed: Any,
+    slots: int,
+    out: Any,
+) -> None:
     q, column = _size(failed, index), 0
     _by_slot(counts, hits, found, beta, q - 1, NONE, mixed)
     both_lose = _total(counts, hits, found, beta, q - 2)
@@ -204,7 +221,9 @@ def _leaf_pairs(counts: Counts, hits: Any, found: int, beta: Any, failed: Any, i
 
 
 @compiled
-def _add_parts(splits: Any, parts: Any, answers: Any, counts: Counts, beta: Any, pair_slot: Any, sums: Any) -> None:
+def _add_parts(
+    splits: Any, parts: Any, answers: Any, counts: Counts, beta: Any, pair_slot: Any, sums: Any
+) -> None:
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
@@ -224,7 +243,9 @@ def _add_parts(splits: Any, parts: Any, answers: Any, counts: Counts, beta: Any,
                     if same[each] == each:
                         found = _sharing(counts, leaf, failed, each, hits)
                         if len(pair_slot):
-                            _leaf_pairs(counts, hits, found, beta, failed, each, gains, mixed, slots, unit)
+                            _leaf_pairs(
+                                counts, hits, found, beta, failed, each, gains, mixed, slots, unit
+                            )
                         else:
                             _leaf_values(counts, hits, found, beta, failed, each, gains, unit)
                     for column in range(len(targets)):

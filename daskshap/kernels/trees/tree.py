@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
 from daskshap.arrays import Array
 
 LEAF = -1
@@ -29,7 +30,7 @@ class Tree:
     cover: Array  # weight of the training rows that reached the node
     value: Array  # read at leaves only
     output: int = 0
-    categories: dict[int, Array] = field(default_factory=dict)
+    categories: dict[Any, Array] = field(default_factory=dict)
     zero_is_missing: Array | bool = False
 
 

@@ -48,7 +48,9 @@ def convert(fitted: Any, categories: Categories) -> Model:
     textual = fitted.get_text_feature_indices()
     made_up = names == [str(index) for index in range(len(names))] or not all(names)
     schema = Schema.of(None if made_up else names, len(names))
-    schema = schema.updated({at: Feature(schema.names[at], "open", nullable=False) for at in categorical + textual})
+    schema = schema.updated(
+        {at: Feature(schema.names[at], "open", nullable=False) for at in categorical + textual}
+    )
     settings = json.loads(dict(fitted.get_metadata()).get("params", "{}"))
     loss = settings.get("loss_function", {}).get("type", "unknown loss")
     scale, bias = fitted.get_scale_and_bias()
@@ -73,7 +75,9 @@ def convert(fitted: Any, categories: Categories) -> Model:
         stored = json.loads(Path(path).read_bytes())
     features = stored["features_info"]
     if features.get("ctrs"):
-        obstacle = "it splits on target statistics of categories (raise one_hot_max_size to avoid them)"
+        obstacle = (
+            "it splits on target statistics of categories (raise one_hot_max_size to avoid them)"
+        )
         return replace(model, obstacle=obstacle)
     roots = stored.get("trees") or [_unfolded(tree) for tree in stored["oblivious_trees"]]
     trees = [tree for root in roots for tree in _trees(root, features, count, scale)]
@@ -86,7 +90,7 @@ def convert(fitted: Any, categories: Categories) -> Model:
 
 
 def _unfolded(tree: dict[str, Any], leaf: int = 0, level: int | None = None) -> dict[str, Any]:
-    """A symmetric tree as nested nodes. Split k sets bit k of the leaf, and the last is the root."""
+    """A symmetric tree as nested nodes. Split k sets bit k of the leaf; the last is the root."""
     splits = tree["splits"] or []
     level = len(splits) if level is None else level
     if level == 0:
@@ -97,14 +101,20 @@ def _unfolded(tree: dict[str, Any], leaf: int = 0, level: int | None = None) -> 
     return {"split": splits[level - 1], "left": left, "right": right}
 
 
-def _trees(root: dict[str, Any], features: dict[str, Any], count: int, scale: float) -> Iterator[Tree]:
+def _trees(
+    root: dict[str, Any], features: dict[str, Any], count: int, scale: float
+) -> Iterator[Tree]:
     nodes, children = [root], []
     for node in nodes:
         children.append((len(nodes), len(nodes) + 1) if "split" in node else (LEAF, LEAF))
         nodes += [node["left"], node["right"]] if "split" in node else []
     left, right = np.array(children).T
     feature, missing_left = np.zeros(len(nodes), int), np.zeros(len(nodes), bool)
-    border, cover, values = np.zeros(len(nodes), np.float32), np.zeros(len(nodes)), np.zeros((len(nodes), count))
+    border, cover, values = (
+        np.zeros(len(nodes), np.float32),
+        np.zeros(len(nodes)),
+        np.zeros((len(nodes), count)),
+    )
     categories = {}
     for at, node in reversed(list(enumerate(nodes))):
         if "split" not in node:
@@ -113,14 +123,27 @@ def _trees(root: dict[str, Any], features: dict[str, Any], count: int, scale: fl
         split, cover[at] = node["split"], cover[left[at]] + cover[right[at]]
         if split["split_type"] == "FloatFeature":
             column = features["float_features"][split["float_feature_index"]]
-            border[at], missing_left[at] = split["border"], column["nan_value_treatment"] != "AsTrue"
+            border[at], missing_left[at] = (
+                split["border"],
+                column["nan_value_treatment"] != "AsTrue",
+            )
         else:
             column = features["categorical_features"][split["cat_feature_index"]]
             categories[at] = np.array([1 + column["values"].index(split["value"])])
             left[at], right[at] = right[at], left[at]
         feature[at] = column["flat_feature_index"]
     for output, value in enumerate(values.T * scale):
-        yield Tree(left, right, feature, float32_at_most(border), missing_left, cover, value, output, categories)
+        yield Tree(
+            left,
+            right,
+            feature,
+            float32_at_most(border),
+            missing_left,
+            cover,
+            value,
+            output,
+            categories,
+        )
 
 
 def _decoder(hashes: list[int]) -> catboost.CatBoost | None:
@@ -130,7 +153,11 @@ def _decoder(hashes: list[int]) -> catboost.CatBoost | None:
     column = {"feature_index": 0, "flat_feature_index": 0, "values": hashes}
     split = {"split_type": "OneHotFeature", "cat_feature_index": 0}
     stumps = [
-        {"leaf_values": [0, at + 1], "leaf_weights": [1, 1], "splits": [{**split, "split_index": at, "value": value}]}
+        {
+            "leaf_values": [0, at + 1],
+            "leaf_weights": [1, 1],
+            "splits": [{**split, "split_index": at, "value": value}],
+        }
         for at, value in enumerate(hashes)
     ]
     stored = {"features_info": {"categorical_features": [column]}, "oblivious_trees": stumps}
@@ -154,7 +181,9 @@ def _design(decoders: dict[int, Any], rows: Rows) -> Array:
 
 def _native(names: list[str], rows: Rows) -> Any:
     columns = [
-        pd.Series(rows.by_label(at, _texts(rows, at), ""), dtype=object) if each.categorical else rows.columns[at]
+        pd.Series(rows.by_label(at, _texts(rows, at), ""), dtype=object)
+        if each.categorical
+        else rows.columns[at]
         for at, each in enumerate(rows.schema.features)
     ]
     return pd.DataFrame({name or at: columns[at] for at, name in enumerate(names)}, copy=False)

@@ -25,7 +25,9 @@ _AS_ZERO, _ZERO, _NAN = range(3)  # a node's missing type
 def load(content: bytes) -> lightgbm.Booster:
     text = "\n".join(content.decode("utf-8-sig").splitlines()) + "\n"
     sizes = re.search(r"^tree_sizes=(.*)$", text, re.MULTILINE)
-    if "\nend of trees\n" not in text or ("\nparameters:" in text and "\nend of parameters" not in text):
+    if "\nend of trees\n" not in text or (
+        "\nparameters:" in text and "\nend of parameters" not in text
+    ):
         raise ValueError("the file is cut short")
     # With the sizes, LightGBM parses trees in threads, where a damaged one aborts the process.
     booster = lightgbm.Booster(model_str=text.replace(f"{sizes[0]}\n", "", 1) if sizes else text)
@@ -97,7 +99,9 @@ def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
     def nodes(values: Array, fill: Any = 0) -> Array:
         return np.concatenate([values[:splits], np.full(len(leaves), fill, values.dtype)])
 
-    left, right = (np.where(c < 0, splits + ~c, c) for c in map(read, ("left_child", "right_child")))
+    left, right = (
+        np.where(c < 0, splits + ~c, c) for c in map(read, ("left_child", "right_child"))
+    )
     decision, threshold = read("decision_type"), read("threshold", np.float64)
     missing_type = decision >> 2 & 3
     missing_left = np.where(missing_type == _AS_ZERO, threshold >= 0, decision & 2 > 0)
@@ -131,7 +135,9 @@ def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
 def _schema(header: dict[str, str], text: str, lists: list[Any], given: Categories) -> Schema:
     names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     made_up = names == [f"Column_{index}" for index in range(len(names))]
-    schema = Schema.of(None if made_up else names, len(names), arrays_hold_codes=True, integer_arrays="float32")
+    schema = Schema.of(
+        None if made_up else names, len(names), arrays_hold_codes=True, integer_arrays="float32"
+    )
     setting = re.search(r"^\[categorical_feature: ([\d,]*)\]$", text, re.MULTILINE)
     declared = {int(index) for index in re.findall(r"\d+", setting[1] if setting else "")}
     declared |= {at for at, each in enumerate(ranges) if each != "none" and each[0] != "["}
@@ -157,7 +163,9 @@ def _schema(header: dict[str, str], text: str, lists: list[Any], given: Categori
     return schema.updated({at: Feature(schema.names[at], "label", labels[at]) for at in labels})
 
 
-def _owners(sizes: list[int], columns: list[int], ranges: list[str], declared: set[int]) -> list[int] | None:
+def _owners(
+    sizes: list[int], columns: list[int], ranges: list[str], declared: set[int]
+) -> list[int] | None:
     """The columns that the nameless category lists belong to, if one reading is the best.
 
     The lists are in column order, but include ordered columns, which train as plain numbers.
@@ -171,7 +179,11 @@ def _owners(sizes: list[int], columns: list[int], ranges: list[str], declared: s
                 score, owners, alone = best[placed]
                 rival = best.get(placed + 1, (0, [], True))
                 if score + fit >= rival[0]:
-                    best[placed + 1] = (score + fit, [*owners, column], alone and score + fit > rival[0])
+                    best[placed + 1] = (
+                        score + fit,
+                        [*owners, column],
+                        alone and score + fit > rival[0],
+                    )
     _, owners, alone = best.get(len(sizes), (0, [], False))
     return owners if alone else None
 

@@ -54,7 +54,11 @@ def convert(fitted: Any, categories: Categories) -> Model:
     rounds = rounds if best is None else int(best) + 1
     missing = fitted.missing if wrapped and fitted.missing is not None else np.nan
     link = _link(objective, count)
-    classes = tuple(np.asarray(getattr(fitted, "classes_", ())).tolist()) if int(sizes["num_target"]) == 1 else ()
+    classes = (
+        tuple(np.asarray(getattr(fitted, "classes_", ())).tolist())
+        if int(sizes["num_target"]) == 1
+        else ()
+    )
     schema = _schema(learner, stored.get("cats", {}).get("enc", []), categories)
     model = Model(
         f"XGBoost {objective}",
@@ -128,7 +132,9 @@ def _trees(stored: dict[str, Any], output: int, weight: float) -> Iterator[Tree]
             missing_left[node], threshold[node] = not missing_left[node], 0.0
     feature, cover = np.array(stored["split_indices"]), np.array(stored["sum_hessian"], np.float32)
     for offset, value in enumerate(values.T.astype(np.float64) * float(np.float32(weight))):
-        yield Tree(left, right, feature, threshold, missing_left, cover, value, output + offset, categories)
+        yield Tree(
+            left, right, feature, threshold, missing_left, cover, value, output + offset, categories
+        )
 
 
 def _schema(learner: dict[str, Any], encodings: list[Any], given: Categories) -> Schema:
@@ -197,4 +203,10 @@ def _predict(booster: Any, rounds: int, missing: float, has_trees: bool, data: A
     if not has_trees:
         matrix = xgboost.DMatrix(data, missing=missing, nthread=1)
         return booster.predict(matrix, output_margin=True, validate_features=False)
-    return booster.inplace_predict(data, (0, rounds), "margin", missing, validate_features=False)
+    return booster.inplace_predict(
+        data,
+        iteration_range=(0, rounds),
+        predict_type="margin",
+        missing=missing,
+        validate_features=False,
+    )

@@ -24,7 +24,13 @@ def convert(fitted: Any, categories: Categories) -> Model:
     from sklearn.pipeline import Pipeline
     from sklearn.utils.validation import check_is_fitted
 
-    from daskshap.models.importers.sklearn import kernel_machines, linear, networks, pipelines, trees
+    from daskshap.models.importers.sklearn import (
+        kernel_machines,
+        linear,
+        networks,
+        pipelines,
+        trees,
+    )
 
     if isinstance(fitted, Pipeline):
         return pipelines.convert(fitted, categories)
@@ -42,7 +48,9 @@ def convert(fitted: Any, categories: Categories) -> Model:
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
-            return family.read(fitted, replace(model, schema=replace(model.schema, features=numeric)))
+            return family.read(
+                fitted, replace(model, schema=replace(model.schema, features=numeric))
+            )
     return model
 
 
@@ -86,7 +94,9 @@ def probabilities(fitted: Any, data: Any) -> Any:
     """One column per class, but only the positive one for each binary target."""
     predicted = fitted.predict_proba(data)
     targets = predicted if isinstance(predicted, list) else [predicted]
-    return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in map(np.asarray, targets)])
+    return np.hstack(
+        [each[:, 1:] if each.shape[1] == 2 else each for each in map(np.asarray, targets)]
+    )
 
 
 def as_fitted(names: Any, rows: Rows) -> Any:

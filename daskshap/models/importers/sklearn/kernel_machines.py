@@ -46,12 +46,16 @@ def read(fitted: Any, model: Model) -> Model:
     varying = [term for term in terms or [] if np.any(term[1])]
     if len(varying) != 1:
         name = getattr(kernel, "__name__", kernel)
-        return replace(model, obstacle=f"its kernel, {name}, is not an RBF or Laplacian product over features")
+        return replace(
+            model, obstacle=f"its kernel, {name}, is not an RBF or Laplacian product over features"
+        )
     [(height, gamma)] = varying
     weights = weights * scale[:, None].astype(np.float64)
     offset = sum(level for level, rate in terms if not np.any(rate)) * weights.sum(axis=1)
     gamma = np.broadcast_to(gamma, support.shape[1])
-    form = ProductKernel(weights * height, intercept + offset, support.astype(np.float64), gamma, power)
+    form = ProductKernel(
+        weights * height, intercept + offset, support.astype(np.float64), gamma, power
+    )
     return replace(model, form=form)
 
 
@@ -60,7 +64,7 @@ def _dense(matrix: Any) -> Array:
 
 
 def _terms(kernel: Any) -> Any:
-    """A Gaussian process kernel as a sum of height × RBF(gamma), or None. Constants have gamma 0."""
+    """The kernel as a sum of height × RBF(gamma), or None. Constants have gamma 0."""
     if isinstance(kernel, kernels.Sum | kernels.Product):
         first, second = _terms(kernel.k1), _terms(kernel.k2)
         if first is None or second is None:

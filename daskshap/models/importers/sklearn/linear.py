@@ -14,7 +14,11 @@ from daskshap.models import links
 from daskshap.models.forms import Linear
 from daskshap.models.model import Model, output_names
 
-_LOGISTIC = (linear_model.LogisticRegression, linear_model.LogisticRegressionCV, LinearDiscriminantAnalysis)
+_LOGISTIC = (
+    linear_model.LogisticRegression,
+    linear_model.LogisticRegressionCV,
+    LinearDiscriminantAnalysis,
+)
 
 
 def covers(fitted: Any) -> bool:
@@ -26,7 +30,9 @@ def covers(fitted: Any) -> bool:
 
 
 def read(fitted: Any, model: Model) -> Model:
-    weights = fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else np.atleast_2d(fitted.coef_)
+    weights = (
+        fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else np.atleast_2d(fitted.coef_)
+    )
     form = Linear(weights.astype(np.float64), np.broadcast_to(fitted.intercept_, len(weights)))
     model = replace(
         model,
@@ -34,8 +40,12 @@ def read(fitted: Any, model: Model) -> Model:
         form=form,
         epsilon=float(np.finfo(np.result_type(weights, np.float32)).eps),
     )
-    if isinstance(fitted, _LOGISTIC) or (getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1):
-        return replace(model, link=links.SOFTMAX if len(weights) > 1 else links.sigmoid(), probabilities=None)
+    if isinstance(fitted, _LOGISTIC) or (
+        getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1
+    ):
+        return replace(
+            model, link=links.SOFTMAX if len(weights) > 1 else links.sigmoid(), probabilities=None
+        )
     if type(getattr(getattr(fitted, "_base_loss", None), "link", None)).__name__ == "LogLink":
         return replace(model, link=links.LOG, call=lambda data: np.log(fitted.predict(data)))
     return model

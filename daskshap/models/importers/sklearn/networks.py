@@ -20,7 +20,12 @@ _ACTIVATIONS: dict[str, Any] = {
     "tanh": np.tanh,
     "relu": lambda sums: np.maximum(sums, 0),
 }
-_LINKS = {"identity": links.IDENTITY, "logistic": links.sigmoid(), "softmax": links.SOFTMAX, "exp": links.LOG}
+_LINKS = {
+    "identity": links.IDENTITY,
+    "logistic": links.sigmoid(),
+    "softmax": links.SOFTMAX,
+    "exp": links.LOG,
+}
 
 
 def covers(fitted: Any) -> bool:

@@ -37,9 +37,14 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
     for encoder in trace.encoders:
         _tolerate_unseen(encoder)
 
-    features = {at: Feature(name, "any" if origins is None else "ignored") for at, name in enumerate(schema.names)}
+    features = {
+        at: Feature(name, "any" if origins is None else "ignored")
+        for at, name in enumerate(schema.names)
+    }
     for at, origin in enumerate(origins or []):
-        passed = inner.schema.features[at] if origin.verbatim and inner.schema.features else Feature("")
+        passed = (
+            inner.schema.features[at] if origin.verbatim and inner.schema.features else Feature("")
+        )
         features[origin.feature] = replace(passed, name=schema.names[origin.feature], nullable=True)
     features |= {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
     transform = partial(_transform, front, names)
@@ -64,7 +69,9 @@ def _tolerate_unseen(encoder: Any) -> None:
     if isinstance(encoder, OneHotEncoder) and encoder.handle_unknown == "error":
         encoder.handle_unknown = "ignore"
     elif isinstance(encoder, OrdinalEncoder) and encoder.handle_unknown == "error":
-        encoder.set_params(handle_unknown="use_encoded_value", unknown_value=np.nan, dtype=np.float64)
+        encoder.set_params(
+            handle_unknown="use_encoded_value", unknown_value=np.nan, dtype=np.float64
+        )
 
 
 def _transform(front: Pipeline, names: Any, rows: Rows) -> Any:

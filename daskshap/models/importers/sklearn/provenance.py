@@ -53,7 +53,9 @@ class Trace:
             return traced
         if isinstance(step, compose.ColumnTransformer):
             taken = step._transformer_to_input_indices
-            branches = [(each, [origins[at] for at in taken[name]]) for name, each, _ in step.transformers_]
+            branches = [
+                (each, [origins[at] for at in taken[name]]) for name, each, _ in step.transformers_
+            ]
             return self._side_by_side([branch for branch in branches if branch[1]])
         if isinstance(step, pipeline.FeatureUnion):
             return self._side_by_side([(each, origins) for _, each in step.transformer_list])
@@ -86,7 +88,9 @@ class Trace:
         marks = [f"{_MARK}{at}{_MARK}" for at in range(len(origins))]
         traced = []
         for name in nameless.get_feature_names_out(marks):
-            inputs = [origins[int(at)] for at in re.findall(f"{_MARK}(\\d+){_MARK}", name)] or origins[:1]
+            inputs = [
+                origins[int(at)] for at in re.findall(f"{_MARK}(\\d+){_MARK}", name)
+            ] or origins[:1]
             if len({origin.feature for origin in inputs}) > 1:
                 return None
             verbatim = inputs[0].verbatim and isinstance(step, _KEEP_VALUES) and name in marks

@@ -33,25 +33,33 @@ _WEIGHTS = "sum of sample weights"
 
 
 def covers(fitted: Any) -> bool:
-    return isinstance(fitted, (*_SINGLE, *_FORESTS, *_BOOSTED, *_HISTOGRAM, ensemble.IsolationForest))
+    return isinstance(
+        fitted, (*_SINGLE, *_FORESTS, *_BOOSTED, *_HISTOGRAM, ensemble.IsolationForest)
+    )
 
 
 def read(fitted: Any, model: Model) -> Model:
     model = replace(model, schema=_with_labels(fitted, model.schema), probabilities=None)
     if isinstance(fitted, _HISTOGRAM):
         return _histogram(fitted, model)
-    model = replace(model, native=partial(_finite, model.native), design=lambda rows: _clipped(rows.known()))
+    model = replace(
+        model, native=partial(_finite, model.native), design=lambda rows: _clipped(rows.known())
+    )
     if isinstance(fitted, _BOOSTED):
         return _boosted(fitted, model)
     if isinstance(fitted, ensemble.IsolationForest):
         return _isolation(fitted, model)
     members = [fitted] if isinstance(fitted, _SINGLE) else fitted.estimators_
     classes = np.atleast_1d(getattr(fitted, "n_classes_", [1] * fitted.n_outputs_))
-    columns = [(at, each) for at, size in enumerate(classes) for each in range(size == 2, size)]
+    columns = [
+        (at, each) for at, size in enumerate(classes.tolist()) for each in range(size == 2, size)
+    ]
     trees = [
         each
         for member in members
-        for each in _trees(member, member.tree_.value[:, *np.transpose(columns)] / len(members), model.schema)
+        for each in _trees(
+            member, member.tree_.value[:, *np.transpose(columns)] / len(members), model.schema
+        )
     ]
     form = Trees(trees, np.zeros(len(columns)), _WEIGHTS)
     return replace(model, form=form, outputs=output_names(len(columns), model.classes))
@@ -72,11 +80,13 @@ def _with_labels(fitted: Any, schema: Schema) -> Schema:
     if categorical is None:
         return schema
     encoder = fitted._preprocessor.transformers_[0][1]
-    lists = zip(np.flatnonzero(categorical), encoder.categories_, strict=True)
+    lists = zip(np.flatnonzero(categorical).tolist(), encoder.categories_, strict=True)
     return schema.updated({at: labelled(schema.names[at], labels) for at, labels in lists})
 
 
-def _trees(member: Any, values: Array, schema: Schema, features: Array | None = None) -> Iterator[Tree]:
+def _trees(
+    member: Any, values: Array, schema: Schema, features: Array | None = None
+) -> Iterator[Tree]:
     """One tree for each column of `values`."""
     nodes = member.tree_.__getstate__()["nodes"]
     feature = nodes["feature"] if features is None else features[nodes["feature"].clip(0)]
@@ -84,9 +94,19 @@ def _trees(member: Any, values: Array, schema: Schema, features: Array | None = 
     kinds = nodes["split_kind"] if "split_kind" in nodes.dtype.names else ()
     for node in np.flatnonzero(np.isin(kinds, (_BITSET, _HASH))):
         bits, codes = nodes["left_cat_bitset"][node], len(schema.features[feature[node]].labels)
-        left = _bits(bits) if kinds[node] == _BITSET else _mixed(bits[0] ^ np.arange(codes, dtype=np.uint32)) & 1
+        left = (
+            _bits(bits)
+            if kinds[node] == _BITSET
+            else _mixed(bits[0] ^ np.arange(codes, dtype=np.uint32)) & 1
+        )
         categories[node], threshold[node] = np.flatnonzero(left), 0.0
-    shared = (nodes["left_child"], nodes["right_child"], feature, threshold, nodes["missing_go_to_left"])
+    shared = (
+        nodes["left_child"],
+        nodes["right_child"],
+        feature,
+        threshold,
+        nodes["missing_go_to_left"],
+    )
     for output, value in enumerate(values.T):
         yield Tree(*shared, nodes["weighted_n_node_samples"], value, output, categories)
 
@@ -104,7 +124,9 @@ def _mixed(codes: Array) -> Array:
 
 def _boosting_link(fitted: Any, count: int) -> links.Link:
     if hasattr(fitted, "classes_"):
-        return links.SOFTMAX if count > 1 else links.sigmoid(2 if fitted.loss == "exponential" else 1)
+        return (
+            links.SOFTMAX if count > 1 else links.sigmoid(2 if fitted.loss == "exponential" else 1)
+        )
     return links.LOG if fitted.loss in ("poisson", "gamma") else links.IDENTITY
 
 
@@ -137,12 +159,20 @@ def _histogram(fitted: Any, model: Model) -> Model:
             nodes = predictor.nodes
             categorical = (nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0)
             categories = {
-                node: np.flatnonzero(_bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]]))
+                node: np.flatnonzero(
+                    _bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
+                )
                 for node in np.flatnonzero(categorical)
             }
             left = np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64))
             threshold = np.where(categorical, 0.0, nodes["num_threshold"])
-            split = (left, nodes["right"], order[nodes["feature_idx"]], threshold, nodes["missing_go_to_left"])
+            split = (
+                left,
+                nodes["right"],
+                order[nodes["feature_idx"]],
+                threshold,
+                nodes["missing_go_to_left"],
+            )
             trees.append(Tree(*split, nodes["count"], nodes["value"], output, categories))
     intercept = np.ravel(fitted._baseline_prediction)
     return replace(
@@ -157,7 +187,9 @@ def _histogram(fitted: Any, model: Model) -> Model:
 def _isolation(fitted: Any, model: Model) -> Model:
     trees: list[Tree] = []
     for member, features in zip(fitted.estimators_, fitted.estimators_features_, strict=True):
-        length = member.tree_.compute_node_depths() - 1 + _search_length(member.tree_.n_node_samples)
+        length = (
+            member.tree_.compute_node_depths() - 1 + _search_length(member.tree_.n_node_samples)
+        )
         subset = features if len(features) < fitted.n_features_in_ else None
         trees += _trees(member, length[:, None] / len(fitted.estimators_), model.schema, subset)
     typical = float(_search_length(np.array(fitted.max_samples_)))
@@ -165,7 +197,9 @@ def _isolation(fitted: Any, model: Model) -> Model:
         model,
         outputs=("path_length",),
         call=lambda data: -typical * np.log2(-fitted.score_samples(data)),
-        link=links.Link("mean path length", "anomaly score", lambda length: 2 ** (-length / typical)),
+        link=links.Link(
+            "mean path length", "anomaly score", lambda length: 2 ** (-length / typical)
+        ),
         form=Trees(trees, np.zeros(1), _WEIGHTS),
     )
 
@@ -173,4 +207,6 @@ def _isolation(fitted: Any, model: Model) -> Model:
 def _search_length(rows: Array) -> Array:
     """The mean depth at which a random tree would isolate one of this many rows."""
     many = np.maximum(rows, 3)
-    return np.where(rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows == 2)
+    return np.where(
+        rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows == 2
+    )

@@ -1,0 +1,80 @@
+import catboost
+import numpy as np
+import pytest
+
+import daskshap
+from tests import samples
+from tests.oracles import assert_close, path_dependent, shapley
+
+X = samples.table().astype({"carrier": object, "gate": int}).fillna({"carrier": "東京"})
+Y = samples.target(X)
+
+
+def train(labels=Y, **settings):
+    base = {
+        "iterations": 10,
+        "depth": 4,
+        "one_hot_max_size": 9,
+        "cat_features": ["carrier", "gate"],
+    }
+    quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
+    return catboost.CatBoost(base | quiet | settings).fit(X, labels)
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings"),
+    [
+        (Y, {}),
+        (Y, {"nan_mode": "Max"}),
+        (Y, {"grow_policy": "Depthwise"}),
+        (Y > 2, {"loss_function": "Logloss", "grow_policy": "Lossguide"}),
+        (np.digitize(Y, [1, 3]), {"loss_function": "MultiClass"}),
+        (np.c_[Y, Y**2], {"loss_function": "MultiRMSE", "grow_policy": "Depthwise"}),
+    ],
+)
+def test_values_match_native_ones_and_enumeration(labels, settings):
+    model = train(labels, **settings)
+    attribution = daskshap.Explainer(model)(X)
+    assert_close(attribution.model_output, model.predict(X, prediction_type="RawFormulaVal"), 1e-12)
+    native = model.get_feature_importance(
+        catboost.Pool(X, cat_features=["carrier", "gate"]), type="ShapValues"
+    )
+    if settings.get("grow_policy") == "Depthwise":  # with an empty leaf, CatBoost's do not add up
+        assert not np.allclose(native.sum(axis=-1), attribution.model_output)
+        question = daskshap.Explainer(model)._attributor.question
+        trees = [tree for tree in question.model.form.trees if tree.output == 0]
+        row = question.model.design(attribution._rows[:1])[:, 0]
+        expected = shapley(path_dependent(trees, row, range(6)), 6)
+        assert_close(attribution.values[0].reshape(6, -1)[:, 0], expected, 1e-12)
+    else:
+        assert_close(attribution.values, np.moveaxis(native, -1, 1)[:, :-1], 1e-9)
+    ours, exact = (
+        daskshap.Explainer(model, X[:6], method)(X[6:14]) for method in ("auto", "exact")
+    )
+    assert_close(ours.values, exact.values, 1e-12)
+
+
+@pytest.mark.parametrize("form", ["cbm", "json"])
+def test_files_scale_and_new_labels(tmp_path, form):
+    model = train()
+    model.set_scale_and_bias(0.5, 3.0)
+    model.save_model(str(tmp_path / f"model.{form}"), format=form)
+    rows = X[:50].assign(gate=np.arange(50) - 10, carrier=["ZZ", "UA"] * 25)
+    output = daskshap.Explainer(tmp_path / f"model.{form}")(
+        rows.astype({"gate": float})
+    ).model_output
+    assert_close(output, model.predict(rows), 1e-12)
+
+
+def test_a_missing_label_is_refused_as_the_library_refuses_it():
+    with pytest.raises(daskshap.InputError, match="'carrier' has missing values"):
+        daskshap.Explainer(train())(X.assign(carrier=None))
+
+
+def test_target_statistics_are_never_approximated():
+    model = train(one_hot_max_size=1)
+    with pytest.raises(daskshap.InputError, match="target statistics"):
+        daskshap.Explainer(model, method="treeshap")
+    with pytest.warns(UserWarning, match="target statistics"):
+        explainer = daskshap.Explainer(model, X[:4])
+    assert_close(explainer(X[4:9]).model_output, model.predict(X[4:9]), 1e-12)

@@ -1,0 +1,95 @@
+import lightgbm
+import numpy as np
+import pytest
+
+import daskshap
+from tests import samples
+from tests.oracles import assert_close
+
+X = samples.table(600)
+Y = samples.target(X)
+POSITIVE, BINARY, CLASSES = np.exp(Y / 4), Y > 2, np.digitize(Y, [1, 3])
+
+VARIANTS = {
+    "regression": (Y, {}),
+    "sqrt": (Y, {"reg_sqrt": True}),
+    "poisson": (POSITIVE, {"objective": "poisson"}),
+    "binary": (BINARY, {"objective": "binary", "sigmoid": 0.7}),
+    "lambda": (BINARY, {"objective": "cross_entropy_lambda"}),
+    "multiclass": (CLASSES, {"objective": "multiclass", "num_class": 3}),
+    "one against all": (CLASSES, {"objective": "multiclassova", "num_class": 3}),
+    "zero as missing": (Y, {"zero_as_missing": True}),
+    "no missing": (Y, {"use_missing": False}),
+    "dart": (Y, {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0}),
+    "forest": (
+        BINARY,
+        {"objective": "binary", "boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.6},
+    ),
+    "only leaves": (Y, {"min_gain_to_split": 1e9}),
+}
+
+
+def train(frame=X, labels=Y, **settings):
+    quiet = {"verbose": -1, "num_threads": 1, "min_data_per_group": 5, "max_cat_to_onehot": 1}
+    return lightgbm.train(quiet | settings, lightgbm.Dataset(frame, labels), 10)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_values_match_pred_contrib_and_the_response_matches_predict(variant):
+    booster = train(X, VARIANTS[variant][0], **VARIANTS[variant][1])
+    attribution = daskshap.Explainer(booster)(X)
+    expected = booster.predict(X, pred_contrib=True).reshape(len(X), -1, 7).swapaxes(1, 2).squeeze()
+    expected /= 10 if variant == "forest" else 1
+    assert_close(attribution.values, expected[:, :-1], 1e-12)
+    assert_close(attribution.base_values, expected[:, -1], 1e-12)
+    with (
+        pytest.warns(UserWarning, match="all classes") if variant == "multiclass" else np.errstate()
+    ):
+        response = daskshap.Explainer(booster, X[:5], scale="response")(X[:30])
+    assert_close(response.base_values + response.values.sum(axis=1), booster.predict(X[:30]), 1e-9)
+
+
+def test_a_saved_wrapper_with_spaces_in_names_and_windows_line_ends(tmp_path):
+    frame = X.rename(columns={"wind": "wind speed"})
+    wrapper = lightgbm.LGBMClassifier(n_estimators=60, learning_rate=0.8, verbose=-1)
+    wrapper.fit(
+        frame[:300],
+        BINARY[:300],
+        eval_set=[(frame[300:], BINARY[300:])],
+        callbacks=[lightgbm.early_stopping(2, verbose=False)],
+    )
+    assert wrapper.best_iteration_ < 60
+    text = wrapper.booster_.model_to_string()
+    (tmp_path / "model.txt").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    for model in (wrapper, tmp_path / "model.txt"):
+        output = daskshap.Explainer(model)(frame.iloc[:, ::-1]).model_output
+        assert_close(output, wrapper.predict(frame, raw_score=True), 1e-12)
+
+
+def test_an_ordered_column_keeps_its_own_labels():
+    frame = X.assign(carrier=X["carrier"].cat.as_ordered())
+    booster = train(frame)
+    output = daskshap.Explainer(booster)(
+        frame.astype({"carrier": object, "gate": int})
+    ).model_output
+    assert_close(output, booster.predict(frame), 1e-12)
+
+
+def test_category_lists_that_fit_two_columns_are_not_guessed():
+    frame = X.assign(carrier=X["carrier"].cat.as_ordered(), wind=np.arange(len(X)) % 5)
+    booster = train(frame)
+    with pytest.raises(daskshap.InputError, match="categories ="):
+        daskshap.Explainer(booster)
+    explainer = daskshap.Explainer(booster, categories={"carrier": samples.CARRIERS})
+    assert_close(explainer(frame).model_output, booster.predict(frame), 1e-12)
+
+
+def test_linear_leaves_are_never_taken_for_constants():
+    booster = train(linear_tree=True)
+    with pytest.raises(daskshap.InputError, match="linear_tree"):
+        daskshap.Explainer(booster, method="treeshap")
+    with pytest.raises(daskshap.InputError, match=r"linear_tree.*background"):
+        daskshap.Explainer(booster)
+    with pytest.warns(UserWarning, match="kernelshap, because its leaves are linear"):
+        explainer = daskshap.Explainer(booster, X[:5])
+    assert_close(explainer(X[:9]).model_output, booster.predict(X[:9]), 1e-12)
