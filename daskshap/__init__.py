@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from daskshap.frames import explain, summarize
     from daskshap.job import Job
     from daskshap.pipeline.run import run
-    from daskshap.results import Results, open_results
+    from daskshap.results.stored import Results, open_results
 
 __version__ = "0.1.0"
 
@@ -36,9 +36,9 @@ _HOMES = {
     "Attribution": "explainers.attribution",
     "Explainer": "explainers.explainer",
     "Job": "job",
-    "Results": "results",
+    "Results": "results.stored",
     "explain": "frames",
-    "open_results": "results",
+    "open_results": "results.stored",
     "run": "pipeline.run",
     "summarize": "frames",
 }

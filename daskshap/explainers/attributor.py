@@ -13,6 +13,7 @@ import pyarrow as pa
 from daskshap.arrays import Array
 from daskshap.errors import InputError, RunError, listing
 from daskshap.explainers import choice
+from daskshap.explainers.columns import value_table
 from daskshap.explainers.method import Explained, Method, Question, slices
 from daskshap.explainers.players import Players
 from daskshap.explainers.questions import refuse_unseen
@@ -110,16 +111,26 @@ class Attributor:
                     for each in slices(len(rows), self.method.batch_rows)
                 ]
             )
+        return self.explain_nothing()
+
+    def explain_nothing(self) -> Explained:
         values = np.empty(
             (len(self.output_names), len(self.question.players), 0), self.question.options.precision
         )
         ends = np.empty((len(values), 0))
         return Explained(values, ends, ends, values if self.sampled else None)
 
+    def explain_checked(self, rows: Rows) -> Explained:
+        mismatch = self.check(rows)
+        return replace(self.explain(rows), mismatch=mismatch)
+
     def pair_batches(self, rows: int) -> list[slice]:
         """Batches whose interaction values fit in a quarter of the memory budget."""
         width = 8 * len(self.output_names) * (self.method.pair_index().shape[1] + 1)
         return slices(rows, min(self.method.batch_rows, self.question.budget // 4 // width))
+
+    def table(self, kept: pa.Table | None, explained: Explained) -> pa.Table:
+        return value_table(kept, explained, self.question.players.names, self.output_names)
 
     def facts(self) -> dict[str, Any]:
         """What the values mean, for the manifest and the report."""

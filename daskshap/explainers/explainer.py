@@ -135,8 +135,7 @@ class Explainer:
         question = self._attributor.question
         # Someone else's function need not be safe to call from two threads.
         own_code = question.model.library in ("xgboost", "lightgbm", "catboost", "sklearn")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return question.options.threads or (own_code and cores) or 1
+        return question.options.threads or (cores() if own_code else 1)
 
     def _batches(self, rows: int, most: int) -> list[slice]:
         share = max(
@@ -149,6 +148,10 @@ class Explainer:
             return [work(batch) for batch in batches]
         with ThreadPoolExecutor(self._threads()) as pool:
             return list(pool.map(work, batches))
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _plain(value: Any) -> Any:

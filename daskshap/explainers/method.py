@@ -48,6 +48,7 @@ class Explained:
     stderr: Array | None = None
     nodes: int = 0  # the most quadrature nodes used
     error: float = 0.0  # the worst difference between base + values and the output
+    mismatch: float = 0.0  # the worst difference from the library's own prediction
 
     def __getitem__(self, rows: slice | Array) -> Explained:
         stderr = None if self.stderr is None else self.stderr[..., rows]

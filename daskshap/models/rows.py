@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
@@ -87,16 +86,6 @@ class Rows:
             return self.to_pandas().to_numpy()
         narrow = len(self.single) == len(self.columns)
         return self.columns.T.astype(np.float32) if narrow else self.columns.T
-
-    def to_arrow(self) -> pa.Table:
-        """Numbers as float64 and labels as text, whatever types they arrived in."""
-        columns = [
-            pa.array(self.by_label(index, _texts(self.labels(index)), None), pa.string())
-            if feature.categorical
-            else pa.array(self.columns[index])
-            for index, feature in enumerate(self.schema.features)
-        ]
-        return pa.table(columns, names=self.schema.names)
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:

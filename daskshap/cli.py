@@ -1,0 +1,234 @@
+"""The command line. Heavy modules load inside the commands, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from daskshap import __version__
+from daskshap.errors import DaskshapError, InputError, RunError, first_line
+from daskshap.job import Job, typed
+from daskshap.logs import say
+from daskshap.options import keys
+
+_DRIFT_EXIT = 3
+# Every job key that has a description is also a flag of `explain`.
+_FLAGS = {key.rpartition(".")[2]: (key, field) for key, field in keys(Job) if field.description}
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        sys.exit(commands.main(prog_name="daskshap", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        failure: DaskshapError = RunError("stopped. Finished work is kept; run again to go on.")
+    except OSError as error:
+        failure = RunError(f"{first_line(error)}.")
+    except DaskshapError as error:
+        failure = error
+    click.echo(f"Error: {failure}", err=True)
+    sys.exit(failure.exit_code)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__)
+def commands() -> None:
+    """Shapley values for every row of a large table.
+
+    Exit codes: 0 done, 1 the run failed, 2 a bad job, model or input, 3 a drift alert.
+    """
+
+
+def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--dry-run", is_flag=True, help="Print what would be done, and stop."),
+        click.option("--overwrite", is_flag=True, help="Explain everything again."),
+        click.option(
+            "--fail-on-drift", is_flag=True, help="Exit with 3 if a new or changed window alerts."
+        ),
+        click.option(
+            "--set",
+            "settings",
+            multiple=True,
+            metavar="SECTION.KEY=VALUE",
+            help="Change a job key.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def _job_flags(command: Callable[..., Any]) -> Callable[..., Any]:
+    for name, (_, field) in reversed(_FLAGS.items()):
+        flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
+        choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
+        settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
+        if field.annotation is bool:
+            flag += f"/--no-{flag[2:]}" if field.default else ""
+            settings["is_flag"] = True
+        elif "dict[" in str(field.annotation):
+            settings = {"multiple": True, "metavar": "NAME=A,B", "callback": _named_lists}
+        elif "list[" in str(field.annotation):
+            settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
+        elif int in kinds or float in kinds:
+            settings["type"] = int if int in kinds else float
+        command = click.option(flag, name, help=field.description, **settings)(command)
+    return command
+
+
+def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] | None:
+    lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
+    return [
+        each for found in lists for each in (found if isinstance(found, list) else [found])
+    ] or None
+
+
+def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
+    found = {}
+    for text in given:
+        if isinstance(table := typed(text.replace('":', '"=')), dict):  # TOML's or JSON's
+            found |= table
+        else:
+            name, _, members = text.partition("=")
+            found[name] = _one_list(context, option, (members,) if members else ()) or []
+    return found or None
+
+
+@commands.command()
+@click.option(
+    "--out",
+    default="daskshap-demo",
+    show_default=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+)
+def demo(out: Path) -> int:
+    """Explain a year of New York flights, and find a fault put into them."""
+    from daskshap.demo import prepare
+
+    return _execute(Job.load(prepare(out)))
+
+
+@commands.command()
+@click.argument("model")
+@click.argument("data")
+@click.option("--out", required=True, metavar="DIR", help="The output folder.")
+@_job_flags
+@_run_options
+def explain(
+    model: str,
+    data: str,
+    out: str,
+    settings: tuple[str, ...],
+    dry_run: bool,
+    overwrite: bool,
+    fail_on_drift: bool,
+    **flags: Any,
+) -> int:
+    """Explain the table DATA with MODEL, a model file or package.module:function."""
+    is_function = ":" in model and "/" not in model and not Path(model).exists()
+    sections: dict[str, Any] = {
+        "model": {"callable" if is_function else "path": model},
+        "data": {"path": data},
+        "output": {"path": out},
+    }
+    for name, value in flags.items():
+        if value is not None:
+            sections.setdefault(_FLAGS[name][0].partition(".")[0], {})[name] = value
+    return _execute(
+        Job.changed(sections, settings).anchored(Path.cwd()), dry_run, overwrite, fail_on_drift
+    )
+
+
+@commands.command()
+@click.argument("job", metavar="JOB.toml")
+@click.option(
+    "--cluster", metavar="CLUSTER.toml", help="Take workers from this cluster, and stay here."
+)
+@_run_options
+def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: bool) -> int:
+    """Run a job: explain what is new, and update the summaries and the report."""
+    loaded, client = Job.load(job, settings), None
+    if cluster:
+        from daskshap.submit.targets import load_target
+
+        loaded, client = load_target(cluster).joined(loaded)
+    return _execute(loaded, client=client, **switches)
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--row", metavar="KEY=VALUE", help="Show one stored row's waterfall instead.")
+def report(folder: str, row: str | None) -> None:
+    """Rebuild report.html from stored results."""
+    from daskshap.report.terminal import waterfall
+    from daskshap.results.stored import open_results
+
+    results = open_results(folder)
+    if row is None:
+        click.echo(results.report())
+        return
+    key, equals, value = row.partition("=")
+    if not equals:
+        raise InputError("--row takes a kept column and its value, such as --row id=123.")
+    found, most = results.row(key, value), max(5, len(results.manifest["outputs"]))
+    if found.empty:
+        raise InputError(f"no stored row has {key} = {value!r}.")
+    click.echo(
+        "\n\n".join(waterfall(each, results.manifest) for each in found[:most].to_dict("records"))
+    )
+    if len(found) > most:
+        say(f"{len(found) - most:,} more rows match.")
+
+
+@commands.command()
+@click.argument("job", metavar="JOB.toml")
+@click.option("--cluster", required=True, metavar="CLUSTER.toml", help="Where the job runs.")
+@click.option("--wait", is_flag=True, help="Wait for the job, and exit with its code.")
+@_run_options
+def submit(
+    job: str, cluster: str, wait: bool, dry_run: bool, settings: tuple[str, ...], **switches: bool
+) -> int:
+    """Hand a job to a cluster, so that it goes on after you log out."""
+    from daskshap.submit.submission import Request
+    from daskshap.submit.targets import load_target
+
+    flags = [f"--{name.replace('_', '-')}" for name, given in switches.items() if given]
+    submission = load_target(cluster).submission(Request.of(job, cluster, settings, flags, wait))
+    if dry_run:
+        click.echo(submission.shown())
+        return 0
+    return submission.send(click.echo)
+
+
+def _execute(
+    job: Job,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    fail_on_drift: bool = False,
+    client: Any = None,
+) -> int:
+    from daskshap.pipeline import run as pipeline
+    from daskshap.report.terminal import overview
+
+    if fail_on_drift and not job.drift:
+        raise InputError("--fail-on-drift needs something to compare with. Set drift.reference.")
+    if dry_run:
+        click.echo(pipeline.dry_run(job, overwrite))
+        return 0
+    results = pipeline.run(job, client, overwrite=overwrite)
+    alerts = results.new_alerts() if job.drift else None
+    click.echo(overview(results._subject(), results.importance(), alerts))
+    click.echo(f"\nReport: {results.path}/report.html")
+    return _DRIFT_EXIT if fail_on_drift and alerts is not None and len(alerts) else 0

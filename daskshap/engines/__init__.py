@@ -1,0 +1,1 @@
+"""Engines run functions on workers. They know nothing of Shapley values."""

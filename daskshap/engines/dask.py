@@ -1,0 +1,162 @@
+"""Run tasks on a Dask cluster: the caller's, one at an address, or one that we start."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import sys
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster, Security
+
+from daskshap.engines.engine import Outcomes, Remote, packed, runner, unpacked
+from daskshap.errors import InputError, RunError, first_line
+from daskshap.job import ClusterSection
+from daskshap.logs import say
+
+_WORKER_DEATHS = 3  # per task, on top of those that Dask itself allows
+
+
+class DaskEngine(Remote):
+    name = "dask"
+
+    def __init__(self, connect: Callable[[ExitStack], Any], timeout: float) -> None:
+        self._owned, self._timeout = ExitStack(), timeout
+        try:
+            self._client = connect(self._owned)
+        except BaseException:
+            self._owned.close()
+            raise
+        say(f"Dask dashboard: {self._client.dashboard_link}")
+
+    def execute(self, tasks: list[bytes]) -> Outcomes:
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        pending: dict[Any, int] = {}
+        deaths = [0] * len(tasks)
+
+        def submit(numbers: list[int]) -> None:
+            key = f"daskshap-{uuid.uuid4().hex}"
+            futures = self._client.map(
+                runner(), [tasks[at] for at in numbers], key=[(key, at) for at in numbers]
+            )
+            pending.update(zip(futures, numbers, strict=True))
+            for future in futures:
+                future.add_done_callback(finished.put)
+
+        try:
+            submit(list(range(len(tasks))))
+            while pending:
+                future = self._next(finished)
+                at = pending.pop(future)
+                try:
+                    yield at, future.result()
+                except KilledWorker:
+                    deaths[at] += 1
+                    if deaths[at] >= _WORKER_DEATHS:
+                        raise RunError(
+                            "one task killed every worker that tried it. Give the workers more "
+                            "memory, or lower explainer.memory_mb; finished work is kept."
+                        ) from None
+                    submit([at])
+                future.release()
+        finally:
+            if pending and self._client.status == "running":
+                self._client.cancel(list(pending))
+
+    def check(self, probe: Callable[[], None]) -> None:
+        super().check(probe)  # as a task, which also makes an adaptive cluster start a worker
+        for outcome in self._client.run(runner(), packed(probe), on_error="ignore").values():
+            unpacked(outcome)
+
+    def workers(self) -> int:
+        return sum(self._client.nthreads().values())
+
+    def close(self) -> None:
+        self._owned.close()
+
+    def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
+        staffed = time.monotonic()
+        while True:
+            try:
+                future = finished.get(timeout=1)
+            except queue.Empty:
+                future = None
+            if self._client.status != "running" or (future is not None and future.cancelled()):
+                raise RunError("the Dask scheduler went away. Run again; finished work is kept.")
+            if future is not None:
+                return future
+            if self.workers():
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > self._timeout:
+                raise RunError(
+                    f"no worker arrived in {self._timeout:g} seconds. Start some, check their logs, "
+                    "or raise cluster.timeout."
+                )
+
+
+def at_address(settings: ClusterSection, owned: ExitStack) -> Any:
+    tls = settings.tls
+    security = tls and Security(
+        require_encryption=True,
+        tls_ca_file=tls.ca_file,
+        tls_client_cert=tls.cert,
+        tls_client_key=tls.key,
+    )
+    try:
+        client = Client(
+            settings.address,
+            security=security,
+            set_as_default=False,
+            timeout=min(settings.timeout, 30),
+        )
+    except (ValueError, TypeError, FileNotFoundError) as error:
+        raise InputError(f"cluster.address or cluster.tls is wrong: {first_line(error)}.") from None
+    except (OSError, RuntimeError) as error:
+        raise RunError(
+            f"cannot reach the Dask scheduler at {settings.address}: {first_line(error)}."
+        ) from None
+    return owned.enter_context(_closing(client))
+
+
+def on_cluster(cluster: Any, owned: ExitStack) -> Any:
+    owned.enter_context(cluster)
+    return owned.enter_context(_closing(Client(cluster, set_as_default=False)))
+
+
+def local(workers: int, owned: ExitStack) -> Any:
+    owned.enter_context(_script_not_rerun())
+    owned.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+    cluster = LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=logging.CRITICAL,
+    )
+    return on_cluster(cluster, owned)
+
+
+@contextmanager
+def _closing(client: Any) -> Iterator[Any]:
+    """Unlike the client's own context, this does not make it the default."""
+    try:
+        yield client
+    finally:
+        client.close()
+
+
+@contextmanager
+def _script_not_rerun() -> Iterator[None]:
+    """A new process imports the user's script again, unless that claims to be a `__main__` module."""
+    main = sys.modules["__main__"]
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec

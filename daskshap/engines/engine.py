@@ -1,0 +1,142 @@
+"""What every engine does, and the one that runs in this process."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import cloudpickle
+
+import daskshap
+from daskshap.errors import DaskshapError, RunError, first_line
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Outcomes = Generator[tuple[int, Any], None, None]
+
+_PAUSES = (0.2, 1, 4)  # seconds before each retry
+
+
+class Engine:
+    name = "serial"
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
+    ) -> Generator[tuple[int, Result], None, None]:
+        """Each item's number and result, as they finish. `seconds` is a guess at the whole work."""
+        for at, item in enumerate(items):
+            yield at, retried(function, item)
+
+    def gather(
+        self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
+    ) -> list[Result]:
+        return [
+            result
+            for _, result in sorted(self.map(function, items, seconds), key=lambda pair: pair[0])
+        ]
+
+    def expect(self, seconds: float) -> None:
+        """Get ready for about this much work."""
+
+    def check(self, probe: Callable[[], None]) -> None:
+        """Run a function that raises if a worker is not fit for the job."""
+
+    def workers(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        pass
+
+
+class Remote(Engine):
+    """Tasks travel as opaque bytes, so a scheduler needs none of our imports."""
+
+    def map(
+        self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
+    ) -> Generator[tuple[int, Result], None, None]:
+        tasks = [packed(partial(function, item)) for item in items]
+        with closing(self.execute(tasks)) as outcomes:
+            for at, outcome in outcomes:
+                yield at, unpacked(outcome)
+
+    def check(self, probe: Callable[[], None]) -> None:
+        list(self.map(lambda _: probe(), [None]))
+
+    def execute(self, tasks: list[bytes]) -> Outcomes:
+        raise NotImplementedError
+
+
+def retried(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Try again after an I/O error, which may pass; never after bad data."""
+    for pause in _PAUSES:
+        try:
+            return function(*arguments)
+        except OSError:
+            time.sleep(pause)
+    try:
+        return function(*arguments)
+    except OSError as error:
+        raise RunError(
+            f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
+            "Run again once it is back; finished work is kept."
+        ) from None
+
+
+def packed(task: Callable[[], Any]) -> bytes:
+    return bytes(cloudpickle.dumps(partial(_outcome, task, os.getpid())))
+
+
+def unpacked(outcome: bytes | str) -> Any:
+    result = RunError(outcome) if isinstance(outcome, str) else pickle.loads(outcome)
+    if isinstance(result, DaskshapError):
+        raise result
+    return result
+
+
+def _outcome(task: Callable[[], Any], driver: int) -> bytes:
+    """Our own errors return as results, so that no engine retries them or wraps them in its own."""
+    if os.getpid() != driver:
+        _use_one_thread()
+    try:
+        return pickle.dumps(retried(task))
+    except DaskshapError as error:
+        return pickle.dumps(type(error)(str(error)))
+
+
+@cache
+def _use_one_thread() -> None:
+    """A cluster runs one task per core, so threads within a task only compete."""
+    import pyarrow
+    import threadpoolctl
+
+    pyarrow.set_cpu_count(1)
+    threadpoolctl.threadpool_limits(1)
+
+
+def runner() -> Callable[[bytes], bytes | str]:
+    """The function that a worker calls. Being local it travels by value, and so needs no daskshap."""
+    expected = daskshap.__version__
+
+    def run_task(task: bytes) -> bytes | str:
+        import pickle
+        import socket
+
+        worker, fix = (
+            f"the worker on {socket.gethostname()}",
+            "Install the driver's packages there.",
+        )
+        try:
+            from daskshap import __version__ as found
+
+            if found != expected:
+                return f"{worker} has daskshap {found}, but the driver has {expected}. {fix}"
+            return bytes(pickle.loads(task)())
+        except ImportError as error:
+            return f"{worker} cannot import {error.name or error}. {fix}"
+
+    return run_task

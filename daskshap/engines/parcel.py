@@ -1,0 +1,86 @@
+"""Carry a large object to each worker once."""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import sys
+import threading
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from daskshap.errors import InputError, RunError, first_line
+from daskshap.tables.storage import Folder
+
+Content = TypeVar("Content")
+
+_KEPT = 4
+_OPENED: dict[str, Any] = {}
+_OPENING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Held(Generic[Content]):
+    """Stands in for a parcel where nothing leaves the process."""
+
+    content: Content
+
+    def open(self) -> Content:
+        return self.content
+
+
+@dataclass(frozen=True)
+class Parcel(Generic[Content]):
+    """Either holds its pickle, or names a file that any worker, however late, can fetch."""
+
+    digest: str
+    pickled: bytes | None = field(repr=False)
+    folder: Folder | None = None
+    import_path: str | None = None
+
+    @classmethod
+    def of(
+        cls, content: Content, folder: Folder | None = None, import_path: str | None = None
+    ) -> Parcel[Content]:
+        try:
+            pickled = cloudpickle.dumps(content)
+        except (pickle.PickleError, TypeError) as error:
+            raise InputError(
+                f"the model cannot be sent to workers ({first_line(error)}). "
+                "Make it a function in a module that they can import."
+            ) from None
+        parcel = cls(
+            hashlib.sha256(pickled).hexdigest(), None if folder else pickled, folder, import_path
+        )
+        if folder:
+            folder.write(parcel.name, pickled)
+        with _OPENING:
+            parcel._keep(content)
+        return parcel
+
+    @property
+    def name(self) -> str:
+        return f"_state/parcels/{self.digest}"
+
+    def open(self) -> Content:
+        with _OPENING:
+            if self.digest not in _OPENED:
+                self._keep(self._loaded())
+            content: Content = _OPENED[self.digest]
+            return content
+
+    def _loaded(self) -> Any:
+        pickled = self.folder.read(self.name) if self.folder else self.pickled or b""
+        # The digest came with the task, so only what the driver wrote is ever unpickled.
+        if hashlib.sha256(pickled).hexdigest() != self.digest:
+            raise RunError(f"{self.name} in the output folder changed during the run. Run again.")
+        if self.import_path and self.import_path not in sys.path:
+            sys.path.insert(0, self.import_path)
+        return pickle.loads(pickled)
+
+    def _keep(self, content: Content) -> None:
+        _OPENED[self.digest] = content
+        while len(_OPENED) > _KEPT:
+            del _OPENED[next(iter(_OPENED))]

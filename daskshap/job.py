@@ -1,0 +1,251 @@
+"""The job's schema, which serves the file, the flags and `daskshap.Job`."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+
+from daskshap.errors import InputError, naming
+from daskshap.options import Options, Section, described, keys
+
+
+def _location(path: Any) -> Any:
+    path = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if isinstance(path, str) and re.search(r"://[^/]*:[^@]*@|://.*\?.*=", path):
+        raise ValueError("a URL must not hold credentials. Put them in the environment.")
+    return path
+
+
+def _zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone. Use one like 'America/New_York'.") from None
+    return name
+
+
+def _moment(value: Any) -> Any:
+    if isinstance(value, date):
+        value = value.isoformat()
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date or time. Write it as 2013-01-31.") from None
+
+
+Location = Annotated[str, BeforeValidator(_location), Field(min_length=1)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Columns = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Window = Literal["hour", "day", "week", "month"]
+
+
+class ModelSection(Section):
+    path: Location | None = None
+    callable: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
+    import_path: Location | None = None
+    allow_pickle: bool = Field(False, description="Load a pickle or joblib file, which runs code.")
+
+    @model_validator(mode="after")
+    def _one_model(self) -> ModelSection:
+        if (self.path is None) == (self.callable is None):
+            raise ValueError("give either model.path or model.callable.")
+        return self
+
+
+class Dialect(Section):
+    """What a CSV file cannot always tell about itself."""
+
+    encoding: str = Field("utf-8-sig", description="Of CSV files.")
+    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of CSV files.")
+    time_format: str | None = Field(None, description="Of CSV times, such as %d/%m/%Y.")
+
+
+class DataSection(Dialect):
+    path: Location
+    keep: Columns = Field([], description="Columns to copy beside the values.")
+    time: str | None = Field(None, description="The time column.")
+    timezone: Annotated[str, AfterValidator(_zone)] = Field("UTC", description="Of the windows.")
+    features: Columns | None = Field(None, description="Columns of a model that has no names.")
+    label: str | None = Field(None, description="The label column, for a loss.")
+    start: Moment | None = Field(None, description="Leave out rows before this time.")
+    end: Moment | None = Field(None, description="Leave out rows from this time on.")
+    on_error: Literal["fail", "skip"] = Field("fail", description="What a bad input file does.")
+
+    @property
+    def copied(self) -> list[str]:
+        return list(dict.fromkeys([*self.keep, *filter(None, [self.time])]))
+
+
+class ExplainerSection(Options):
+    background: Location | None = Field(None, description="Rows that stand in for absent features.")
+
+
+class ReduceSection(Section):
+    window: Window | None = Field(None, description="Length of a window; a day by default.")
+    by: Columns = Field([], description="Columns whose values are segments.")
+    interactions: bool = Field(False, description="Compute interaction matrices.")
+    interaction_rows: int | None = Field(None, gt=0, le=10**6, description="From a sample of rows.")
+    summary_mb: int = Field(1024, gt=0, description="Refuse summaries larger than this.")
+
+
+class Reference(Section):
+    start: Moment | None = None
+    end: Moment | None = None
+    path: Location | None = None
+    last: int | None = Field(None, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if isinstance(given, tuple | list) and len(given) == 2:
+            return {"start": given[0], "end": given[1]}
+        if isinstance(given, str | os.PathLike):
+            return {"path": given}
+        return {"last": given} if type(given) is int else given
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Reference:
+        if sum(map(bool, [self.start or self.end, self.path, self.last])) != 1:
+            raise ValueError("give one of a period (start, end), a results folder (path) or last.")
+        return self
+
+
+class DriftSection(Section):
+    reference: Reference
+    false_alarm_rate: float = Field(0.05, gt=0, lt=1)
+    min_effect: float = Field(0.02, ge=0)
+
+
+class OutputSection(Section):
+    path: Location
+    values: bool = Field(True, description="Store every row's values.")
+    retain: bool = Field(False, description="Keep the results of input files that expire.")
+
+
+class Tls(Section):
+    ca_file: Location
+    cert: Location
+    key: Location | None = None
+
+
+class ClusterSection(Section):
+    engine: Literal["dask", "spark", "serial"] = Field("dask", description="What runs the tasks.")
+    workers: int | None = Field(
+        None, gt=0, description="Of a local cluster; one per core by default."
+    )
+    address: Location | None = Field(None, description="A Dask scheduler or a Spark master.")
+    tls: Tls | None = None
+    timeout: float = Field(600, gt=0, description="Seconds to go without any worker.")
+
+
+class Job(Section):
+    """A job, with the sections of a job file: `Job(model={"path": ...}, data=..., output=...)`."""
+
+    model: ModelSection
+    data: DataSection
+    explainer: ExplainerSection = Field(default_factory=ExplainerSection)
+    reduce: ReduceSection = Field(default_factory=ReduceSection)
+    drift: DriftSection | None = None
+    output: OutputSection
+    cluster: ClusterSection = Field(default_factory=ClusterSection)
+
+    def __init__(self, /, **sections: Any) -> None:
+        try:
+            super().__init__(**sections)
+        except ValidationError as error:
+            raise described(Job, error) from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Job:
+        data = self.data
+        timed = {
+            "reduce.window": self.reduce.window,
+            "data.start": data.start,
+            "data.end": data.end,
+            "drift.reference": self.drift and not self.drift.reference.path,
+        }
+        if not data.time and (needy := [key for key, value in timed.items() if value]):
+            raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
+        if self.explainer.scale == "loss" and not data.label:
+            raise ValueError("scale = 'loss' needs the labels. Set data.label.")
+        return self
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
+        """Read a job file. `settings` are changes to it, each as `section.key=value`."""
+        sections, folder = read_settings(path), Path(path).absolute().parent
+        with naming(os.fspath(path)):
+            return cls.changed(sections, settings).anchored(folder)
+
+    @classmethod
+    def changed(cls, sections: dict[str, Any], settings: Iterable[str]) -> Job:
+        for setting in settings:
+            _apply(sections, setting)
+        return cls(**sections)
+
+    def anchored(self, folder: Path) -> Job:
+        """The same job, with its relative paths starting at a folder."""
+        sections = self.model_dump(exclude_unset=True)
+        if self.model.callable:
+            sections["model"].setdefault("import_path", ".")
+        for holder, key in locations(sections):
+            holder[key] = anchored(holder[key], folder)
+        return Job(**sections)
+
+
+def locations(sections: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
+    """Every path in a job's sections, as the table that holds it and its key there."""
+    found = []
+    for key, value in sections.items():
+        if isinstance(value, dict) and key not in ("groups", "categories"):
+            found += locations(value)
+        elif value and key in ("path", "import_path", "background", "ca_file", "cert", "key"):
+            found.append((sections, key))
+    return found
+
+
+def anchored(path: str, folder: Path) -> str:
+    return path if "://" in path else os.path.abspath(folder / os.path.expanduser(path))
+
+
+def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    parse = json.loads if Path(path).suffix == ".json" else tomllib.loads
+    try:
+        return dict(parse(Path(path).read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Check its path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}. Correct its syntax there.") from None
+
+
+def typed(text: str) -> Any:
+    """A value typed on the command line: TOML where it reads as that, else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _apply(sections: dict[str, Any], setting: str) -> None:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals or "." not in key:
+        raise InputError(f"cannot set {key!r}. Write it as section.key=value.")
+    *parents, last = key.split(".")
+    for parent in parents:
+        if not isinstance(sections.get(parent), dict):
+            sections[parent] = {}
+        sections = sections[parent]
+    value, field = typed(text), dict(keys(Job)).get(key)
+    takes_text = field and re.match(r"<class 'str'>|str \||.*Annotated\[str", str(field.annotation))
+    sections[last] = text if takes_text and not isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""From finished summaries to tables of importance, drift and alerts."""

@@ -1,0 +1,101 @@
+"""How some windows differ from their references."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.kernels.histograms import FAR, OUTSIDE, PEAK, PSI, VARIATION, WASSERSTEIN
+from daskshap.monitoring.tables import per_series
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.summary import Tallies
+
+
+class Comparison:
+    """`past` has one cell for each of `now`, or one for all. Results are (windows, series)."""
+
+    def __init__(self, layout: Layout, now: Tallies, past: Tallies) -> None:
+        self.layout, self.now, self.past = layout, now, past
+        self.found = now.distributions.against(past.distributions)
+        self.numeric = np.array([labels is None for labels in layout.labels])
+
+    def shift(self, series: slice) -> Array:
+        return np.asarray(
+            self.now.distributions[:, series].mean - self.past.distributions[:, series].mean
+        )
+
+    def rates(self, side: Tallies) -> tuple[Array, Array]:
+        """Of nulls, and of unseen labels."""
+        rows = np.where(side.rows > 0, side.rows, np.nan)[:, None]
+        return side.nulls(self.layout) / rows, side.unseen / rows
+
+    def input_distance(self) -> Array:
+        """Wasserstein in reference standard deviations; for labels, the share that moved."""
+        found = self.found[:, self.layout.inputs]
+        spread = self.past.distributions[:, self.layout.inputs].std
+        varied = self.numeric & (
+            spread > 1e-9 * self.past.distributions[:, self.layout.inputs].mean_abs
+        )
+        return np.where(
+            varied, found[..., WASSERSTEIN] / np.where(varied, spread, 1), found[..., VARIATION]
+        )
+
+    def signals(self) -> dict[str, Array]:
+        """What alerts are raised on. Each is zero where nothing changed, or nothing is known."""
+        layout, inputs = self.layout, self.found[:, self.layout.inputs]
+        spread = self.past.distributions[:, layout.predictions].std.repeat(len(layout.players), 1)
+        (nulls, unseen), (past_nulls, past_unseen) = self.rates(self.now), self.rates(self.past)
+        known = 1 - nulls - unseen  # a change among a few known values is a small one
+        signals = {
+            "attribution": self.found[:, layout.attributions, WASSERSTEIN]
+            / np.where(spread > 0, spread, 1),
+            "distance": self.input_distance() * np.sqrt(known.clip(0)),
+            "peak": inputs[..., PEAK] * np.sqrt(known.clip(0)),
+            "nulls": np.abs(nulls - past_nulls),
+            "unseen": (unseen - past_unseen).clip(0),
+            "outside": inputs[..., FAR] * known * self.numeric,
+        }
+        return {name: np.nan_to_num(signal).clip(0) for name, signal in signals.items()}
+
+    def columns(self) -> dict[str, Array]:
+        """The measures of `drift.parquet`, each as (windows, outputs × players)."""
+        layout, inputs = self.layout, self.found[:, self.layout.inputs]
+        own, players = layout.attributions, len(layout.players)
+        size, past_size = np.broadcast_arrays(
+            *(
+                side.distributions[:, own].mean_abs.reshape(-1, len(layout.outputs), players)
+                for side in (self.now, self.past)
+            )
+        )
+        output_shift, shift = self.shift(layout.predictions), self.shift(own)
+        (nulls, unseen), (past_nulls, _) = self.rates(self.now), self.rates(self.past)
+        of_features = {
+            "input_distance": self.input_distance(),
+            "input_psi": inputs[..., PSI],
+            "null_rate": nulls,
+            "reference_null_rate": np.broadcast_to(past_nulls, nulls.shape),
+            "unseen_rate": unseen,
+            "out_of_range_rate": np.where(self.numeric, inputs[..., OUTSIDE] * (1 - nulls), np.nan),
+        }
+        columns = {
+            "mean_shift": shift,
+            "wasserstein": self.found[:, own, WASSERSTEIN],
+            "psi": self.found[:, own, PSI],
+            "ndcg": _ndcg(size, past_size).repeat(players, 1),
+            "importance_change": size - past_size,
+            "rank": _ranks(size),
+            "rank_change": _ranks(past_size) - _ranks(size),
+            "output_shift": output_shift.repeat(players, 1),
+        } | {name: per_series(column, layout) for name, column in of_features.items()}
+        return {name: column.reshape(shift.shape) for name, column in columns.items()}
+
+
+def _ranks(importance: Array) -> Array:
+    ranks = 1 + np.argsort(-importance, kind="stable").argsort()
+    return np.where(np.isnan(importance), np.nan, ranks)
+
+
+def _ndcg(importance: Array, past: Array) -> Array:
+    """The reference's importances in today's order, against the same in their own."""
+    gain, best = ((past / np.log2(1 + _ranks(each))).sum(axis=-1) for each in (importance, past))
+    return np.where(best == 0, 1, gain / np.where(best == 0, 1, best))

@@ -1,0 +1,159 @@
+"""The drift table: every window against its reference, with scores and alerts."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+from daskshap.job import DriftSection
+from daskshap.monitoring import reasons, tables
+from daskshap.monitoring.comparison import Comparison
+from daskshap.monitoring.references import Baseline, complete_windows
+from daskshap.monitoring.thresholds import (
+    FIXED_ROWS,
+    LEAST_ROWS,
+    LEAST_WINDOWS,
+    Signals,
+    discounted,
+    thresholds,
+)
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.summary import Summary
+
+_MOST_ORDINARY = 40  # windows; each is compared with all the others
+_LEAST_HISTORY = 12
+
+
+class Drift:
+    def __init__(self, summary: Summary, baseline: Baseline, settings: DriftSection) -> None:
+        self.summary, self.baseline, self.settings = summary, baseline, settings
+        self.layout, self.complete = summary.layout, complete_windows(summary)
+        source = baseline.source
+        alike = self.layout.window and source.layout.window == self.layout.window
+        self.telling = complete_windows(source) if alike else np.empty(0, np.int64)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        table = pd.concat(
+            [self._segment(each) for each in self.summary.segments], ignore_index=True
+        )
+        return table.sort_values(["window", "score"], ascending=[True, False], ignore_index=True)
+
+    def _segment(self, segment: str) -> pd.DataFrame:
+        summary, layout = self.summary, self.layout
+        cells = summary.windowed(segment)
+        cells = cells[np.isin(summary.windows[cells], self.baseline.judged)]
+        windows = summary.windows[cells]
+        comparison = Comparison(
+            layout, summary.tallies[cells], self.baseline.pasts(segment, windows)
+        )
+        excess, calibrated = self._excess(segment, comparison, windows)
+        own = excess.pop("attribution")
+        inputs = np.array(list(excess.values()))
+        cause = tables.per_series(inputs.max(axis=0), layout)
+        # An input that moved is a likelier cause than attributions that moved, perhaps as its echo.
+        score = np.where(
+            cause >= 1, 1 + cause, np.maximum(cause, np.minimum(own, 2 - 1 / own.clip(1)))
+        )
+        said = np.full(score.shape, None)
+        for window, series in np.argwhere(score >= 1):
+            if cause[window, series] >= 1:
+                members = np.equal(layout.player_of, series % len(layout.players))
+                signal, feature = np.unravel_index(
+                    (inputs[:, window] * members).argmax(), inputs[:, 0].shape
+                )
+                sentence = reasons.of_input(
+                    comparison, window, int(feature), list(excess)[signal], series
+                )
+            else:
+                sentence = reasons.of_attribution(comparison, window, series)
+            fixed = " (by fixed thresholds: too few reference windows to calibrate on)"
+            said[window, series] = f"{sentence}{'' if calibrated[window] else fixed}."
+        columns = comparison.columns() | {
+            "score": score,
+            "alert": score >= 1,
+            "calibrated": calibrated.repeat(score.shape[1]),
+            "complete": np.isin(windows, self.complete).repeat(score.shape[1]),
+        }
+        table = tables.cell_keys(summary, cells).assign(
+            **tables.series_keys(layout, comparison.now.rows),
+            **{name: column.ravel() for name, column in columns.items()},
+            reason=tables.texts(list(said.ravel()), np.arange(said.size)),
+        )
+        if (
+            segment == ALL_ROWS
+            and layout.pairs
+            and layout.pairs == self.baseline.source.layout.pairs
+        ):
+            partner, change = self._interaction_changes(windows)
+            return table.assign(
+                interaction_with=tables.texts(layout.players, partner), interaction_change=change
+            )
+        return table
+
+    def _excess(
+        self, segment: str, comparison: Comparison, windows: Array
+    ) -> tuple[Signals, Array]:
+        """Each signal over its threshold, and whether each window's thresholds are calibrated."""
+        earlier, sizes, history = self._history(segment)
+        signals, calibrated = comparison.signals(), np.zeros(len(windows), bool)
+        rows, complete = comparison.now.rows, np.isin(windows, self.complete)
+        rolling = self.baseline.last
+        for chosen in np.arange(len(windows))[:, None] if rolling else [np.arange(len(windows))]:
+            used = np.arange(len(earlier))
+            if rolling:
+                used = used[earlier < windows[chosen]][-max(rolling, _LEAST_HISTORY) :]
+            usual = float(np.median(sizes[used])) if len(used) else 0.0
+            calibrated[chosen] = len(used) >= LEAST_WINDOWS
+            usual = usual if len(used) >= LEAST_WINDOWS else max(usual, FIXED_ROWS)
+            ordinary = discounted(
+                _some(history, used), sizes[used] / usual, np.ones(len(used), bool)
+            )
+            limits = thresholds(ordinary, len(self.summary.segments), self.settings)
+            least = np.minimum(
+                rows[chosen], comparison.past.rows[chosen % len(comparison.past.rows)]
+            )
+            share = np.where(least >= LEAST_ROWS, least / usual, 0)
+            for name, signal in discounted(_some(signals, chosen), share, complete[chosen]).items():
+                signals[name][chosen] = signal / limits[name]
+        return signals, calibrated
+
+    def _history(self, segment: str) -> tuple[Array, Array, Signals]:
+        """The windows that show the ordinary noise, their sizes, and their signals."""
+        baseline, source = self.baseline, self.baseline.source
+        every = baseline.cells(segment, baseline.windows)
+        cells = every[1:] if baseline.last else every[-_MOST_ORDINARY:]
+        cells = cells[np.isin(source.windows[cells], self.telling)]
+        if baseline.last:
+            pasts = baseline.pasts(segment, source.windows[cells])
+        else:
+            pasts = source.tallies.pooled([every[every != cell] for cell in cells])
+        own = source.tallies[cells]
+        return source.windows[cells], own.rows, Comparison(self.layout, own, pasts).signals()
+
+    def _interaction_changes(self, windows: Array) -> tuple[Array, Array]:
+        """For each feature, its strongest partner then or now, and how that pair's strength moved."""
+        layout = self.layout
+        first, second, place = tables.pair_cells(layout)
+        shape = (len(windows), len(layout.outputs), len(layout.players))
+        partner, change = np.full(shape, -1), np.full(shape, np.nan)
+        for at, window in enumerate(windows):
+            now = self.summary.interactions.over(window)[1][0]
+            past = self.baseline.source.interactions.over(self.baseline.of_window(window))[1][0]
+            strength = np.where(
+                (place >= 0) & (first != second), np.maximum(now, past)[:, place], 0
+            )
+            for output, own in enumerate(strength):
+                best = np.lexsort((-own, first))[first.searchsorted(np.arange(shape[2]))]
+                partner[at, output] = np.where(own[best] > 0, second[best], -1)
+                change[at, output] = np.where(
+                    own[best] > 0, (now - past)[output, place[best]], np.nan
+                )
+        return partner.ravel(), change.ravel()
+
+
+def _some(signals: Signals, windows: Array) -> Signals:
+    return {name: signal[windows] for name, signal in signals.items()}

@@ -1,0 +1,87 @@
+"""What each window is compared with, and which windows show the ordinary noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.job import Reference
+from daskshap.reducers import times
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.summary import Summary, Tallies
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Windows are named by their starts."""
+
+    source: Summary
+    judged: Array
+    windows: Array  # of the source
+    last: int | None = None
+
+    @classmethod
+    def of(cls, summary: Summary, reference: Reference, other: Summary | None) -> Baseline:
+        layout, starts = summary.layout, summary.windows[summary.windowed()]
+        if other is not None:
+            return cls(other, starts, other.windows[other.segments[ALL_ROWS]])
+        if layout.window is None:
+            raise InputError("a reference of earlier windows needs a time column. Set `time`.")
+        if reference.last:
+            return cls(summary, starts[reference.last :], starts, reference.last)
+        inside = in_period(starts, reference, layout)
+        return cls(summary, starts[~inside], starts[inside])
+
+    def of_window(self, window: int) -> Array:
+        return self.windows[self.windows < window][-self.last :] if self.last else self.windows
+
+    def cells(self, segment: str, windows: Array) -> Array:
+        cells = self.source.segments.get(segment, np.empty(0, np.int64))
+        return cells[np.isin(self.source.windows[cells], windows)]
+
+    def pasts(self, segment: str, windows: Array) -> Tallies:
+        """The pooled reference of each window, or the one that they share."""
+        each = windows if self.last else [0]
+        return self.source.tallies.pooled([self.cells(segment, self.of_window(at)) for at in each])
+
+
+def in_period(starts: Array, reference: Reference, layout: Layout) -> Array:
+    """Which windows lie wholly in the reference period."""
+    assert layout.window is not None
+    start, end = times.period(reference.start, reference.end, layout.timezone)
+    inside = (starts >= start) & (times.window_ends(starts, layout.window, layout.timezone) <= end)
+    if not inside.any():
+        days = times.stamps(starts, layout.timezone).strftime("%Y-%m-%d")
+        span = (
+            f"The windows run from {days[0]} to {days[-1]}." if len(days) else "No row has a time."
+        )
+        raise InputError(
+            f"the drift reference holds no whole {layout.window} that has rows. {span} "
+            "Choose a period among them; its end is excluded."
+        )
+    return np.asarray(inside)
+
+
+def check_comparable(layout: Layout, other: Layout) -> None:
+    for what in ("outputs", "players", "features", "labels"):
+        if getattr(layout, what) != getattr(other, what):
+            raise InputError(
+                f"the drift reference has other {what.replace('players', 'features or groups')} "
+                "than these results. Explain it with the same model and options."
+            )
+
+
+def complete_windows(summary: Summary) -> Array:
+    """Those whose rows reach about as near to both ends as is usual in this table."""
+    layout, cells = summary.layout, summary.windowed()
+    starts = summary.windows[cells]
+    if layout.window is None or not len(cells):
+        return starts
+    ends = times.window_ends(starts, layout.window, layout.timezone)
+    moments = summary.tallies.distributions[cells, -1]
+    gaps = np.array([moments.low - starts, ends - moments.high]) / (ends - starts)
+    return np.asarray(starts[(gaps <= np.median(gaps, axis=1, keepdims=True) + 0.1).all(axis=0)])

@@ -1,0 +1,1 @@
+"""Summaries of explained rows. They merge in any order, and do not grow with the rows."""

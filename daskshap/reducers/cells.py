@@ -1,0 +1,55 @@
+"""Which window and segments each row counts in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.times import NO_TIME, instants, window_starts
+
+ALL_ROWS = ""
+Cell = tuple[int, str]  # a window's start, and a segment
+
+
+def times_of(table: pa.Table, layout: Layout) -> Array:
+    if layout.time is None:
+        return np.full(len(table), NO_TIME)
+    return instants(table[layout.time], layout.time, layout.timezone)
+
+
+def windows_of(times: Array, layout: Layout) -> Array:
+    return window_starts(times, layout.window, layout.timezone) if layout.window else times
+
+
+def cells_of(table: pa.Table, windows: Array, layout: Layout) -> tuple[list[Cell], Array]:
+    """The cells that occur, and each row's place among them: once for all rows, once per `by`."""
+    starts, window = np.unique(windows, return_inverse=True)
+    cells, places = [(start, ALL_ROWS) for start in starts.tolist()], [window]
+    for name in layout.by:
+        encoded = as_text(table[name], name).fill_null("(null)").dictionary_encode()
+        count = len(encoded.dictionary)
+        found, place = np.unique(window * count + np.asarray(encoded.indices), return_inverse=True)
+        layout.check_size(len(starts), len(cells) + len(found))
+        places.append(place + len(cells))
+        labels = encoded.dictionary.take(found % count).to_pylist()
+        cells += zip(starts[found // count].tolist(), (f"{name}={x}" for x in labels), strict=True)
+    return cells, np.array(places)
+
+
+def as_text(column: Any, name: str) -> pa.Array:
+    """Spelt alike whichever type a file stores: 7 and 7.0 are one segment, and NaN is null."""
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_floating(column.type):
+        column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:
+        raise InputError(
+            f"column {name!r} holds {column.type} values, which cannot name segments. "
+            "Use a column of text or numbers."
+        ) from None

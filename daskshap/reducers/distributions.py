@@ -1,0 +1,88 @@
+"""Exact moments and a histogram, for each cell and series."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.kernels import histograms
+from daskshap.kernels.histograms import BINS, COUNT, HIGH, LOW, MEAN, SIZE, SQUARES
+
+
+@dataclass(frozen=True)
+class Distributions:
+    moments: Array  # (cells, series, 6)
+    counts: Array  # (cells, series, bins)
+
+    @classmethod
+    def of(cls, values: Array, places: Array, cells: int) -> Distributions:
+        moments = histograms.no_moments(cells, len(values))
+        counts = np.zeros((cells, len(values), BINS), np.uint32)
+        histograms.tally(values, places, moments, counts)
+        return cls(moments, counts)
+
+    @classmethod
+    def pooled(
+        cls, parts: Sequence[tuple[Distributions, Array, Array]], cells: int
+    ) -> Distributions:
+        """Each part comes with a list of its cells, and the new cell that each one goes into."""
+        moments = histograms.no_moments(cells, parts[0][0].moments.shape[1])
+        for part, source, target in parts:
+            histograms.pool_moments(part.moments, source, target, moments)
+        kind = np.uint32 if moments[..., COUNT].max(initial=0) < 2**32 else np.uint64
+        counts = np.zeros((*moments.shape[:2], BINS), kind)
+        for part, source, target in parts:
+            histograms.pool_counts(part.moments, part.counts, source, target, moments, counts)
+        return cls(moments, counts)
+
+    def __getitem__(self, chosen: Any) -> Distributions:
+        return Distributions(self.moments[chosen], self.counts[chosen])
+
+    @property
+    def count(self) -> Array:
+        return self.moments[..., COUNT]
+
+    @property
+    def low(self) -> Array:
+        return self.moments[..., LOW]
+
+    @property
+    def high(self) -> Array:
+        return self.moments[..., HIGH]
+
+    @property
+    def mean(self) -> Array:
+        return np.where(self.count > 0, self.moments[..., MEAN], np.nan)
+
+    @property
+    def mean_abs(self) -> Array:
+        return np.asarray(self.moments[..., SIZE] / np.where(self.count > 0, self.count, np.nan))
+
+    @property
+    def std(self) -> Array:
+        """With n − 1, as pandas has it."""
+        freedom = np.where(self.count > 1, self.count - 1, np.nan)
+        return np.asarray(np.sqrt(self.moments[..., SQUARES] / freedom))
+
+    def edges(self) -> Array:
+        return edges(self.low, self.high)
+
+    def quantile(self, share: float) -> Array:
+        """Within one bin of the truth."""
+        below = self.counts.cumsum(axis=-1) < share * self.count[..., None]
+        at = np.minimum(below.sum(axis=-1, keepdims=True), BINS - 1)
+        middle = np.take_along_axis(self.edges(), np.concatenate([at, at + 1], -1), -1).mean(-1)
+        return np.where(self.count > 0, np.clip(middle, self.low, self.high), np.nan)
+
+    def against(self, past: Distributions) -> Array:
+        return histograms.compare(self.moments, self.counts, past.moments, past.counts)
+
+
+def edges(low: Array, high: Array) -> Array:
+    first, width = histograms.grids(np.ravel(low).copy(), np.ravel(high).copy())
+    every = (first[:, None] + np.arange(BINS + 1)) * width[:, None]
+    return np.asarray(every.reshape(*np.shape(low), BINS + 1))

@@ -1,0 +1,129 @@
+"""Whole rows for plots: a uniform sample, and those with the most extreme outputs.
+
+The sample is the rows with the lowest hashes of their content, so it is the same however the table
+is split or ordered.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskshap.arrays import Array
+from daskshap.explainers.method import Explained
+from daskshap.kernels import hashing
+from daskshap.models.rows import Rows
+from daskshap.reducers.layout import Layout
+
+EXTREMES = 3  # at each end of each output
+
+
+@dataclass(frozen=True)
+class Sample:
+    """In order of hash, with rows first."""
+
+    hashes: Array
+    times: Array
+    inputs: Array  # (rows, features); for labels, see `texts`
+    values: Array  # (rows, outputs, players)
+    base: Array
+    output: Array
+    target: Array
+    texts: pa.Table  # the ids, then the labels of each categorical feature
+
+    @classmethod
+    def of(
+        cls, layout: Layout, rows: Rows, explained: Explained, table: pa.Table, times: Array
+    ) -> Sample:
+        hashes = _hashes(rows, table[layout.ids[0]] if layout.ids else None, times)
+        chosen = _chosen(hashes, explained.output.T, layout.sampled_rows)
+        rows, explained = rows[chosen], explained[chosen]
+        texts = [_shown(table[name].take(chosen)) for name in layout.ids] + [
+            pa.array(map(str, rows.labels(at)), pa.string()).take(_codes(rows.columns[at]))
+            for at, feature in enumerate(rows.schema.features)
+            if feature.categorical
+        ]
+        labelled = [f"feature {each.name}" for each in rows.schema.features if each.categorical]
+        return cls(
+            hashes[chosen],
+            times[chosen],
+            np.where(_is_labelled(rows), 0, rows.columns.T),
+            explained.values.transpose(2, 0, 1).astype(np.float64),
+            explained.base.T,
+            explained.output.T,
+            np.zeros(len(rows)) if rows.target is None else rows.target,
+            pa.table(texts, [f"id {name}" for name in layout.ids] + labelled),
+        )
+
+    @classmethod
+    def merged(cls, parts: Sequence[Sample], size: int) -> Sample:
+        arrays = [np.concatenate(each) for each in zip(*map(Sample._arrays, parts), strict=True)]
+        whole = cls(*arrays, pa.concat_tables(part.texts for part in parts))  # type: ignore[call-arg]
+        return whole[_chosen(whole.hashes, whole.output, size)]
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def __getitem__(self, chosen: Array) -> Sample:
+        texts = self.texts.take(chosen) if self.texts.num_columns else self.texts
+        return Sample(*(each[chosen] for each in self._arrays()), texts)  # type: ignore[call-arg]
+
+    def uniform(self, size: int) -> Sample:
+        return self[np.arange(min(size, len(self)))]
+
+    def features(self, layout: Layout) -> pa.Table:
+        """The rows as the model takes them."""
+        labelled = set(self.texts.column_names)
+        return pa.table(
+            {
+                name: self.texts[f"feature {name}"] if f"feature {name}" in labelled else numbers
+                for name, numbers in zip(layout.features, self.inputs.T, strict=True)
+            }
+        )
+
+    def _arrays(self) -> list[Array]:
+        return [value for name, value in vars(self).items() if name != "texts"]
+
+
+def _hashes(rows: Rows, ids: pa.ChunkedArray | None, times: Array) -> Array:
+    words = [rows.hashes(0), times.view(np.uint64)]
+    if ids is not None:
+        whole = pa.types.is_integer(ids.type)
+        keys = ids.fill_null(0).cast(pa.int64(), safe=False) if whole else _shown(ids).fill_null("")
+        words.append(pd.util.hash_array(keys.to_numpy(zero_copy_only=False), categorize=False))
+    hashes = hashing.combined(np.array(words), 0)
+    # Equal rows would all be drawn or all be missed, so repeats draw by their position instead.
+    if (repeated := pd.Index(hashes).duplicated()).any():
+        salt = (hashes * np.arange(1, len(hashes) + 1, dtype=np.uint64)).sum(keepdims=True)
+        hashes[repeated] = hashing.stream(salt, len(hashes))[0, repeated]
+    return hashes
+
+
+def _chosen(hashes: Array, output: Array, size: int) -> Array:
+    order = hashes.argsort()
+    if len(order) <= size:
+        return order
+    wanted = np.arange(len(order)) < size
+    for signed in np.hstack([output[order], -output[order]]).T:
+        near = np.flatnonzero(signed <= np.partition(signed, EXTREMES)[EXTREMES])
+        wanted[near[signed[near].argsort(kind="stable")[:EXTREMES]]] = True
+    return np.asarray(order[wanted])
+
+
+def _is_labelled(rows: Rows) -> list[bool]:
+    return [feature.categorical for feature in rows.schema.features]
+
+
+def _codes(column: Array) -> pa.Array:
+    return pa.array(np.fmax(column, 0).astype(np.int64), mask=np.isnan(column))
+
+
+def _shown(column: pa.ChunkedArray) -> pa.Array:
+    try:
+        return column.cast(pa.string()).combine_chunks()
+    except pa.ArrowException:  # bytes, lists and the like
+        return pa.array(map(str, column.to_pylist()), pa.string())

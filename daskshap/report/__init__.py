@@ -1,0 +1,1 @@
+"""From summaries to figures, one HTML page, and the terminal."""

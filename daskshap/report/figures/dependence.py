@@ -1,0 +1,162 @@
+"""How a feature's attribution depends on its value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+from daskshap.reducers.distributions import edges
+from daskshap.report.figures import style
+from daskshap.report.figures.importance import interaction_strengths
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.subject import Subject
+
+_MOST_LABELS = 16
+_CANDIDATES = 20
+
+
+def dependence(subject: Subject, player: int) -> Figure:
+    inputs, feature = subject.input(subject.sample, player), subject.feature_of(player)
+    assert inputs is not None and feature is not None
+    name = literal(subject.layout.players[player], 40)
+    rows, places, means = subject.summary.dependence.curve(feature, subject.output)
+    curve = {
+        "type": "scatter",
+        "name": "mean of all rows",
+        "hovertemplate": "mean %{y} over %{customdata:,} rows<extra></extra>",
+    }
+    if inputs.dtype == object:
+        labels = _curve_labels(subject, feature, places)
+        counts = (
+            pd.Series(rows, labels)
+            .drop("", errors="ignore")
+            .combine_first(pd.Series(inputs).value_counts())
+        )
+        common = counts.nlargest(_MOST_LABELS).index
+        place = pd.Series(range(len(common)), common, float)
+        x = place.reindex(inputs).to_numpy() + np.linspace(-0.3, 0.3, len(inputs))
+        places, hover = place.reindex(labels).to_numpy(), [literal(each) for each in inputs]
+        title = name if len(counts) <= _MOST_LABELS else f"{name} (the {_MOST_LABELS} most common)"
+        across = axis(title, **named(common, downward=False, most=14))
+        curve |= {
+            "mode": "markers",
+            "marker": {"symbol": "line-ew", "size": 16, "line": {"width": 3, "color": style.INK}},
+        }
+    else:
+        x, hover, across = inputs, None, axis(name, zeroline=False)
+        if subject.layout.labels[feature] is None:
+            places = np.sinh(places.clip(-700, 700))
+        if len(missing := means[np.isnan(places)]):
+            across = axis(f"{name} (when missing: {missing[0]:+.3g})", zeroline=False)
+        if np.isfinite(x).any():  # beyond the sample, bins hold too few rows to draw
+            low, high = np.quantile(x[np.isfinite(x)], [0, 1])
+            places = np.where(
+                (places >= low - (high - low) / 20) & (places <= high + (high - low) / 20),
+                places,
+                np.nan,
+            )
+        curve |= {
+            "mode": "lines" if len(places) > 4 else "lines+markers",
+            "line": {"color": style.INK, "width": 2},
+        }
+    curve |= {
+        "x": rounded(places, 6),
+        "y": rounded(means),
+        "customdata": rows.tolist(),
+        "showlegend": False,
+    }
+    points, legend = _points(subject, player, x, hover)
+    return figure([*points, curve], 320, across, axis(f"attribution ({subject.unit})"), **legend)
+
+
+def _curve_labels(subject: Subject, feature: int, codes: Array) -> list[str]:
+    """Empty for a bin that several labels may share."""
+    known, found = subject.layout.labels[feature] or [], subject.summary.dependence
+    width = np.diff(edges(found.low[feature], found.high[feature])[:2]).item()
+    return [
+        "(missing)"
+        if np.isnan(code)
+        else known[int(code)]
+        if width <= 1 and code < len(known)
+        else ""
+        for code in codes
+    ]
+
+
+def _points(
+    subject: Subject, player: int, x: Array, hover: list[str] | None
+) -> tuple[list[Figure], dict[str, Any]]:
+    y = subject.sample.values[:, subject.output, player]
+
+    def trace(chosen: Array, name: str, **marker: Any) -> Figure:
+        chosen = chosen & np.isfinite(x)
+        return {
+            "type": "scatter",
+            "mode": "markers",
+            "name": name,
+            "x": rounded(x[chosen], 6),
+            "y": rounded(y[chosen], 3),
+            "text": hover and np.array(hover)[chosen].tolist(),
+            "hovertemplate": ("%{text}" if hover else "%{x}") + ": %{y}<extra></extra>",
+            "marker": {"size": 5, "opacity": 0.6}
+            | {
+                key: rounded(each[chosen]) if np.ndim(each) else each
+                for key, each in marker.items()
+            },
+        }
+
+    partner = _partner(subject, player, x)
+    other = None if partner is None else subject.input(subject.sample, partner)
+    if partner is None or other is None:
+        return [trace(np.ones(len(x), bool), "", color=style.BLUE)], {}
+    title = literal(subject.layout.players[partner], 24)
+    if other.dtype == object:
+        common = list(pd.Series(other).value_counts().index[:4])
+        traces = [trace(~np.isin(other, common), "other", color=style.GREY)]
+        traces += [
+            trace(other == each, literal(each, 14), color=colour)
+            for each, colour in zip(common, style.PALETTE, strict=False)
+        ]
+        legend = {
+            "orientation": "h",
+            "y": 1.01,
+            "yanchor": "bottom",
+            "title": {"text": title},
+            "itemsizing": "constant",
+        }
+        return [each for each in traces if each["x"]], {"showlegend": True, "legend": legend}
+    known = np.isfinite(other)
+    low, high = np.quantile(other[known], [0.05, 0.95]) if known.any() else (0, 1)
+    colours = {
+        "colorscale": style.LOW_TO_HIGH,
+        "cmin": float(low),
+        "cmax": float(high),
+        "colorbar": style.colour_bar(title),
+    }
+    return [
+        trace(~known, "", color=style.GREY),
+        trace(known, "", color=other, coloraxis="coloraxis"),
+    ], {"coloraxis": colours}
+
+
+def _partner(subject: Subject, player: int, x: Array) -> int | None:
+    """By the interaction values; without them, by what best explains the points' vertical spread."""
+    if subject.layout.pairs is not None:
+        strengths = np.nan_to_num(interaction_strengths(subject, [player])[0])
+        return int(strengths.argmax()) if strengths.any() else None
+    values = subject.sample.values[:, subject.output]
+    bins = np.nan_to_num(style.shade(x) * 20, nan=21).astype(int)
+    sizes = np.bincount(bins).clip(1)
+    spread = values[:, player] - (np.bincount(bins, values[:, player]) / sizes)[bins]
+    scores = {}
+    for other in subject.ranked[:_CANDIDATES]:
+        inputs = subject.input(subject.sample, other)
+        if other != player and inputs is not None:
+            ranks = np.nan_to_num(
+                style.shade(values[:, other] if inputs.dtype == object else inputs), nan=0.5
+            )
+            scores[other] = np.abs(np.bincount(bins, spread * ranks)).sum()
+    return max(scores, key=lambda other: scores[other]) if any(scores.values()) else None

@@ -1,0 +1,306 @@
+"""What changed over time."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskshap.reducers.distributions import Distributions
+from daskshap.reducers.times import NO_TIME, stamps, window_ends
+from daskshap.report.figures import style
+from daskshap.report.figures.style import Figure, axis, clock_times, figure, literal, named, rounded
+from daskshap.report.subject import Subject
+
+MOST_WINDOWS = 400
+_HEATMAP_FEATURES = 20
+_STACKED_FEATURES = 6
+_MOST_LABELS = 12
+
+
+def recent(subject: Subject) -> pd.DataFrame:
+    table = subject.drift_table
+    return table[table["window"].isin(table["window"].unique()[-MOST_WINDOWS:])]
+
+
+def heatmap(subject: Subject) -> Figure:
+    table = recent(subject)
+    alerted = table[table["alert"]].groupby("feature")["score"].max().sort_values(ascending=False)
+    ranked = [subject.layout.players[at] for at in subject.ranked]
+    chosen = set(list(dict.fromkeys([*alerted.index, *ranked]))[:_HEATMAP_FEATURES])
+    names = [name for name in ranked if name in chosen]
+    table = table[table["feature"].isin(chosen)]
+    scores = table[table["segment"].isna()].pivot(index="feature", columns="window", values="score")
+    cells = {
+        "type": "heatmap",
+        "x": clock_times(scores.columns),
+        "z": rounded(scores.reindex(names), 2),
+        "zmin": 0,
+        "zmax": 2,
+        "ygap": 1,
+        "xgap": int(len(scores.columns) < 60),
+        "colorscale": [[0, "#f7fafd"], [0.499, "#a5c8e4"], [0.5, "#f6c28b"], [1, style.RED]],
+        "colorbar": style.colour_bar("drift score", tickvals=[0, 1, 2], ticktext=["0", "1", "2+"]),
+        "hovertemplate": "%{x}<br>score %{z}<extra></extra>",
+    }
+    alerts = (
+        table[table["alert"]]
+        .sort_values("segment", na_position="first")
+        .drop_duplicates(["window", "feature"])
+    )
+    marks = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": name,
+            "x": clock_times(part["window"]),
+            "y": [names.index(each) for each in part["feature"]],
+            "text": [literal(each) for each in part["feature"] + " " + part["segment"].fillna("")],
+            "hovertemplate": "%{text}<br>%{x}<extra></extra>",
+            "marker": {
+                "symbol": symbol,
+                "size": 7 if len(scores.columns) < 100 else 4,
+                "color": style.INK,
+            },
+        }
+        for name, symbol, part in (
+            ("alert", "circle", alerts[alerts["segment"].isna()]),
+            ("alert in a segment", "circle-open", alerts[alerts["segment"].notna()]),
+        )
+        if len(part)
+    ]
+    return figure(
+        [cells, *marks],
+        110 + 22 * len(names),
+        _time_axis(subject),
+        named(names, most=18),
+        showlegend=True,
+    )
+
+
+def mean_output(subject: Subject) -> Figure:
+    summary, layout = subject.summary, subject.layout
+    cells = summary.windowed()[-MOST_WINDOWS:]
+    line = {
+        "type": "scatter",
+        "mode": "lines+markers" if len(cells) < 80 else "lines",
+        "x": clock_times(stamps(summary.windows[cells], layout.timezone)),
+        "y": rounded(
+            summary.tallies.distributions[cells, layout.predictions.start + subject.output].mean, 6
+        ),
+        "customdata": summary.tallies.rows[cells].tolist(),
+        "hovertemplate": "%{x}<br>mean %{y} over %{customdata:,} rows<extra></extra>",
+        "line": {"color": style.INK, "width": 2},
+        "marker": {"size": 5},
+    }
+    shapes, baseline = [], subject.drift and subject.drift.baseline
+    if (
+        baseline
+        and baseline.source is summary
+        and not baseline.last
+        and baseline.windows[0] >= summary.windows[cells[0]]
+    ):
+        last = window_ends(baseline.windows[-1:], layout.window or "", layout.timezone)
+        start, end = clock_times(stamps(np.r_[baseline.windows[0], last], layout.timezone))
+        label = {
+            "text": "reference",
+            "textposition": "top left",
+            "font": {"size": 11, "color": style.FAINT},
+        }
+        shapes = [
+            {
+                "type": "rect",
+                "x0": start,
+                "x1": end,
+                "yref": "paper",
+                "y0": 0,
+                "y1": 1,
+                "fillcolor": "#eef2f6",
+                "layer": "below",
+                "line": {"width": 0},
+                "label": label,
+            }
+        ]
+    return figure(
+        [line],
+        300,
+        _time_axis(subject),
+        axis(f"mean output ({subject.unit})", zeroline=False),
+        shapes=shapes,
+    )
+
+
+def shift(subject: Subject) -> Figure:
+    table = recent(subject)
+    table = table[table["segment"].isna()]
+    shifts = table.pivot(index="window", columns="feature", values="mean_shift")
+    total = table.groupby("window")["output_shift"].first()
+    movers = shifts.pow(2).sum().nlargest(_STACKED_FEATURES).index
+    parts = [
+        (literal(name, 20), shifts[name], colour)
+        for name, colour in zip(movers, style.PALETTE, strict=False)
+    ]
+    parts.append(("the rest", total - shifts[movers].sum(axis=1), style.GREY))
+    x = clock_times(shifts.index)
+    traces = [
+        {"type": "bar", "name": name, "x": x, "y": rounded(part), "marker": {"color": colour}}
+        for name, part, colour in parts
+    ]
+    dots = {"color": style.INK, "size": 5 if len(x) < 100 else 2}
+    traces.append(
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": "total",
+            "x": x,
+            "y": rounded(total),
+            "marker": dots,
+        }
+    )
+    y = axis(f"shift in mean output ({subject.unit})")
+    return figure(
+        traces, 300, _time_axis(subject), y, barmode="relative", bargap=0.15, showlegend=True
+    )
+
+
+def scores(subject: Subject, player: int, segment: str | None) -> Figure:
+    table = recent(subject)
+    table = table[
+        (table["feature"] == subject.layout.players[player])
+        & (table["segment"].fillna("") == (segment or ""))
+    ]
+    line = {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "x": clock_times(table["window"]),
+        "y": rounded(table["score"].clip(lower=0.01), 3),
+        "line": {"color": style.GREY, "width": 1.5},
+        "marker": {
+            "color": table["alert"].astype(int).tolist(),
+            "colorscale": style.LOW_TO_HIGH,
+            "cmin": 0,
+            "cmax": 1,
+            "size": 6 if len(table) < 100 else 3,
+        },
+        "hovertemplate": "%{x}<br>score %{y}<extra></extra>",
+    }
+    label = {
+        "text": "threshold",
+        "textposition": "start",
+        "yanchor": "bottom",
+        "font": {"size": 11, "color": style.RED},
+    }
+    limit = {
+        "type": "line",
+        "xref": "paper",
+        "x0": 0,
+        "x1": 1,
+        "y0": 1,
+        "y1": 1,
+        "line": {"color": style.RED, "dash": "dash", "width": 1},
+        "label": label,
+    }
+    y = axis(
+        "drift score",
+        type="log",
+        dtick=1,
+        range=[-2.1, np.log10(max(4, 2 * table["score"].max())).item()],
+    )
+    return figure([line], 280, _time_axis(subject), y, shapes=[limit])
+
+
+def attribution_change(
+    subject: Subject, player: int, window: pd.Timestamp, segment: str | None
+) -> Figure:
+    sides = _sides(subject, int(subject.series[player]), window, segment)
+    return _cumulative(sides, axis(f"attribution ({subject.unit})"), lambda edges: edges)
+
+
+def input_change(
+    subject: Subject, feature: int, window: pd.Timestamp, segment: str | None
+) -> Figure:
+    layout = subject.layout
+    sides = _sides(subject, layout.inputs.start + feature, window, segment)
+    name, labels = literal(layout.features[feature], 40), layout.labels[feature]
+    if labels is None:
+        return _cumulative(
+            sides, axis(name, zeroline=False), lambda edges: np.sinh(edges.clip(-700, 700))
+        )
+    shares = pd.DataFrame(
+        {title: _label_shares(side, rows, labels) for title, (side, rows) in sides.items()}
+    ).fillna(0)
+    shares = shares.loc[shares.diff(axis=1).abs().max(axis=1).nlargest(_MOST_LABELS).index]
+    traces = [
+        {
+            "type": "bar",
+            "name": title,
+            "y": rounded(shares[title]),
+            "hovertext": list(map(literal, shares.index)),
+            "hovertemplate": "%{hovertext}: %{y:.1%}",
+            "marker": {"color": colour},
+        }
+        for title, colour in zip(shares, (style.BLUE, style.RED), strict=True)
+    ]
+    x = axis(name, **named(shares.index, downward=False, most=14))
+    return figure(traces, 280, x, axis("share of rows", tickformat=".0%"), showlegend=True)
+
+
+def _sides(
+    subject: Subject, series: int, window: pd.Timestamp, segment: str | None
+) -> dict[str, tuple[Distributions, int]]:
+    """The reference's and the window's distribution, each with its number of rows."""
+    assert subject.drift is not None
+    start = NO_TIME if pd.isna(window) else window.value // 1000
+    now = subject.summary.tallies[np.array([subject.summary.cells.index((start, segment or ""))])]
+    past = subject.drift.baseline.pasts(segment or "", np.array([start]))
+    return {
+        title: (side.distributions[0, series], int(side.rows[0]))
+        for title, side in (("reference", past), (subject.window_name(window), now))
+    }
+
+
+def _cumulative(sides: dict[str, tuple[Distributions, int]], x: Figure, to_value: Any) -> Figure:
+    """Cumulative shares need no common bins, and nulls show as a curve that stops short."""
+    traces = []
+    for (title, (side, rows)), colour in zip(sides.items(), (style.BLUE, style.RED), strict=True):
+        used = side.counts > 0
+        ends = (
+            np.r_[side.low, np.minimum(side.edges()[1:], side.high)[used]]
+            if used.any()
+            else np.empty(0)
+        )
+        missing = 1 - side.count / max(rows, 1)
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "name": title + (f", {missing:.0%} null" if missing >= 0.005 else ""),
+                "x": rounded(to_value(ends), 6) or [None],
+                "y": rounded(np.r_[0, side.counts[used].cumsum()] / max(rows, 1), 3),
+                "line": {
+                    "color": colour,
+                    "width": 2,
+                    "shape": "hv" if used.sum() < 30 else "linear",
+                },
+            }
+        )
+    y = axis("share of rows at or below", tickformat=".0%", range=[0, 1.02])
+    return figure(traces, 280, x, y, showlegend=True)
+
+
+def _label_shares(side: Distributions, rows: int, labels: list[str]) -> pd.Series:
+    edges, used = side.edges(), side.counts > 0
+    single = edges[1] - edges[0] <= 1
+    names = [
+        labels[int(code)] + ("" if single else " and others")
+        if 0 <= code < len(labels)
+        else f"#{code:.0f}"
+        for code in edges[:-1][used]
+    ]
+    counts = pd.Series([*side.counts[used], rows - side.count], [*names, "(null or unseen)"], float)
+    return counts.groupby(level=0).sum() / max(rows, 1)
+
+
+def _time_axis(subject: Subject) -> Figure:
+    return axis(f"{subject.layout.window} ({subject.layout.timezone})", type="date", showgrid=False)

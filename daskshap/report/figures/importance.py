@@ -1,0 +1,138 @@
+"""What drives the model: overall, row by row, in pairs, and by segment."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.monitoring.tables import pair_cells
+from daskshap.report.figures import style
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.subject import Subject
+
+TOP = 15
+_MOST_SEGMENTS = 16
+
+
+def importance(subject: Subject, top: int = TOP) -> Figure:
+    shown = subject.ranked[:top]
+    names, sizes = [subject.layout.players[at] for at in shown], subject.importance[shown]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": rounded(sizes),
+        "y": list(range(len(shown))),
+        "hovertext": [literal(name) for name in names],
+        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
+        "text": [f"{size:.3g}" for size in sizes],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "marker": {"color": style.BLUE},
+    }
+    x = axis(f"mean |attribution| ({subject.unit})", range=[0, 1.2 * float(sizes.max()) or 1])
+    return figure([bars], 70 + 28 * len(shown), x, named(names), bargap=0.35)
+
+
+def beeswarm(subject: Subject, top: int = TOP) -> Figure:
+    shown, sample, traces = subject.ranked[:top], subject.sample, []
+    values = sample.values[:, subject.output]
+    reach = np.ptp(values[:, shown]) or 1
+    for row, player in enumerate(shown):
+        inputs, name = subject.input(sample, player), literal(subject.layout.players[player])
+        numeric = inputs is not None and inputs.dtype != object
+        shades = (
+            style.shade(inputs) if inputs is not None and numeric else np.full(len(sample), np.nan)
+        )
+        heights = row + _swarm(values[:, player] / reach)
+        for chosen, colour in ((np.isnan(shades), None), (~np.isnan(shades), shades)):
+            marker = (
+                {"color": style.GREY}
+                if colour is None
+                else {"color": rounded(colour[chosen], 2), "coloraxis": "coloraxis"}
+            )
+            traces.append(
+                {
+                    "type": "scatter",
+                    "mode": "markers",
+                    "x": rounded(values[chosen, player], 3),
+                    "y": heights[chosen].round(2).tolist(),
+                    "text": ""
+                    if inputs is None
+                    else [f" = {shown_value(each)}" for each in inputs[chosen]],
+                    "hovertemplate": name + "%{text}<br>attribution %{x}<extra></extra>",
+                    "marker": marker | {"size": 4, "opacity": 0.75},
+                }
+            )
+    bar = style.colour_bar("feature value", tickvals=[0, 1], ticktext=["low", "high"], len=0.6)
+    return figure(
+        [trace for trace in traces if trace["x"]],
+        70 + 28 * len(shown),
+        axis(f"attribution ({subject.unit})"),
+        named(subject.layout.players[at] for at in shown),
+        coloraxis={"colorscale": style.LOW_TO_HIGH, "cmin": 0, "cmax": 1, "colorbar": bar},
+    )
+
+
+def interaction_strengths(subject: Subject, players: list[int]) -> Array:
+    """(players, all players) of mean |φij|, with NaN for a player's own effect."""
+    found = subject.summary.interactions
+    first, second, place = pair_cells(subject.layout)
+    sizes = np.append(found.over(found.windows)[1][0, subject.output], 0)[place]
+    matrix = np.zeros((len(players), len(subject.layout.players)))
+    for row, player in enumerate(players):
+        matrix[row, second[first == player]] = sizes[first == player]
+        matrix[row, player] = np.nan
+    return matrix
+
+
+def interactions(subject: Subject, top: int = TOP) -> Figure:
+    shown = subject.ranked[:top]
+    names = [subject.layout.players[at] for at in shown]
+    matrix = interaction_strengths(subject, shown)[:, shown]
+    return _heatmap(matrix, names, names, "×", f"mean |interaction| ({subject.unit})")
+
+
+def segments(subject: Subject, column: str, top: int = TOP) -> Figure:
+    summary, shown = subject.summary, subject.ranked[:top]
+    own = {name: cells for name, cells in summary.segments.items() if name.startswith(f"{column}=")}
+    rows = summary.tallies.rows
+    largest = sorted(own, key=lambda name: -rows[own[name]].sum())[:_MOST_SEGMENTS]
+    sizes = summary.tallies.pooled([own[name] for name in largest]).distributions.mean_abs
+    matrix = np.c_[subject.importance, sizes[:, subject.series].T][shown]
+    names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]
+    players = [subject.layout.players[at] for at in shown]
+    return _heatmap(matrix, players, names, "in", f"mean |attribution| ({subject.unit})")
+
+
+def shown_value(value: object) -> str:
+    if isinstance(value, float):
+        return "missing" if np.isnan(value) else f"{value:.6g}"
+    return literal(value)
+
+
+def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, title: str) -> Figure:
+    cells = {
+        "type": "heatmap",
+        "z": rounded(matrix, 3),
+        "text": [
+            [f"{literal(row)} {joint} {literal(column)}" for column in columns] for row in rows
+        ],
+        "hovertemplate": "%{text}: %{z}<extra></extra>",
+        "hoverongaps": False,
+        "colorscale": style.STRENGTH,
+        "zmin": 0,
+        "xgap": 1,
+        "ygap": 1,
+        "colorbar": style.colour_bar(title),
+    }
+    x = named(columns, downward=False, most=18, tickangle=-90)
+    return figure([cells], max(300, 120 + 26 * len(rows)), x, named(rows, most=18))
+
+
+def _swarm(positions: Array) -> Array:
+    """Offsets that pile points outward where they crowd."""
+    bins = np.round(positions * 100).astype(int)
+    order = bins.argsort(kind="stable")
+    depth = np.empty(len(bins))
+    depth[order] = np.arange(len(bins)) - bins[order].searchsorted(bins[order])
+    return np.asarray((depth + 1) // 2 * np.where(depth % 2, 1, -1) * 0.8 / (depth.max() + 2))

@@ -1,0 +1,165 @@
+"""Whole rows: kinds of explanation, and single waterfalls."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.report.figures import style
+from daskshap.report.figures.importance import shown_value
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.subject import Subject
+
+_KINDS = 5
+_COLUMNS = 300
+_STEPS = 7
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    rows: Array  # of the sample
+    share: float
+    output: float
+    drivers: list[tuple[str, float]]
+
+
+def kinds(subject: Subject) -> list[Kind]:
+    """Clusters of the sample's attributions, from the lowest mean output to the highest."""
+    from scipy.cluster.vq import kmeans2
+
+    values, output = (
+        subject.sample.values[:, subject.output],
+        subject.sample.output[:, subject.output],
+    )
+    count = min(_KINDS, len(np.unique(values.round(9), axis=0)))
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster only means fewer kinds
+        cluster = kmeans2(values, count, iter=25, minit="++", rng=0)[1]
+    members = sorted(
+        (np.flatnonzero(cluster == each) for each in np.unique(cluster)),
+        key=lambda rows: output[rows].mean(),
+    )
+    found = []
+    for name, rows in zip("ABCDE", members, strict=False):
+        means = values[rows].mean(axis=0)
+        drivers = [
+            (subject.layout.players[at], float(means[at])) for at in np.argsort(-np.abs(means))[:3]
+        ]
+        found.append(Kind(name, rows, len(rows) / len(values), float(output[rows].mean()), drivers))
+    return found
+
+
+def force(subject: Subject, found: list[Kind]) -> Figure:
+    values = subject.sample.values[:, subject.output]
+    drawn = [kind.rows[: max(1, round(kind.share * _COLUMNS))] for kind in found]
+    values = values[np.concatenate([rows[values[rows].sum(axis=1).argsort()] for rows in drawn])]
+    top = subject.ranked[:_STEPS]
+    parts = [
+        (literal(subject.layout.players[at], 20), values[:, at], colour)
+        for at, colour in zip(top, style.PALETTE, strict=False)
+    ]
+    if len(top) < values.shape[1]:
+        parts.append(("the rest", values.sum(axis=1) - values[:, top].sum(axis=1), style.GREY))
+    traces = [
+        {
+            "type": "bar",
+            "name": name,
+            "y": rounded(part, 3),
+            "hoverinfo": "name+y",
+            "marker": {"color": colour, "line": {"width": 0}},
+        }
+        for name, part, colour in parts
+    ]
+    bounds = np.r_[0, np.cumsum([len(rows) for rows in drawn])] - 0.5
+    middles = ((bounds[1:] + bounds[:-1]) / 2).tolist()
+    x = axis(
+        "sampled rows, by kind",
+        tickvals=middles,
+        ticktext=[kind.name for kind in found],
+        tickangle=0,
+        showgrid=False,
+        zeroline=False,
+    )
+    lines = [
+        {
+            "type": "line",
+            "x0": at,
+            "x1": at,
+            "yref": "paper",
+            "y0": 0,
+            "y1": 1,
+            "line": {"color": style.INK, "width": 1},
+        }
+        for at in bounds[1:-1].tolist()
+    ]
+    return figure(
+        traces,
+        380,
+        x,
+        axis(f"attribution ({subject.unit})"),
+        barmode="relative",
+        bargap=0,
+        showlegend=True,
+        shapes=lines,
+    )
+
+
+def extremes(subject: Subject, each_end: int = 2) -> list[int]:
+    """Rows of the summary's whole sample: the highest outputs, then the lowest."""
+    output = subject.summary.sample.output[:, subject.output]
+    ends = [np.argsort(sign * output, kind="stable")[:each_end] for sign in (-1, 1)]
+    return list(dict.fromkeys(np.concatenate(ends).tolist()))
+
+
+def row_name(subject: Subject, row: int) -> str:
+    texts = subject.summary.sample.texts
+    return ", ".join(f"{name} = {texts[f'id {name}'][row].as_py()}" for name in subject.layout.ids)
+
+
+def waterfall(subject: Subject, row: int) -> Figure:
+    sample = subject.summary.sample[np.array([row])]
+    values, base = sample.values[0, subject.output], float(sample.base[0, subject.output])
+    top = np.argsort(-np.abs(values))[:_STEPS].tolist()
+    names, hover, steps = [], [], values[top].tolist()
+    for player in top:
+        inputs, name = subject.input(sample, player), subject.layout.players[player]
+        value = None if inputs is None else inputs[0]
+        names.append(
+            literal(name, 18)
+            + (
+                ""
+                if value is None
+                else f" = {literal(value, 12) if isinstance(value, str) else shown_value(value)}"
+            )
+        )
+        hover.append(literal(name) + ("" if value is None else f" = {shown_value(value)}"))
+    if len(values) > len(top):
+        names.append(f"{len(values) - len(top)} others")
+        hover.append(names[-1])
+        steps.append(float(values.sum()) - sum(steps))
+    levels = base + np.cumsum([0, *steps[::-1]])
+    bars = {
+        "type": "waterfall",
+        "orientation": "h",
+        "base": base,
+        "y": list(range(len(steps)))[::-1],
+        "x": rounded(steps[::-1], 6),
+        "text": [f"{step:+.3g}" for step in steps[::-1]],
+        "textposition": "outside",
+        "cliponaxis": False,
+        "hovertext": hover[::-1],
+        "hovertemplate": "%{hovertext}: %{text}<extra></extra>",
+        "increasing": {"marker": {"color": style.RED}},
+        "decreasing": {"marker": {"color": style.BLUE}},
+        "connector": {"line": {"color": style.GREY, "width": 1}},
+    }
+    room = 0.35 * float(np.ptp(levels)) or 1
+    x = axis(
+        f"output ({subject.unit})",
+        zeroline=False,
+        range=[float(levels.min()) - room, float(levels.max()) + room],
+    )
+    return figure([bars], 70 + 27 * len(steps), x, named(names) | {"ticktext": names})

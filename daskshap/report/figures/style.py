@@ -1,0 +1,113 @@
+"""The look that all figures share. The colours stay distinct to colour-blind readers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+
+Figure = dict[str, Any]
+
+INK, FAINT, GREY, RULE = "#1d2733", "#5c6875", "#a9b1ba", "#e8ebef"
+BLUE, RED = "#1f6fb5", "#d4502a"
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#8c6d31"]
+LOW_TO_HIGH = [[0, BLUE], [0.5, "#b39ab5"], [1, RED]]
+STRENGTH = [[0, "#f7fafd"], [0.5, "#7db2dc"], [1, "#0b3c6f"]]
+
+# Plotly reads tags, entities and %{...} in text.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
+
+
+def literal(text: object, most: int | None = None) -> str:
+    shown = str(text)
+    if most and len(shown) > most:
+        shown = f"{shown[: most - 7]}…{shown[-6:]}"
+    return shown.translate(_ENTITIES)
+
+
+def rounded(values: Any, digits: int = 4) -> Any:
+    """Lists that are short in JSON, with null for what is not finite."""
+    if np.ndim(values) > 1:
+        return [rounded(row, digits) for row in np.asarray(values)]
+    listed = np.asarray(values, float).tolist()
+    return [float(f"{each:.{digits}g}") if abs(each) < np.inf else None for each in listed]
+
+
+def clock_times(starts: Any) -> list[str]:
+    return [
+        each.removesuffix(" 00:00") for each in pd.DatetimeIndex(starts).strftime("%Y-%m-%d %H:%M")
+    ]
+
+
+def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: Any) -> Figure:
+    shared = {"automargin": True, "gridcolor": RULE, "zerolinecolor": GREY, "zerolinewidth": 1}
+    return {
+        "data": traces,
+        "layout": {
+            "height": height,
+            "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
+            "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+            "paper_bgcolor": "white",
+            "plot_bgcolor": "white",
+            "hovermode": "closest",
+            "hoverlabel": {"namelength": -1},
+            "dragmode": False,
+            "showlegend": False,
+            "legend": {
+                "orientation": "h",
+                "x": 0,
+                "y": 1.01,
+                "yanchor": "bottom",
+                "traceorder": "normal",
+            },
+            "xaxis": shared | x,
+            "yaxis": shared | y,
+        }
+        | layout,
+    }
+
+
+def axis(title: str, **settings: Any) -> Figure:
+    return {
+        "title": {"text": title, "font": {"size": 12, "color": FAINT}, "standoff": 8},
+        **settings,
+    }
+
+
+def named(
+    names: Iterable[object], downward: bool = True, most: int = 24, **settings: Any
+) -> Figure:
+    """Names at 0, 1, 2…, so that Plotly never takes one for a number or a date."""
+    shown = [literal(name, most) for name in names]
+    ends = [-0.6, len(shown) - 0.4]
+    return {
+        "tickvals": list(range(len(shown))),
+        "ticktext": shown,
+        "range": ends[::-1] if downward else ends,
+        "ticklabelstandoff": 5,
+        "showgrid": False,
+        "zeroline": False,
+        **settings,
+    }
+
+
+def colour_bar(title: str, **settings: Any) -> Figure:
+    heading = {"text": title, "side": "right", "font": {"size": 11, "color": FAINT}}
+    return {
+        "title": heading,
+        "thickness": 9,
+        "outlinewidth": 0,
+        "xpad": 4,
+        "tickfont": {"size": 10},
+        **settings,
+    }
+
+
+def shade(values: Array) -> Array:
+    """From 0 to 1, by rank, so that a few outliers do not take the whole scale."""
+    ranks = pd.Series(values).rank()
+    return np.asarray((ranks - ranks.min()) / (ranks.max() - ranks.min() or 1))

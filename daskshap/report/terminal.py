@@ -1,0 +1,86 @@
+"""Results as plain text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+from rich.cells import cell_len, set_cell_size
+
+from daskshap.logs import counted
+from daskshap.report import wording
+from daskshap.report.subject import Subject, latest_alerts
+
+_BAR = 30
+_TOP = 10
+_MOST_ALERTS = 10
+
+
+def overview(subject: Subject, importance: pd.DataFrame, alerts: pd.DataFrame | None) -> str:
+    """`alerts` are those in the windows that the run added or changed."""
+    manifest = subject.manifest
+    top = importance.groupby("feature")["mean_abs"].mean().nlargest(_TOP)
+    bars = [
+        (name, f"{size:9.4g}  {'█' * round(_BAR * size / (top.max() or 1))}")
+        for name, size in top.items()
+    ]
+    lines = [
+        f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in {subject.unit}:",
+        *_aligned(bars),
+    ]
+    if unseen := manifest["unseen"]:
+        counts = ", ".join(f"{name} ({counted(rows, 'row')})" for name, rows in unseen.items())
+        lines.append(f"Categories that the model never saw, explained as missing: {counts}.")
+    if manifest["rows_without_time"]:
+        lines.append(
+            f"Without a time, and so in no window: {counted(manifest['rows_without_time'], 'row')}."
+        )
+    if alerts is not None and subject.drift:
+        lines += ["", wording.verdict(subject)[1]]
+        if not subject.drift.table["calibrated"].all():
+            lines.append(
+                "Where the reference has too few windows to calibrate on, fixed thresholds apply."
+            )
+        shown = latest_alerts(alerts)
+        for alert in shown.head(_MOST_ALERTS).itertuples():
+            segment = f", {alert.segment}" if isinstance(alert.segment, str) else ""
+            lines.append(f"  ALERT {subject.window_name(alert.window)}{segment}: {alert.reason}")
+        if len(shown) > _MOST_ALERTS:
+            lines.append(f"  and {len(shown) - _MOST_ALERTS:,} more in drift.parquet")
+    return "\n".join(map(_printable, lines))
+
+
+def waterfall(row: dict[str, Any], manifest: dict[str, Any], most: int = 20) -> str:
+    values = pd.Series({name: row[f"phi_{name}"] for name in manifest["features"]}, dtype=float)
+    values = values.sort_values(key=abs, ascending=False)
+    steps = list(values[:most].items()) + [
+        (f"{len(values) - most} others", values[most:].sum())
+    ] * (len(values) > most)
+    levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
+    places = (
+        ((levels - levels.min()) / (levels.max() - levels.min() or 1) * _BAR).round().astype(int)
+    )
+    lines = [("base value", f"{row['base_value']:11.4g}  {' ' * places[0]}│")]
+    for (name, step), start, end in zip(steps, places[:-1], places[1:], strict=True):
+        bar = ("▶" if step > 0 else "◀") * abs(end - start) or "·"
+        lines.append((name, f"{step:+11.4g}  {' ' * min(start, end)}{bar}"))
+    lines.append(("model output", f"{row['model_output']:11.4g}  {' ' * places.iloc[-1]}│"))
+    computed = {f"{kind}_{name}" for kind in ("phi", "stderr") for name in manifest["features"]}
+    kept = (
+        f"{name} = {value}"
+        for name, value in row.items()
+        if name not in {*computed, "base_value", "model_output"}
+    )
+    return "\n".join(
+        map(_printable, [f"{', '.join(kept)} (in {manifest['unit']})", *_aligned(lines)])
+    )
+
+
+def _aligned(lines: list[tuple[str, str]]) -> list[str]:
+    width = max(cell_len(name) for name, _ in lines)
+    return [f"  {set_cell_size(name, width)} {rest}".rstrip() for name, rest in lines]
+
+
+def _printable(line: str) -> str:
+    """Control characters in a label would otherwise command the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)

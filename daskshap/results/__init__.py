@@ -1,0 +1,1 @@
+"""Finished results: in memory, and in an output folder."""

@@ -1,0 +1,1 @@
+"""Hand a job to a cluster."""

@@ -1,0 +1,47 @@
+"""Read a cluster file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from daskshap.errors import InputError, listing, naming
+from daskshap.job import Job, Location, Tls, anchored, locations, read_settings
+from daskshap.options import validated
+from daskshap.submit.batch import SCHEDULERS, Batch
+from daskshap.submit.kubernetes import Kubernetes
+from daskshap.submit.spark import Spark
+from daskshap.submit.submission import Target, on_cluster
+
+
+class Dask(Target):
+    """A scheduler that is already running."""
+
+    address: Location
+    tls: Tls | None = None
+
+    def joined(self, job: Job) -> tuple[Job, Any]:
+        return on_cluster(job, address=self.address, tls=self.tls), None
+
+
+_KINDS: dict[str, type[Target]] = {
+    "dask": Dask,
+    **dict.fromkeys(SCHEDULERS, Batch),
+    "kubernetes": Kubernetes,
+    "spark": Spark,
+}
+
+
+def load_target(path: str) -> Target:
+    settings = read_settings(path)
+    with naming(path):
+        if str(settings.get("kind")) not in _KINDS:
+            raise InputError(f"kind is {settings.get('kind')!r}. Choose one of {listing(_KINDS)}.")
+        kind = _KINDS[settings["kind"]]
+        validated(kind, settings)
+        for holder, key in [
+            *locations({"tls": settings.get("tls")}),
+            *[(settings, "logs")] * ("logs" in settings),
+        ]:
+            holder[key] = anchored(holder[key], Path(path).absolute().parent)
+        return validated(kind, settings)

@@ -1,0 +1,1 @@
+"""Find and read input tables, and publish files."""

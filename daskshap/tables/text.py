@@ -1,0 +1,181 @@
+"""Give types to columns that arrive as text: those of CSV files, and partition keys.
+
+A *reading* is a way to read a column, and a *role* is what the job needs the column to be.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from daskshap.errors import InputError
+from daskshap.job import Dialect
+from daskshap.reducers.times import OFFSET
+
+Role = Literal["number", "label", "time", "any"]
+
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"])
+_NUMBERS = {  # the first pattern is for any role; the second also lets a number lose its spelling
+    "integer": (r"0|-?[1-9]\d{0,17}", r"-?\d{1,18}"),
+    ".": (
+        r"-?(0|[1-9]\d{0,14})(\.\d+(e[-+]?\d+)?|e[-+]\d+)?",
+        r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)",
+    ),
+    ",": (
+        r"-?(0|[1-9]\d{0,14})(,\d+(e[-+]?\d+)?|e[-+]\d+)?",
+        r"[-+]?((\d+,?\d*|,\d+)(e[-+]?\d+)?|inf|infinity|[1-9]\d{0,2}(\.\d{3})+(,\d*)?)",
+    ),
+    "boolean": ("true|false", "true|false"),
+}
+_DAYS = [
+    f"{order[0]}{mark}{order[1]}{mark}{year}"
+    for order in (("%d", "%m"), ("%m", "%d"))
+    for mark in "/-"
+    for year in ("%Y", "%y")
+]
+_DAYS += [
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+]
+_CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+
+
+class Evidence:
+    """The readings that fit every value of a column so far, and a value that ruled each other out."""
+
+    def __init__(self, name: str, role: Role, dialect: Dialect) -> None:
+        self.name, self.role, self.filled = name, role, False
+        if role == "time":
+            readings = (
+                [dialect.time_format] if dialect.time_format else ["ISO8601", "zoned", *_DAYS]
+            )
+        else:
+            readings = [
+                each for each in _NUMBERS if each not in ".," or dialect.decimal in (None, each)
+            ]
+        self.fits = [] if role == "label" else readings
+        self.stray = self.example = ""
+        self.clock = False
+
+    def see(self, column: pa.Array) -> None:
+        values = _cleaned(column.unique()).drop_null() if self.fits else []
+        if not len(values):
+            return
+        self.filled, self.example = True, values[0].as_py()
+        if self.role == "time":
+            self.clock |= pc.any(
+                pc.match_substring_regex(values, r"\d[T ]\d\d?(:|\d\d\d|$)")
+            ).as_py()
+        misfits = {reading: self._misfits(values, reading) for reading in self.fits}
+        self.fits = [reading for reading, failed in misfits.items() if not len(failed)]
+        if not self.fits:
+            self.stray = min(misfits.values(), key=len)[0].as_py()
+
+    def _misfits(self, values: pa.Array, reading: str) -> pa.Array:
+        if self.role == "time":
+            return values.filter(pa.array(_times(values, reading).isna()))
+        pattern = _NUMBERS[reading][self.role == "number"]
+        return values.filter(
+            pc.invert(pc.match_substring_regex(values, f"^({pattern})$", ignore_case=True))
+        )
+
+
+def readings(columns: Iterable[Evidence], separator: str = ",") -> dict[str, str]:
+    """One reading per column. A column that could have either decimal mark follows the others."""
+    columns = list(columns)
+    sure = {each.fits[0] for each in columns if each.filled and each.fits in (["."], [","])}
+    return {each.name: _reading(each, sure, separator) for each in columns}
+
+
+def _reading(column: Evidence, sure: set[str], separator: str) -> str:
+    name, fits = column.name, column.fits
+    if not fits and column.role == "number":
+        raise InputError(
+            f"column {name!r} holds text such as {column.stray!r}, but the model expects numbers "
+            "there. Convert it as in training."
+        )
+    if not fits and column.role == "time":
+        raise InputError(
+            f"the time column {name!r} holds {column.stray!r}, which is not a time spelt like the "
+            "others. Write times as 2013-01-31 08:00, or set data.time_format."
+        )
+    if not fits or not column.filled:
+        return "null" if fits else "text"
+    if column.role == "time":
+        if len(fits) > 1 and not any("%b" in each.lower() for each in fits):
+            raise InputError(
+                f"the time column {name!r} is ambiguous: in {column.example!r} the day or the month "
+                f"could come first. Set data.time_format to {fits[0]!r} or {fits[1]!r}."
+            )
+        return f"{'time' if column.clock or '%H' in fits[0] else 'date'} {fits[0]}"
+    if fits[0] == "integer" or len(fits) == 1:
+        return fits[0]
+    if len(sure) == 1:
+        return next(iter(sure))
+    if separator == "," and not sure:
+        return "."
+    raise InputError(
+        f"column {name!r} is ambiguous: in numbers like {column.example!r}, the mark could set off "
+        "decimals or thousands. Set data.decimal to '.' or ','."
+    )
+
+
+def converted(column: pa.Array, reading: str) -> pa.Array:
+    if reading in ("text", "null"):
+        return column if reading == "text" else pa.nulls(len(column))
+    values = _cleaned(column)
+    if reading in (".", ","):
+        values = pc.replace_substring(values, "," if reading == "." else ".", "")
+        return pc.replace_substring(values, ",", ".").cast(pa.float64())
+    if reading in _NUMBERS:
+        return values.cast(pa.int64() if reading == "integer" else pa.bool_())
+    kind, _, spelling = reading.partition(" ")
+    encoded = values.dictionary_encode()
+    times = pa.array(_times(encoded.dictionary, spelling).as_unit("us")).take(encoded.indices)
+    if spelling == "zoned" or "%z" in spelling:
+        return times
+    return times.cast(pa.date32() if kind == "date" else pa.timestamp("us"))
+
+
+def typed(name: str, values: list[str | None], role: Role, dialect: Dialect) -> pa.Array:
+    """A short column, such as a partition key's values."""
+    column, evidence = pa.array(values, pa.string()), Evidence(name, role, dialect)
+    evidence.see(column)
+    return converted(column, readings([evidence])[name])
+
+
+def _cleaned(column: pa.Array) -> pa.Array:
+    values = pc.utf8_trim_whitespace(column)
+    return pc.if_else(pc.is_in(pc.utf8_lower(values), _MISSING), None, values)
+
+
+def _times(values: pa.Array, spelling: str) -> pd.DatetimeIndex:
+    """In UTC, or NaT where a value is not spelt this way. A day may be followed by a clock time."""
+    texts = values.to_pandas().str.replace(r" UTC$", "Z", regex=True)
+    if spelling in ("ISO8601", "zoned"):
+        texts, spellings = (
+            texts.where(texts.str.contains(OFFSET) == (spelling == "zoned")),
+            ["ISO8601"],
+        )
+    else:
+        spellings = [spelling + clock for clock in _CLOCKS if not clock or "%M" not in spelling]
+    times = pd.Series(pd.NaT, texts.index, "datetime64[us, UTC]")
+    for each in spellings:
+        unread = times.isna()
+        try:
+            times[unread] = pd.to_datetime(
+                texts[unread], format=each, utc=True, errors="coerce"
+            ).dt.as_unit("us")
+        except ValueError as error:
+            raise InputError(f"data.time_format is not a format: {error}.") from None
+    return pd.DatetimeIndex(times)
