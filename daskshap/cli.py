@@ -95,7 +95,7 @@ def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] 
 
 
 def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
-    found = {}
+    found: dict[str, Any] = {}
     for text in given:
         if isinstance(table := typed(text.replace('":', '"=')), dict):  # TOML's or JSON's
             found |= table

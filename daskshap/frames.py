@@ -90,7 +90,9 @@ def summarize(
         encoded = _merge(layout, parts)
     else:
         encoded = (
-            _summarise_spark(frame, task) if _is_spark(frame) else _summarise_dask(frame, task)
+            _summarise_spark(frame, task, layout)
+            if _is_spark(frame)
+            else _summarise_dask(frame, task)
         )
     if encoded is None:
         raise InputError("the frame has no rows to summarise.")
@@ -207,7 +209,7 @@ def _merge(layout: Layout, parts: Iterable[bytes | None]) -> bytes | None:
 
 def _encoded(summaries: Iterator[Summary]) -> bytes | None:
     first = next(summaries, None)
-    return first and encode(merge(chain([first], summaries)))
+    return None if first is None else encode(merge(chain([first], summaries)))
 
 
 def _summarise_dask(frame: Any, task: _Task) -> bytes | None:
@@ -220,7 +222,7 @@ def _summarise_dask(frame: Any, task: _Task) -> bytes | None:
     return parts[0].compute()  # type: ignore[no-any-return]
 
 
-def _summarise_spark(frame: Any, task: _Task) -> bytes | None:
+def _summarise_spark(frame: Any, task: _Task, layout: Layout) -> bytes | None:
     from pyspark.sql.functions import spark_partition_id
 
     def record(summary: bytes | None) -> Iterator[pa.RecordBatch]:
@@ -234,8 +236,6 @@ def _summarise_spark(frame: Any, task: _Task) -> bytes | None:
             _merge(layout, (each.as_py() for batch in batches for each in batch["summary"]))
         )
 
-    layout = task.layout
-    assert layout is not None
     parts = frame.mapInArrow(reduce, "summary binary").withColumn("part", spark_partition_id())
     groups = parts.repartition(4, "part").sortWithinPartitions("part")
     return _merge(

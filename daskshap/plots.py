@@ -1,4 +1,4 @@
-"""The report's figures, for notebooks. Each takes results or a summary, and returns a Plotly figure.
+"""The report's figures, for notebooks. Each takes results or a summary.
 
 `output` names one of several outputs; the default is the first. `reference` is as in `drift()`.
 """

@@ -95,8 +95,8 @@ class DaskEngine(Remote):
                 staffed = time.monotonic()
             elif time.monotonic() - staffed > self._timeout:
                 raise RunError(
-                    f"no worker arrived in {self._timeout:g} seconds. Start some, check their logs, "
-                    "or raise cluster.timeout."
+                    f"no worker arrived in {self._timeout:g} seconds. Start some, check their "
+                    "logs, or raise cluster.timeout."
                 )
 
 
@@ -153,7 +153,7 @@ def _closing(client: Any) -> Iterator[Any]:
 
 @contextmanager
 def _script_not_rerun() -> Iterator[None]:
-    """A new process imports the user's script again, unless that claims to be a `__main__` module."""
+    """A new process imports the user's script again, unless it claims to be `__main__`."""
     main = sys.modules["__main__"]
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:

@@ -119,7 +119,7 @@ def _use_one_thread() -> None:
 
 
 def runner() -> Callable[[bytes], bytes | str]:
-    """The function that a worker calls. Being local it travels by value, and so needs no daskshap."""
+    """What a worker calls. Being a local function it travels by value, and needs no daskshap."""
     expected = daskshap.__version__
 
     def run_task(task: bytes) -> bytes | str:

@@ -49,9 +49,11 @@ class Comparison:
         signals = {
             "attribution": self.found[:, layout.attributions, WASSERSTEIN]
             / np.where(spread > 0, spread, 1),
-            "distance": self.input_distance() * np.sqrt(known.clip(0)),
+            "distance": self.input_distance()
+            * np.where(self.numeric, 1, 2)
+            * np.sqrt(known.clip(0)),
             "peak": inputs[..., PEAK] * np.sqrt(known.clip(0)),
-            "nulls": np.abs(nulls - past_nulls),
+            "nulls": np.where((nulls == 1) & (past_nulls < 0.95), 1, np.abs(nulls - past_nulls)),
             "unseen": (unseen - past_unseen).clip(0),
             "outside": inputs[..., FAR] * known * self.numeric,
         }

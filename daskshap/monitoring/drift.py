@@ -135,7 +135,7 @@ class Drift:
         return source.windows[cells], own.rows, Comparison(self.layout, own, pasts).signals()
 
     def _interaction_changes(self, windows: Array) -> tuple[Array, Array]:
-        """For each feature, its strongest partner then or now, and how that pair's strength moved."""
+        """Each feature's strongest partner then or now, and how that pair's strength moved."""
         layout = self.layout
         first, second, place = tables.pair_cells(layout)
         shape = (len(windows), len(layout.outputs), len(layout.players))

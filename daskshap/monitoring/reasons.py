@@ -40,7 +40,10 @@ def of_input(comparison: Comparison, window: int, feature: int, signal: str, ser
         change = f"{name} is {_value(now.low)} in every row, against {_span(past)} in the reference"
     elif signal == "outside":
         share = comparison.found[window, layout.inputs.start + feature, OUTSIDE]
-        change = f"{name} lies outside the reference's range, {_span(past)}, in {share:.0%} of its values, and now spans {_span(now)}"
+        change = (
+            f"{name} spans {_span(now)}, with {share:.0%} of its values outside the reference's "
+            f"range of {_span(past)}"
+        )
     else:
         change = (
             f"{name} has a median of about {_value(now.quantile(0.5))} and spans {_span(now)}, "
@@ -60,7 +63,10 @@ def _of_labels(name: str, labels: list[str], now: Distributions, past: Distribut
     )
     at = int((shares - before).argmax())
     if edges[1] - edges[0] <= 1 and 0 <= edges[at] < len(labels):
-        return f"{name} is {labels[int(edges[at])]!r} in {shares[at]:.1%} of rows, against {before[at]:.1%} in the reference"
+        return (
+            f"{name} is {labels[int(edges[at])]!r} in {shares[at]:.1%} of rows, against "
+            f"{before[at]:.1%} in the reference"
+        )
     return f"{np.abs(shares - before).sum() / 2:.0%} of the rows changed their category of {name}"
 
 

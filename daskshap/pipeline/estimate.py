@@ -28,7 +28,7 @@ def outline(plan: Plan) -> str:
 
 def estimate(plan: Plan, workers: int) -> str:
     work, calls = plan.work, plan.work.attributor.method.calls_per_row * plan.new_rows
-    with suppress(InputError) if work.data.on_error == "skip" else suppress():
+    with suppress(*[InputError] * (work.data.on_error == "skip")):
         seconds, size = _trial(plan)
         total = seconds * plan.new_rows + FILE_SECONDS * len(plan.pieces)
         workers = max(1, min(workers, len(plan.shards)))

@@ -47,10 +47,13 @@ class History:
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    def shown(settings: dict[str, Any], key: str) -> str:
+        return str(settings.get(key, "the default"))[:80]
+
     return [
         f"the {key.rpartition('.')[2]} changed"
         if key in ("model", "explainer.background")
-        else f"{key} was {str(old.get(key, 'the default'))[:80]}, and is {str(new.get(key, 'the default'))[:80]}"
+        else f"{key} was {shown(old, key)}, and is {shown(new, key)}"
         for key in old | new
         if old.get(key) != new.get(key)
     ]

@@ -133,7 +133,7 @@ def _bounds(groups: list[int], row_seconds: float, is_csv: bool) -> list[int]:
 
 
 def _identity(file: DataFile) -> str:
-    """Size, date and footer: a copy that keeps its date is the same file, unless its content moved."""
+    """Size, date and footer: so a copy that keeps its date is the same file."""
     with file.folder.open(file.name) as source:
         source.seek(max(0, file.size - _FOOTER_BYTES) if not file.is_csv else 0)
         digest = hashlib.sha256(" ".join(file.stamp.split()[:2]).encode())

@@ -40,12 +40,13 @@ def prepare(job: Job) -> tuple[Table, Work, Summary | None]:
     table = retried(list_table, job.data.path)
     if table.version is not None and job.output.retain:
         raise InputError(
-            "output.retain cannot tell expired rows from rewritten ones in a Delta table, and would "
-            "count some twice. Remove it."
+            "output.retain cannot tell expired rows from rewritten ones in a Delta table, and "
+            "would count some twice. Remove it."
         )
     if table.ignored:
         say(
-            f"Ignoring {counted(len(table.ignored), 'file')} of another kind: {listing(table.ignored, 3)}."
+            f"Ignoring {counted(len(table.ignored), 'file')} of another kind: "
+            f"{listing(table.ignored, 3)}."
         )
     work, other = retried(Work.of, job), None
     if job.drift and job.drift.reference.path:
@@ -59,8 +60,8 @@ def probe(parcel: Parcel[Work], file: DataFile) -> None:
     for folder, name in ((parcel.folder, parcel.name), (file.folder, file.name)):
         if folder and not folder.exists(name):
             raise RunError(
-                f"the worker on {socket.gethostname()} cannot reach {folder.url}. Put the input and "
-                "the output on storage that all workers share, and give them its credentials."
+                f"the worker on {socket.gethostname()} cannot reach {folder.url}. Put the input "
+                "and the output on storage that all workers share, and give them its credentials."
             )
     parcel.open()
 

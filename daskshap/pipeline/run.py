@@ -100,7 +100,8 @@ def _plan(job: Job, parcel: Parcel[Work], table: Table, history: History, engine
 
 
 def _explain(parcel: Parcel[Work], planned: Plan, engine: Engine) -> tuple[Plan, Counter[str]]:
-    kept, failed = read_spelt(planned.ledger.types or ""), {}
+    kept = read_spelt(planned.ledger.types or "")
+    failed: dict[str, str] = {}
     stages: Counter[str] = Counter()
     if shards := planned.shards:
         seconds = sum(map(planned.seconds, planned.pieces))

@@ -125,10 +125,8 @@ def _likely_features(job: Job, background: Table) -> list[str]:
     with naming(str(file)), open_reader(file, data) as reader:
         names = [name for name in reader.own if name and not name.startswith("__index_level_")]
     aside = {*data.copied, *filter(None, [data.label])}
-    aside = (aside if aside.issubset([*names, *file.partition]) else set()) | {
-        job.explainer.background_weights
-    }
-    features = [name for name in names if name not in aside]
+    aside = aside if aside.issubset([*names, *file.partition]) else set()
+    features = [name for name in names if name not in {*aside, job.explainer.background_weights}]
     say(f"The model's features are {listing(features, 20)}; data.features changes that.")
     return features
 

@@ -89,7 +89,7 @@ class Summary:
         return int(self.total.rows[0])
 
     def windowed(self, segment: str = ALL_ROWS) -> Array:
-        """A segment's cells, less that of rows without a time. With no time column, its one cell."""
+        """A segment's cells, less that of the rows whose time is null."""
         cells = self.segments.get(segment, np.empty(0, np.int64))
         return cells[self.windows[cells] != NO_TIME] if self.layout.time else cells
 

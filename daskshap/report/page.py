@@ -15,7 +15,7 @@ from daskshap.report.figures.style import Figure
 from daskshap.report.subject import Subject, latest_alerts
 
 _MOST_OUTPUTS = 10
-_MOST_ALERTS = 8
+_MOST_ALERTS = 6
 _DEPENDENCE_PLOTS = 6
 _EVIDENCE_FEATURES = 18
 
@@ -114,7 +114,7 @@ def _view(subject: Subject, alerts: list[Any], evidence_features: int) -> dict[s
 
 
 def _all_evidence(subject: Subject, alerts: list[Any], features: int) -> list[Evidence]:
-    """For the listed alerts, then for the worst window of the features that matter or moved most."""
+    """For the listed alerts, then for the worst window of the main features."""
     table, layout = subject.drift_table, subject.layout
     worst = (
         table[table["segment"].isna()]

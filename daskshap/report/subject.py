@@ -81,7 +81,7 @@ class Subject:
 
 
 def latest_alerts(drift: pd.DataFrame) -> pd.DataFrame:
-    """The newest first. An alert on all rows stands for the same one in its segments and outputs."""
+    """The newest first. An alert on all rows stands for the same in its segments."""
     alerts = drift[drift["alert"]].assign(partial=lambda table: table["segment"].notna())
     alerts = alerts.sort_values(["window", "partial", "score"], ascending=[False, True, False])
     alerts = alerts.drop_duplicates(["window", "feature"])

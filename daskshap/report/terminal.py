@@ -25,7 +25,8 @@ def overview(subject: Subject, importance: pd.DataFrame, alerts: pd.DataFrame | 
         for name, size in top.items()
     ]
     lines = [
-        f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in {subject.unit}:",
+        f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in "
+        f"{subject.unit}:",
         *_aligned(bars),
     ]
     if unseen := manifest["unseen"]:

@@ -36,7 +36,8 @@ def meaning(manifest: dict[str, Any]) -> str:
     return (
         f"An attribution is how far a feature moved a row's output, in {manifest['unit']} (the "
         f"{manifest['scale']} scale), measured against {against}. The values are those of the "
-        f"{manifest['game']} game, by {manifest['method']}; with the base value they add up to the output."
+        f"{manifest['game']} game, by {manifest['method']}; with the base value they add up to the "
+        "output."
     )
 
 
@@ -47,8 +48,8 @@ def reference(subject: Subject) -> str:
         return f"the {counted(baseline.last, window)} before it"
     if baseline.source is not subject.summary:
         return f"other results, of {counted(baseline.source.rows, 'row')}"
-    first, last = map(
-        subject.window_name, stamps(baseline.windows[[0, -1]], subject.layout.timezone)
+    first, last = (
+        _start(subject, each) for each in stamps(baseline.windows[[0, -1]], subject.layout.timezone)
     )
     return f"a reference of {counted(len(baseline.windows), window)} ({first} to {last})"
 
@@ -64,15 +65,21 @@ def verdict(subject: Subject) -> tuple[str, str]:
     latest = table if pd.isna(last) else table[table["window"] == last]
     alerting = len(table.loc[table["alert"], "window"].unique())
     count = f"{alerting:,} of {counted(len(table['window'].unique()), window)}"
-    name = f"the latest {window} ({subject.window_name(last)}{'' if latest['complete'].all() else ', still incomplete'})"
+    state = "" if latest["complete"].all() else ", still incomplete"
+    name = f"the latest {window} ({_start(subject, last)}{state})"
     if latest["alert"].any():
         return (
             "alert",
-            f"Drift in {name}; the likeliest cause is {latest['feature'].iloc[0]}. {count} alerted.",
+            f"Drift in {name}; the likeliest cause is {latest['feature'].iloc[0]}. {count} "
+            "alerted.",
         )
     if alerting:
         return "earlier", f"No drift in {name}, but {count} alerted before."
     return "quiet", f"No drift: {count} alerted."
+
+
+def _start(subject: Subject, window: pd.Timestamp) -> str:
+    return subject.window_name(window).removeprefix("week of ")
 
 
 def run_facts(manifest: dict[str, Any]) -> dict[str, dict[str, str]]:

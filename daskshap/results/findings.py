@@ -62,8 +62,8 @@ class Findings:
     def drift(self, reference: Any = None, **settings: float) -> pd.DataFrame:
         """Every window against a reference, by default the job's.
 
-        `reference` is a period `(start, end)`, a number of latest windows, or other results or their
-        folder. The settings are `false_alarm_rate` and `min_effect`.
+        `reference` is a period `(start, end)`, a number of latest windows, or other results or
+        their folder. The settings are `false_alarm_rate` and `min_effect`.
         """
         drift = self._drift(reference, settings)
         if drift is None:

@@ -54,7 +54,8 @@ def read_manifest(folder: Folder) -> dict[str, Any] | None:
         ) from None
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{folder.url} has format version {version}, which is newer than this daskshap. Upgrade it."
+            f"{folder.url} has format version {version}, which is newer than this daskshap. "
+            "Upgrade it."
         )
     return manifest
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from daskshap.errors import InputError, RunError, first_line
+from daskshap.errors import InputError, RunError
 from daskshap.job import Job
 from daskshap.options import Section
 from daskshap.submit.submission import Echo, Request, Submission, Target, exit_code, on_cluster
@@ -131,9 +131,8 @@ class Batch(Target):
                     )
             except RuntimeError as error:
                 cluster.close()
-                raise RunError(
-                    f"{self.kind} refused the workers: {first_line(RuntimeError(str(error).rpartition('stderr:')[2]))}."
-                ) from None
+                reason = " ".join(str(error).rpartition("stderr:")[2].split())
+                raise RunError(f"{self.kind} refused the workers: {reason}") from None
             return cluster
 
         return on_cluster(job), start

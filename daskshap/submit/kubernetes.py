@@ -114,8 +114,8 @@ class Kubernetes(Target):
                 continue
             if key != "import_path":
                 raise InputError(
-                    f"pods cannot reach {holder[key]}. Use a URL such as s3://…, or a path below the "
-                    "cluster file's volume.mount."
+                    f"pods cannot reach {holder[key]}. Use a URL such as s3://…, or a path below "
+                    "the cluster file's volume.mount."
                 )
             del holder[key]  # the function must be in the image
         return json.dumps(sections, indent=1, ensure_ascii=False)
@@ -180,7 +180,7 @@ class Kubernetes(Target):
         }
 
     def _nightly(self, name: str, job: Job) -> list[Manifest]:
-        """The operator has no schedules, so a CronJob replaces last night's DaskJob with a new one."""
+        """The operator has no schedules, so a CronJob replaces the DaskJob each night."""
         rbac = "rbac.authorization.k8s.io"
         kubectl = {
             "name": "submit",

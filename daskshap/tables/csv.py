@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -27,11 +28,12 @@ class Csv:
         self._connection, self._path = connection, path
         sniffed = connection.execute(f"select Delimiter from sniff_csv(?, {_SETTINGS})", [path])
         self.separator = sniffed.fetchall()[0][0]
-        top = self._select().fetchmany(_TITLE_ROWS)
+        top: list[Any] = self._select().fetchmany(_TITLE_ROWS)
         # Titles above the header leave cells empty. So may the header, over an index column.
         filled = [sum(map(bool, row[1:] or row)) for row in top]
         self._header = next((at for at, count in enumerate(filled) if count > max(filled) / 2), 0)
-        self.names = [name or "" for name in top[self._header]] if top else []
+        header: Any = top[self._header] if top else ()
+        self.names = [name or "" for name in header]
 
     def batches(self, columns: list[int], size: int) -> Iterator[pa.Table]:
         skip = self._header + 1

@@ -29,8 +29,9 @@ def delta_files(folder: Folder) -> tuple[list[DataFile], int]:
             features.add("columnMapping")
         if features:
             raise InputError(
-                f"the Delta table {folder.url} uses {listing(sorted(features))}, which daskshap cannot "
-                "honour. Drop that feature, or read the table with Spark and use daskshap.explain."
+                f"the Delta table {folder.url} uses {listing(sorted(features))}, which daskshap "
+                "cannot honour. Drop that feature, or read the table with Spark and use "
+                "daskshap.explain."
             )
         added = pa.table(table.get_add_actions(flatten=True))
     except DeltaError as error:

@@ -133,8 +133,9 @@ def _listed(folder: Folder, pattern: str) -> Table:
         found = {name: info for name, info in found.items() if matches(name)}
     if managed := next(filter(_MANAGED.search, found), None):
         raise InputError(
-            f"{folder.url} holds {managed}, so it is a Delta, Iceberg, Hudi or streaming table, whose "
-            "folder also has replaced rows. Give a Delta table's own folder; export the others."
+            f"{folder.url} holds {managed}, so it is a Delta, Iceberg, Hudi or streaming table, "
+            "whose folder also has replaced rows. Give a Delta table's own folder; export the "
+            "others."
         )
     visible = sorted(name for name in found if not re.search(r"(^|/)(\.|_(?![^/]*=[^/]*/))", name))
     parquet, csv = (list(filter(kind.search, visible)) for kind in (_PARQUET, _CSV))

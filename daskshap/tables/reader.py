@@ -63,7 +63,8 @@ class Reader:
 
     def locate(self, needs: dict[str, Need]) -> dict[str, str]:
         """The file's own name for each column."""
-        names, found = self.names, {}
+        names = self.names
+        found: dict[str, int] = {}
         for purpose in dict.fromkeys(need.purpose for need in needs.values()):
             wanted = [name for name, need in needs.items() if need.purpose == purpose]
             found |= dict(zip(wanted, find_columns(wanted, names, purpose), strict=True))
@@ -168,7 +169,8 @@ class ParquetReader(Reader):
 
     def _runs(self, first: int, size: int) -> Iterator[list[int]]:
         """A few row groups at a time: Arrow's reader holds on to all that it was opened for."""
-        run, rows = [], 0
+        run: list[int] = []
+        rows = 0
         for at in range(first, len(self.groups)):
             run, rows = [*run, at], rows + self.groups[at]
             if rows >= size or at == len(self.groups) - 1:

@@ -50,7 +50,7 @@ class Folder:
         if self.local:  # unlike fsspec's, this walk follows links and stops at an error
             paths = (
                 posixpath.join(parent, each)
-                for parent, _, files in os.walk(root, _raise_unless_gone, followlinks=True)
+                for parent, _, files in os.walk(root, onerror=_raise_unless_gone, followlinks=True)
                 for each in files
             )
             return {path[len(root) :].lstrip("/"): None for path in paths}

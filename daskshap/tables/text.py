@@ -51,7 +51,7 @@ _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
 class Evidence:
-    """The readings that fit every value of a column so far, and a value that ruled each other out."""
+    """The readings that fit every value of a column so far."""
 
     def __init__(self, name: str, role: Role, dialect: Dialect) -> None:
         self.name, self.role, self.filled = name, role, False
@@ -114,8 +114,8 @@ def _reading(column: Evidence, sure: set[str], separator: str) -> str:
     if column.role == "time":
         if len(fits) > 1 and not any("%b" in each.lower() for each in fits):
             raise InputError(
-                f"the time column {name!r} is ambiguous: in {column.example!r} the day or the month "
-                f"could come first. Set data.time_format to {fits[0]!r} or {fits[1]!r}."
+                f"the time column {name!r} is ambiguous: in {column.example!r} the day or the "
+                f"month could come first. Set data.time_format to {fits[0]!r} or {fits[1]!r}."
             )
         return f"{'time' if column.clock or '%H' in fits[0] else 'date'} {fits[0]}"
     if fits[0] == "integer" or len(fits) == 1:

@@ -16,6 +16,7 @@ from daskshap.report.subject import Subject
 
 _MOST_LABELS = 16
 _CANDIDATES = 20
+_CURVE_POINTS = 30
 
 
 def dependence(subject: Subject, player: int) -> Figure:
@@ -23,7 +24,7 @@ def dependence(subject: Subject, player: int) -> Figure:
     assert inputs is not None and feature is not None
     name = literal(subject.layout.players[player], 40)
     rows, places, means = subject.summary.dependence.curve(feature, subject.output)
-    curve = {
+    curve: Figure = {
         "type": "scatter",
         "name": "mean of all rows",
         "hovertemplate": "mean %{y} over %{customdata:,} rows<extra></extra>",
@@ -48,6 +49,7 @@ def dependence(subject: Subject, player: int) -> Figure:
     else:
         x, hover, across = inputs, None, axis(name, zeroline=False)
         if subject.layout.labels[feature] is None:
+            rows, places, means = _evened(rows, places, means)
             places = np.sinh(places.clip(-700, 700))
         if len(missing := means[np.isnan(places)]):
             across = axis(f"{name} (when missing: {missing[0]:+.3g})", zeroline=False)
@@ -70,6 +72,22 @@ def dependence(subject: Subject, player: int) -> Figure:
     }
     points, legend = _points(subject, player, x, hover)
     return figure([*points, curve], 320, across, axis(f"attribution ({subject.unit})"), **legend)
+
+
+def _evened(rows: Array, places: Array, means: Array) -> tuple[Array, Array, Array]:
+    """Join neighbouring bins that hold few rows, whose means would only be noise."""
+    if len(rows) <= _CURVE_POINTS:
+        return rows, places, means
+    group = np.where(
+        np.isnan(places), -1, (rows.cumsum() - rows / 2) * 4 * _CURVE_POINTS // rows.sum()
+    )
+    group = np.unique(group, return_inverse=True)[1]
+    sizes = np.bincount(group, rows)
+    return (
+        sizes,
+        np.bincount(group, rows * places) / sizes,
+        np.bincount(group, rows * means) / sizes,
+    )
 
 
 def _curve_labels(subject: Subject, feature: int, codes: Array) -> list[str]:
@@ -143,7 +161,7 @@ def _points(
 
 
 def _partner(subject: Subject, player: int, x: Array) -> int | None:
-    """By the interaction values; without them, by what best explains the points' vertical spread."""
+    """By the interaction values; without them, by what best explains the vertical spread."""
     if subject.layout.pairs is not None:
         strengths = np.nan_to_num(interaction_strengths(subject, [player])[0])
         return int(strengths.argmax()) if strengths.any() else None

@@ -17,6 +17,7 @@ MOST_WINDOWS = 400
 _HEATMAP_FEATURES = 20
 _STACKED_FEATURES = 6
 _MOST_LABELS = 12
+_TICKS = [{"dtickrange": ["M1", "M11"], "value": "%b<br>%Y"}]
 
 
 def recent(subject: Subject) -> pd.DataFrame:
@@ -32,6 +33,7 @@ def heatmap(subject: Subject) -> Figure:
     names = [name for name in ranked if name in chosen]
     table = table[table["feature"].isin(chosen)]
     scores = table[table["segment"].isna()].pivot(index="feature", columns="window", values="score")
+    scores = scores.reindex(columns=_timeline(subject, table))
     cells = {
         "type": "heatmap",
         "x": clock_times(scores.columns),
@@ -170,14 +172,15 @@ def scores(subject: Subject, player: int, segment: str | None) -> Figure:
         (table["feature"] == subject.layout.players[player])
         & (table["segment"].fillna("") == (segment or ""))
     ]
+    table = table.set_index("window").reindex(_timeline(subject, recent(subject)))
     line = {
         "type": "scatter",
         "mode": "lines+markers",
-        "x": clock_times(table["window"]),
+        "x": clock_times(table.index),
         "y": rounded(table["score"].clip(lower=0.01), 3),
         "line": {"color": style.GREY, "width": 1.5},
         "marker": {
-            "color": table["alert"].astype(int).tolist(),
+            "color": (table["score"] >= 1).astype(int).tolist(),
             "colorscale": style.LOW_TO_HIGH,
             "cmin": 0,
             "cmax": 1,
@@ -302,5 +305,18 @@ def _label_shares(side: Distributions, rows: int, labels: list[str]) -> pd.Serie
     return counts.groupby(level=0).sum() / max(rows, 1)
 
 
+def _timeline(subject: Subject, table: pd.DataFrame) -> pd.DatetimeIndex:
+    """The table's windows and those between them, so that the reference shows as a gap."""
+    every = stamps(subject.summary.windows[subject.summary.windowed()], subject.layout.timezone)
+    return every[(every >= table["window"].min()) & (every <= table["window"].max())]
+
+
 def _time_axis(subject: Subject) -> Figure:
-    return axis(f"{subject.layout.window} ({subject.layout.timezone})", type="date", showgrid=False)
+    return axis(
+        f"{subject.layout.window} ({subject.layout.timezone})",
+        type="date",
+        showgrid=False,
+        nticks=6,
+        tickangle=0,
+        tickformatstops=_TICKS,
+    )

@@ -1,0 +1,88 @@
+"""The benchmarks' tables and models. Trained models are kept in `.benchmark_cache`."""
+
+import pickle
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+from daskshap import demo
+
+CACHE = Path(__file__).parent.parent / ".benchmark_cache"
+
+
+def kept(train: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(train)
+    def load(*settings: Any) -> Any:
+        path = (
+            CACHE / f"{train.__name__}-{'-'.join(map(str, settings))}-{xgboost.__version__}.pickle"
+        )
+        if not path.exists():
+            CACHE.mkdir(exist_ok=True)
+            path.write_bytes(pickle.dumps(train(*settings)))
+        return pickle.loads(path.read_bytes())
+
+    return load
+
+
+@cache
+def flights(categorical: bool = False) -> pd.DataFrame:
+    """Shuffled, with the categories as integer codes unless asked for."""
+    table = demo.flights().sample(frac=1, random_state=0, ignore_index=True)
+    table = table.astype(dict.fromkeys(demo.CATEGORIES, "category"))
+    return (
+        table
+        if categorical
+        else table.assign(**{name: table[name].cat.codes for name in demo.CATEGORIES})
+    )
+
+
+def flight_features(categorical: bool = False) -> pd.DataFrame:
+    features = flights(categorical)[demo.FEATURES]
+    return features if categorical else features.astype(np.float64)
+
+
+@kept
+def flights_xgboost(depth: int, rounds: int, categorical: bool = False) -> xgboost.Booster:
+    matrix = xgboost.DMatrix(
+        flight_features(categorical), flights()["late"], enable_categorical=True
+    )
+    settings = {"objective": "binary:logistic", "max_depth": depth, "eta": 0.1, "nthread": 1}
+    return xgboost.train(settings, matrix, rounds)
+
+
+@kept
+def flights_lightgbm() -> Any:
+    import lightgbm
+
+    settings = {"objective": "binary", "num_leaves": 31, "verbose": -1, "num_threads": 1}
+    return lightgbm.train(settings, lightgbm.Dataset(flight_features(), flights()["late"]), 500)
+
+
+@kept
+def flights_forest() -> Any:
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(10, max_leaf_nodes=10_000, random_state=0)
+    return forest.fit(flight_features()[:100_000], flights()["late"][:100_000])
+
+
+@cache
+def wide() -> tuple[pd.DataFrame, np.ndarray]:
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100_000, 100))
+    y = (
+        x[:, :40] @ rng.normal(size=40)
+        + (x[:, 40:60] * x[:, 60:80]).sum(axis=1)
+        + rng.normal(size=len(x))
+    )
+    return pd.DataFrame(x).add_prefix("x"), y
+
+
+@kept
+def wide_xgboost() -> xgboost.Booster:
+    return xgboost.train({"max_depth": 8, "eta": 0.1, "nthread": 1}, xgboost.DMatrix(*wide()), 100)
