@@ -1,7 +1,11 @@
 import os
+import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests import jobs
 
 settings.register_profile(
     "seeded",
@@ -21,3 +25,54 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def table(tmp_path):
+    """Six days of rows, partitioned by day in `tmp_path/data`."""
+    frame = jobs.rows()
+    jobs.write_days(tmp_path / "data", frame)
+    return frame
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """The address of a real scheduler, with two separate workers."""
+    port, dask = jobs.free_port(), (sys.executable, "-m", "dask")
+    address, local = (
+        f"tcp://127.0.0.1:{port}",
+        ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"),
+    )
+    worker, paths = (
+        (*dask, "worker", address, "--nthreads", "1", *local),
+        {"PYTHONPATH": str(jobs.ROOT)},
+    )
+    with (
+        jobs.serving(*dask, "scheduler", "--port", port, *local),
+        jobs.serving(*worker, env=paths),
+        jobs.serving(*worker, env=paths),
+    ):
+        jobs.wait_for(lambda: jobs.listens(port))
+        yield address
+
+
+@pytest.fixture(scope="session")
+def java():
+    pytest.importorskip("pyspark", reason="Spark needs the extra `spark`")
+    if not shutil.which("java"):
+        pytest.skip("Spark needs Java 17")
+
+
+@pytest.fixture(scope="session")
+def spark(java):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {
+        "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "2",
+    }
+    session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()

@@ -14,7 +14,8 @@ from fsspec.utils import glob_translate
 from daskshap.errors import InputError, listing
 from daskshap.tables.storage import Folder
 
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+NULL_PARTITION = "__null__"  # in our folders: pandas cannot read one with Hive's own name for it
+_NULLS = (NULL_PARTITION, "__HIVE_DEFAULT_PARTITION__", "")
 MOST_FILES = 1_000_000
 Partition = dict[str, str | None]
 
@@ -108,10 +109,7 @@ def stamp(folder: Folder, name: str, info: dict[str, object] | None = None) -> s
 
 def partition_of(name: str) -> Partition:
     pairs = (part.split("=", 1) for part in name.split("/")[:-1] if "=" in part)
-    return {
-        unquote(key): None if value in (NULL_PARTITION, "") else unquote(value)
-        for key, value in pairs
-    }
+    return {unquote(key): None if value in _NULLS else unquote(value) for key, value in pairs}
 
 
 def partition_path(partition: Partition) -> str:

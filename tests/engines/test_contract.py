@@ -1,0 +1,73 @@
+"""Every engine gives the same results."""
+
+import joblib
+import pytest
+from sklearn.svm import SVR
+
+import daskshap
+from daskshap.pipeline import plan
+from tests import jobs
+
+
+@pytest.fixture(autouse=True)
+def one_file_per_shard(monkeypatch):
+    monkeypatch.setattr(plan, "TASK_SECONDS", 0)
+
+
+@pytest.fixture(params=["dask", "spark"])
+def engine(request):
+    if request.param == "dask":
+        return {"cluster__engine": "dask", "cluster__address": request.getfixturevalue("scheduler")}
+    return {"client": request.getfixturevalue("spark")}
+
+
+@pytest.mark.parametrize("method", ["treeshap", "quadrashap", "kernelshap"])
+def test_results_equal_the_serial_engines(tmp_path, table, engine, method):
+    table[:8].to_parquet(tmp_path / "background.parquet")
+    changes = {"explainer__method": method, "reduce__interaction_rows": 100}
+    if method == "quadrashap":
+        joblib.dump(
+            SVR().fit(table[["wind", "hour", "noise"]], table["gate"]), tmp_path / "svr.joblib"
+        )
+        changes |= {"model__path": tmp_path / "svr.joblib", "model__allow_pickle": True}
+    if method == "kernelshap":
+        changes |= {
+            "explainer__background": tmp_path / "background.parquet",
+            "explainer__samples": 24,
+            "reduce__interaction_rows": None,
+        }
+    results = jobs.run(tmp_path, **changes, **engine)
+    assert results.manifest["last_run"]["shards"] == 6
+    assert results.manifest["last_run"]["engine"] != "serial"
+    jobs.assert_same(results, jobs.run(tmp_path, output__path=tmp_path / "serial", **changes))
+
+
+def test_a_run_that_failed_on_one_engine_resumes_on_another(tmp_path, table, engine):
+    file = tmp_path / "data" / "date=2024-03-09" / "part.parquet"
+    table[500:].assign(wind="calm").to_parquet(file)
+    for settings in (engine, {}):
+        with pytest.raises(daskshap.InputError, match="2024-03-09.*calm"):
+            jobs.run(tmp_path, **settings)
+    table[500:].to_parquet(file)
+    results = jobs.run(tmp_path, **engine)
+    assert jobs.counts(results) == (100, 500)
+    jobs.assert_explains(results, table)
+
+
+def test_workers_of_another_version_are_named(tmp_path, table, engine, monkeypatch):
+    monkeypatch.setattr(daskshap, "__version__", "0.0.0")
+    with pytest.raises(daskshap.RunError, match=r"but the driver has 0\.0\.0"):
+        jobs.run(tmp_path, **engine)
+
+
+def test_workers_that_lack_the_models_module_are_named(tmp_path, table, engine, monkeypatch):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "driver_only.py").write_text("def predict(rows): return rows['wind']")
+    monkeypatch.syspath_prepend(tmp_path / "elsewhere")
+    model = {
+        "model__path": None,
+        "model__callable": "driver_only:predict",
+        "explainer__background": tmp_path / "data",
+    }
+    with pytest.raises(daskshap.RunError, match="cannot import driver_only"):
+        jobs.run(tmp_path, **model, **engine)

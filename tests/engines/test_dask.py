@@ -1,0 +1,53 @@
+import subprocess
+import sys
+import threading
+
+import pytest
+from distributed import Client, LocalCluster
+
+import daskshap
+from tests import jobs
+
+
+@pytest.fixture
+def empty_cluster():
+    with (
+        LocalCluster(
+            n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield cluster, client
+
+
+def test_a_worker_may_join_late_and_the_client_stays_open(tmp_path, table, empty_cluster):
+    cluster, client = empty_cluster
+    threading.Timer(1.5, cluster.scale, [1]).start()
+    jobs.assert_explains(jobs.run(tmp_path, client=client), table)
+    assert client.submit(abs, -1).result() == 1
+
+
+def test_no_worker_is_said_in_time(tmp_path, table, empty_cluster):
+    with pytest.raises(daskshap.RunError, match="no worker arrived in 1 seconds"):
+        jobs.run(tmp_path, client=empty_cluster[1], cluster__timeout=1)
+
+
+def test_an_absent_scheduler_is_named(tmp_path, table):
+    address = f"tcp://127.0.0.1:{jobs.free_port()}"
+    with pytest.raises(daskshap.RunError, match=f"cannot reach the Dask scheduler at {address}"):
+        jobs.run(tmp_path, cluster__engine="dask", cluster__address=address, cluster__timeout=1)
+
+
+def test_a_plain_script_needs_no_main_guard(tmp_path):
+    frame = jobs.rows(900, days=450)
+    jobs.write_days(tmp_path / "data", frame)
+    jobs.job_file(tmp_path, cluster__engine="dask", cluster__workers=2, reduce__by=[])
+    (tmp_path / "script.py").write_text(
+        "import daskshap\nprint('started')\ndaskshap.run('job.toml')"
+    )
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=200
+    )
+    assert (done.returncode, done.stdout) == (0, "started\n"), done.stderr
+    assert "dashboard: http://127.0.0.1" in done.stderr
+    jobs.assert_explains(daskshap.open_results(tmp_path / "out"), frame)

@@ -1,0 +1,126 @@
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+import daskshap
+from tests import jobs, samples
+
+
+def assert_as_fresh(results, folder, **changes):
+    shutil.rmtree(folder / "fresh", ignore_errors=True)
+    fresh = jobs.run(folder, output__path=folder / "fresh", **changes)
+    jobs.assert_same(results, fresh)
+    assert [
+        {each.relative_to(root) for each in root.rglob("*")} for root in [folder / "out" / "values"]
+    ] == [
+        {
+            each.relative_to(folder / "fresh" / "values")
+            for each in (folder / "fresh" / "values").rglob("*")
+        }
+    ]
+
+
+def test_nights_of_new_late_changed_and_removed_files(tmp_path, table):
+    data = tmp_path / "data"
+    jobs.run(tmp_path)
+    nights = [
+        (lambda: None, (0, 600), []),
+        (lambda: jobs.write_days(data, jobs.rows(80, 2, 1, "2024-03-10")), (80, 600), [10]),
+        (lambda: jobs.write_days(data, jobs.rows(30, 3, 1), "late.parquet"), (30, 680), [4]),
+        (lambda: jobs.write_days(data, table[100:150]), (50, 610), [5]),
+        (lambda: shutil.rmtree(data / "date=2024-03-07"), (0, 560), []),
+        (lambda: shutil.rmtree(tmp_path / "out" / "values" / "date=2024-03-08"), (100, 460), []),
+    ]
+    for change, counts, days in nights:
+        change()
+        results = jobs.run(tmp_path)
+        assert jobs.counts(results) == counts
+        assert [pd.Timestamp(each).day for each in results.manifest["last_run"]["windows"]] == days
+        assert_as_fresh(results, tmp_path)
+
+
+def test_many_files_merge_in_a_tree(tmp_path):
+    frame = jobs.rows(700, days=70)
+    jobs.write_days(tmp_path / "data", frame)
+    jobs.assert_explains(jobs.run(tmp_path), frame)
+
+
+def test_a_changed_file_counts_even_with_its_old_date_and_a_copy_does_not(tmp_path, table):
+    jobs.run(tmp_path)
+    file = tmp_path / "data" / "date=2024-03-04" / "part.parquet"
+    before = file.stat()
+    table.loc[:99, "noise"] = table["noise"][:100].to_numpy()[::-1]
+    table[:100].to_parquet(file, index=False)
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    shutil.copytree(tmp_path / "data", tmp_path / "moved")
+    results = jobs.run(tmp_path, data__path=tmp_path / "moved")
+    assert jobs.counts(results) == (100, 500)
+    jobs.assert_explains(results, table)
+
+
+def test_retain_keeps_expired_days_but_not_compacted_files(tmp_path, table):
+    jobs.run(tmp_path, output__retain=True)
+    shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
+    day = tmp_path / "data" / "date=2024-03-05"
+    (day / "part.parquet").rename(day / "compacted.parquet")
+    for _ in range(2):
+        jobs.assert_explains(jobs.run(tmp_path, output__retain=True), table)
+    jobs.assert_explains(jobs.run(tmp_path), table[100:])
+
+
+def test_a_period_selects_rows_and_can_move(tmp_path, table):
+    period = {"data__start": "2024-03-05T12:00", "data__end": "2024-03-08"}
+    jobs.assert_explains(jobs.run(tmp_path, **period), table[150:400])
+    for changes, counts in (
+        ({"data__end": "2024-03-09"}, (100, 250)),
+        ({"data__start": "2024-03-04"}, (200, 200)),
+    ):
+        results = jobs.run(tmp_path, **period | changes)
+        assert jobs.counts(results) == counts
+        assert_as_fresh(results, tmp_path, **period | changes)
+
+
+def test_a_partition_outside_the_period_is_not_opened(tmp_path, table):
+    (tmp_path / "data" / "date=2024-03-04" / "part.parquet").write_text("ruined")
+    jobs.assert_explains(
+        jobs.run(tmp_path, data__time="date", data__start="2024-03-05"), table[100:]
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model__path": "other.json"}, "the model changed"),
+        ({"explainer__background": "data"}, "the background changed"),
+        ({"explainer__precision": "float32"}, "precision was the default, and is float32"),
+        ({"reduce__window": "week"}, "window was day, and is week"),
+    ],
+)
+def test_a_changed_job_needs_overwrite(tmp_path, table, monkeypatch, changes, message):
+    monkeypatch.chdir(tmp_path)
+    samples.booster(rounds=3).save_model("other.json")
+    jobs.run(tmp_path)
+    with pytest.raises(daskshap.InputError, match=message):
+        jobs.run(tmp_path, **changes)
+    jobs.assert_explains(daskshap.open_results("out"), table)
+    assert jobs.counts(jobs.run(tmp_path, True, **changes)) == (600, 0)
+    assert jobs.counts(jobs.run(tmp_path, **changes)) == (0, 600)
+    assert len(pd.read_parquet("out/values")) == 600
+
+
+def test_changing_drift_explains_nothing_again(tmp_path, table):
+    jobs.run(tmp_path, output__path=tmp_path / "training", data__time=None)
+    jobs.run(tmp_path)
+    for reference, windows in (
+        (2, 4),
+        (["2024-03-04", "2024-03-07"], 3),
+        (str(tmp_path / "training"), 6),
+    ):
+        assert jobs.counts(jobs.run(tmp_path, drift__reference=reference)) == (0, 600)
+        assert pd.read_parquet(tmp_path / "out" / "drift.parquet")["window"].nunique() == windows
+    shutil.rmtree(tmp_path / "training")
+    assert daskshap.open_results(tmp_path / "out").drift()["window"].nunique() == 6
+    jobs.run(tmp_path)
+    assert not (tmp_path / "out" / "drift.parquet").exists()

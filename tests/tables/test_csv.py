@@ -1,0 +1,104 @@
+"""CSV as people and spreadsheets save it."""
+
+import gzip
+
+import pytest
+
+import daskshap
+from tests import jobs
+
+FRAME = jobs.rows(60, days=20).assign(id=[f"{at:04}" for at in range(60)])
+FRAME["ts"] = FRAME["ts"].dt.tz_localize(None)
+
+
+def csv(**options):
+    return FRAME.to_csv(index=False, **options)
+
+
+def run(folder, content, name="rows.csv", **changes):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return jobs.run(folder, data__path=folder / name, **changes)
+
+
+SPELLINGS = {
+    "clean": csv(),
+    "byte order mark and CRLF": "\ufeff" + csv(lineterminator="\r\n"),
+    "old Mac": csv(lineterminator="\r"),
+    "tabs": csv(sep="\t"),
+    "German": csv(sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"),
+    "quoted decimal commas": csv(decimal=","),
+    "American": csv(date_format="%m/%d/%Y %I:%M %p"),
+    "all quoted": csv(quoting=1),
+    "title": "Flights in March\n\n" + csv(),
+    "padded title": "Flights,,,,,,,\n,,,,,,,\n" + csv(),
+    "empty rows": csv().replace("\n", "\n\n", 5).replace("\n", "\n,,,,,,,\n", 3) + ",,,,,,,\n",
+    "index": FRAME.to_csv(),
+    "Excel's hint": "sep=;\n" + csv(sep=";"),
+    "missing numbers": FRAME.assign(temp=FRAME["temp"].astype(object).fillna("NA")).to_csv(
+        index=False
+    ),
+    "header in capitals": FRAME.rename(columns=lambda name: f" {name.upper()}").to_csv(index=False),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_result(tmp_path, spelling):
+    results = run(tmp_path, SPELLINGS[spelling])
+    jobs.assert_explains(results, FRAME)
+    assert jobs.values(results)["ts"].tolist() == FRAME["ts"].tolist()
+    assert "carrier=NA" in set(results.segments()["segment"])
+
+
+def test_compressed_files_other_encodings_and_backgrounds(tmp_path):
+    packed = gzip.compress(csv(sep="\t").encode("utf-16"))
+    with pytest.raises(daskshap.InputError, match=r"rows\[1\].tsv.gz.*data.encoding"):
+        run(tmp_path, packed, "rows[1].tsv.gz")
+    results = run(
+        tmp_path,
+        packed,
+        "rows[1].tsv.gz",
+        data__encoding="utf-16",
+        explainer__background=tmp_path / "rows[1].tsv.gz",
+    )
+    expected = daskshap.Explainer(jobs.model(), FRAME)(FRAME)
+    jobs.assert_close(jobs.values(results).filter(like="phi_").to_numpy(), expected.values, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "fix"),
+    [
+        (
+            FRAME[:20].to_csv(date_format="%d/%m/%Y %H:%M"),
+            "'ts' is ambiguous",
+            {"data__time_format": "%d/%m/%Y"},
+        ),
+        (
+            FRAME.assign(temp=1, noise=0, wind="1,250").to_csv(sep=";"),
+            "'wind' is ambiguous",
+            {"data__decimal": ","},
+        ),
+    ],
+    ids=["day or month", "decimals or thousands"],
+)
+def test_an_ambiguity_is_named_with_its_fix(tmp_path, content, message, fix):
+    with pytest.raises(daskshap.InputError, match=message):
+        run(tmp_path, content)
+    assert run(tmp_path, content, **fix).windows()["window"].min().month == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            FRAME.assign(wind=["calm", *FRAME["wind"][1:]]).to_csv(),
+            "'wind' holds text such as 'calm'",
+        ),
+        (csv()[:-40], "rows.csv"),
+        (csv().replace("0030,", "0030,extra,"), "rows.csv"),
+        (csv().splitlines()[0], "no rows"),
+    ],
+    ids=["text", "cut short", "ragged", "header alone"],
+)
+def test_a_bad_file_is_refused(tmp_path, content, message):
+    with pytest.raises(daskshap.InputError, match=message):
+        run(tmp_path, content)

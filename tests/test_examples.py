@@ -1,0 +1,48 @@
+"""The demo and the jobs in `jobs/`, as their comments say to run them."""
+
+import shutil
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import daskshap
+from tests import jobs
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(jobs.ROOT / "jobs", folder / "jobs")
+    done = jobs.command("demo", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    assert "INJECTED FAULT" in done.stderr and "the likeliest cause is temp" in done.stdout
+    subprocess.run([sys.executable, "jobs/train_kernel_machine.py"], cwd=folder, check=True)
+    return folder
+
+
+def test_the_demo_explains_every_flight_and_finds_its_fault(checkout):
+    results = daskshap.open_results(checkout / "daskshap-demo" / "results")
+    ids = pd.read_parquet(f"{results.path}/values", columns=["flight_id"])["flight_id"]
+    assert len(ids) == ids.nunique() == 327_346
+    first = results.drift().drop_duplicates("window")
+    faulty = first["window"] >= "2013-12-09"
+    assert first["alert"][faulty].all() and set(first["feature"][faulty]) == {"temp"}
+    assert first["alert"][~faulty].mean() <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "code", "method"),
+    [
+        ("nightly", [], 0, "treeshap"),
+        ("monitoring", ["--fail-on-drift"], 3, "treeshap"),
+        ("kernel_machine", [], 0, "quadrashap"),
+        ("black_box", [], 0, "kernelshap"),
+    ],
+)
+def test_an_example_job(checkout, name, flags, code, method):
+    done = jobs.command("run", f"jobs/{name}.toml", *flags, cwd=checkout)
+    assert done.returncode == code, done.stderr
+    assert daskshap.open_results(checkout / "daskshap-demo" / name).manifest["method"] == method
+    assert ("model calls" in done.stderr) == (name == "black_box")
