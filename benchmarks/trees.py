@@ -1,4 +1,4 @@
-"""TreeSHAP against its peers, on one thread. Our times include importing and preparing the model."""
+"""TreeSHAP against its peers, on one thread. Our times include preparing the model."""
 
 import argparse
 import os
@@ -164,8 +164,11 @@ def one_row() -> dict[str, str]:
     def native(row: Any) -> Any:
         return load.model.predict(xgboost.DMatrix(row), pred_contribs=True, validate_features=False)
 
+    def ratio(row: Any) -> float:
+        return timed(lambda: explainer(row), 200)[0] / timed(lambda: native(row), 200)[0]
+
     return {
-        f"One row, {kind}: time / `pred_contribs`": f"{timed(lambda row=row: explainer(row), 200)[0] / timed(lambda row=row: native(row), 200)[0]:.2f}"
+        f"One row, {kind}: time / `pred_contribs`": f"{ratio(row):.2f}"
         for kind, row in (("pandas", frame), ("NumPy", array))
     }
 

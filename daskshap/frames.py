@@ -39,6 +39,7 @@ def explain(
     `label` names the column of labels, for `scale="loss"`.
     """
     kept = _listed(keep)
+    whole = frame
     task, frame = _Task.of(frame, explainer, kept, label)
     if isinstance(frame, pd.DataFrame):
         return _explain_pandas(frame, task, explainer)
@@ -48,7 +49,7 @@ def explain(
 
         attributor = task.attributor.open()
         own = from_arrow_schema(attributor.table(None, attributor.explain_nothing()).schema)
-        fields = [frame.schema[name] for name in task.others] + own.fields
+        fields = [whole.schema[name] for name in task.others] + own.fields
         return frame.mapInArrow(partial(_explain_arrow, task), StructType(fields))
     meta = _explain_pandas(frame._meta, task)
     return frame.map_partitions(_explain_pandas, _once(task), meta=meta, enforce_metadata=False)
@@ -106,6 +107,7 @@ def summarize(
 @dataclass(frozen=True)
 class _Task:
     attributor: Parcel[Attributor] | Held[Attributor]
+    columns: list[Any]
     others: dict[
         Any, str
     ]  # the frame's own name for each column that is wanted besides the features
@@ -142,19 +144,23 @@ class _Task:
         )
         own = {columns[at]: name for at, name in zip(wanted, others, strict=False)}
         parcel = Held(attributor) if isinstance(frame, pd.DataFrame) else Parcel.of(attributor)
-        task, used = (
-            cls(parcel, own, columns[wanted[-1]] if label else None),
-            [columns[at] for at in sorted({*wanted, *features})],
-        )
+        used = [columns[at] for at in sorted({*wanted, *features})]
+        task = cls(parcel, used, own, columns[wanted[-1]] if label else None)
         if _is_spark(frame):
-            return task, frame.select([f"`{name.replace('`', '``')}`" for name in used])
+            # Spark would read a dot in a name as a path, so the columns travel under plain names.
+            plain = frame.toDF(*(f"c{at}" for at in range(len(columns))))
+            return task, plain.select([f"c{columns.index(name)}" for name in used])
         return task, frame[used]
 
     def batches(self, table: Any) -> Iterator[tuple[pa.Table, Rows, Explained]]:
         """Each batch's other columns, rows and values. `table` is pandas's or Arrow's."""
         attributor = self.attributor.open()
         for each in slices(len(table), max(attributor.method.batch_rows, 128)):
-            batch = table.iloc[each] if isinstance(table, pd.DataFrame) else table[each]
+            batch = (
+                table.iloc[each]
+                if isinstance(table, pd.DataFrame)
+                else table[each].rename_columns(self.columns)
+            )
             rows = self.bound(batch)
             others = pa.table({name: _column(batch, own) for own, name in self.others.items()})
             yield others, rows, attributor.explain_checked(rows)

@@ -26,7 +26,7 @@ def test_the_demo_explains_every_flight_and_finds_its_fault(checkout):
     results = daskshap.open_results(checkout / "daskshap-demo" / "results")
     ids = pd.read_parquet(f"{results.path}/values", columns=["flight_id"])["flight_id"]
     assert len(ids) == ids.nunique() == 327_346
-    first = results.drift().drop_duplicates("window")
+    first = results.drift().query("complete").drop_duplicates("window")
     faulty = first["window"] >= "2013-12-09"
     assert first["alert"][faulty].all() and set(first["feature"][faulty]) == {"temp"}
     assert first["alert"][~faulty].mean() <= 0.1

@@ -143,9 +143,11 @@ def _measure(now: Array, past: Array, counts: Array, deciles: Array, into: Array
         _bin(past[HIGH] + margin, first, 1 / width),
     )
     ahead = below = moved = variation = outside = far = psi = peak = 0.0
+    decile = 0
     for at in range(BINS):
         share, past_share = counts[0, at] / now[COUNT], counts[1, at] / past[COUNT]
-        decile = min(int(10 * (below + past_share / 2)), 9)
+        if past_share or at > highest:  # a gap in the past stays with the decile before it
+            decile = min(int(10 * (below + past_share / 2)), 9)
         deciles[0, decile] += share
         deciles[1, decile] += past_share
         below += past_share

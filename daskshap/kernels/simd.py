@@ -169,6 +169,8 @@ _define_arithmetic("add", operator.add, operator.iadd)
 _define_arithmetic("sub", operator.sub)
 _define_arithmetic("mul", operator.mul)
 _define_arithmetic("div", operator.truediv)
+_define_arithmetic("and_", operator.and_)
+_define_arithmetic("xor", operator.xor)
 
 
 @intrinsic

@@ -149,7 +149,10 @@ def _dialect(file: DataFile, work: Work) -> str:
 
 def _clip(span: list[int], period: tuple[int, int] | None) -> list[int] | None:
     whole = period is None or (period[0] <= span[0] and span[1] < period[1] and not span[2])
-    return None if whole or period is None else list(period)
+    # Cut to the file's own times, so that moving the period's other end changes nothing here.
+    return (
+        None if whole or period is None else [max(period[0], span[0]), min(period[1], span[1] + 1)]
+    )
 
 
 def _whole_microseconds(column: pa.ChunkedArray) -> bool:

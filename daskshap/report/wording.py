@@ -61,12 +61,15 @@ def verdict(subject: Subject) -> tuple[str, str]:
     table, window = subject.drift.table, subject.layout.window or "table"
     if table.empty:
         return "plain", f"No {window} lies outside the drift reference yet."
-    last = table["window"].iloc[-1]
+    # A window that is incomplete and quiet says little, so the one before it speaks.
+    telling = table.loc[table["complete"] | table["alert"], "window"]
+    last = (telling if len(telling) else table["window"]).iloc[-1]
     latest = table if pd.isna(last) else table[table["window"] == last]
     alerting = len(table.loc[table["alert"], "window"].unique())
     count = f"{alerting:,} of {counted(len(table['window'].unique()), window)}"
     state = "" if latest["complete"].all() else ", still incomplete"
-    name = f"the latest {window} ({_start(subject, last)}{state})"
+    whole = "whole " * bool(last < table["window"].iloc[-1])
+    name = f"the latest {whole}{window} ({_start(subject, last)}{state})"
     if latest["alert"].any():
         return (
             "alert",

@@ -37,7 +37,8 @@ class Csv:
 
     def batches(self, columns: list[int], size: int) -> Iterator[pa.Table]:
         skip = self._header + 1
-        for whole in self._select().to_arrow_reader(size):
+        reader: Any = self._select().to_arrow_reader(size)
+        for whole in reader:
             batch, skip = whole.slice(min(skip, len(whole))), max(0, skip - len(whole))
             filled = reduce(
                 pc.or_,

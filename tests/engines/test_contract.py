@@ -46,7 +46,7 @@ def test_a_run_that_failed_on_one_engine_resumes_on_another(tmp_path, table, eng
     file = tmp_path / "data" / "date=2024-03-09" / "part.parquet"
     table[500:].assign(wind="calm").to_parquet(file)
     for settings in (engine, {}):
-        with pytest.raises(daskshap.InputError, match="2024-03-09.*calm"):
+        with pytest.raises(daskshap.InputError, match=r"2024-03-09.*calm"):
             jobs.run(tmp_path, **settings)
     table[500:].to_parquet(file)
     results = jobs.run(tmp_path, **engine)

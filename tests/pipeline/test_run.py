@@ -55,7 +55,9 @@ def test_several_outputs_and_groups(tmp_path, table):
         **{f"explainer__{key}": value for key, value in options.items()},
     )
     expected = daskshap.Explainer(model, **options)(table).to_frame().reset_index(drop=True)
-    pd.testing.assert_frame_equal(jobs.values(results)[expected.columns], expected)
+    pd.testing.assert_frame_equal(
+        jobs.values(results)[expected.columns], expected.astype({"output_name": "string"})
+    )
     assert len(results.importance()) == 10
 
 

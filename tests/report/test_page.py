@@ -12,7 +12,8 @@ from tests import jobs, samples
 
 NAMES = {"temp": "</script><b>t</b>", "wind": "풍속 '風' \"&amp;\"", "hour": "%{x} $1$"}
 LABEL = "<img src=x>"
-ALL_DRAWN = "[...document.querySelectorAll('.plot')].every(each => !each.offsetParent || each.dataset.drawn == 'yes')"
+ALL_DRAWN = """[...document.querySelectorAll('.plot')]
+    .every(each => !each.offsetParent || each.dataset.drawn == 'yes')"""
 
 
 @pytest.fixture(scope="module")

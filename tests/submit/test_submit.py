@@ -72,7 +72,8 @@ def test_a_dask_scheduler_with_tls(awkward):
         "--protocol",
         "tls",
     ]
-    cluster = f"kind='dask'\naddress='tls://127.0.0.1:{port}'\ntls={{ca_file='cert.pem', cert='cert.pem', key='key.pem'}}"
+    cluster = f"kind='dask'\naddress='tls://127.0.0.1:{port}'\n"
+    cluster += "tls={ca_file='cert.pem', cert='cert.pem', key='key.pem'}"
     with (
         jobs.serving(*dask, "scheduler", "--port", port, *secure),
         jobs.serving(*dask, "worker", f"tls://127.0.0.1:{port}", *secure),

@@ -45,6 +45,9 @@ class Game(ABC, Generic[Shape]):
     def values(self, design: Array, reference: Any) -> Array:
         """(outputs, players, rows)"""
 
+    def values_and_output(self, design: Array, reference: Any) -> tuple[Array, Array]:
+        return self.values(design, reference), self.predict(design)
+
     def pair_index(self) -> Array:
         return every_pair(self.players)
 

@@ -58,7 +58,7 @@ class Structured(Method):
 
     def explain(self, rows: Rows) -> Explained:
         design = self._design(rows)
-        values, output = self.game.values(design, self.reference), self.game.predict(design)
+        values, output = self.game.values_and_output(design, self.reference)
         return Explained(
             values, np.broadcast_to(self.base[:, None], output.shape), output, nodes=self.game.nodes
         )

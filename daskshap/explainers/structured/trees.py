@@ -46,7 +46,7 @@ class TreeGame(Game[Trees]):
         output = np.repeat(self.own_base[:, None], design.shape[1], axis=1)
         for rows, index, answers in self._answers(design, Lanes.rows_at_once):
             grove = self.groves[index]
-            output[grove.output, rows] += predict(grove, answers)[: rows.stop - rows.start]
+            output[grove.output, rows] += predict(grove, answers, rows.stop - rows.start)
         return output
 
     def reference(self, background: Array | None, weights: Array) -> Kernels:
@@ -61,15 +61,19 @@ class TreeGame(Game[Trees]):
         return kernels
 
     def values(self, design: Array, reference: Kernels) -> Array:
+        return self.values_and_output(design, reference)[0]
+
+    def values_and_output(self, design: Array, reference: Kernels) -> tuple[Array, Array]:
+        """Both from one routing of the rows."""
         values = np.zeros((len(self.own_base), self.players, design.shape[1]))
+        output = np.repeat(self.own_base[:, None], design.shape[1], axis=1)
         for rows, index, answers in self._answers(
             design, reference[0].rows_at_once if reference else 1
         ):
-            grove = self.groves[index]
-            values[grove.output, grove.players, rows] += reference[index].values(
-                answers, rows.stop - rows.start
-            )
-        return values
+            grove, count = self.groves[index], rows.stop - rows.start
+            values[grove.output, grove.players, rows] += reference[index].values(answers, count)
+            output[grove.output, rows] += predict(grove, answers, count)
+        return values, output
 
     def pair_index(self) -> Array:
         return np.array(np.divmod(self._pairs[0], self.players))

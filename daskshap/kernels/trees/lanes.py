@@ -32,7 +32,7 @@ _ALL_ROWS = np.uint64(2**64 - 1)
 class Lanes:
     """The path-dependent game of one grove; exact unless `most_nodes` caps the quadrature."""
 
-    rows_at_once = 1024  # repays each tree's constants, while the sums stay in the L2 cache
+    rows_at_once = 2048  # repays each tree's constants, while the sums stay in the L2 cache
 
     def __init__(self, grove: Grove, dtype: DTypeLike, most_nodes: int | None = None) -> None:
         self.grove, self.dtype = grove, dtype

@@ -100,7 +100,8 @@ def _group(planes: Array, rows: int) -> tuple[Array, Array]:
 
     Classes are split by a few more bits at a time, which needs no hashing and suits any length.
     """
-    classes, examples = np.zeros(rows, np.uint32), np.empty(rows + 1, np.int64)
+    classes = np.zeros(rows, np.uint32)
+    examples = np.empty(min(rows, 1 << min(len(planes), 40)), np.int64)
     digits = np.empty(planes.shape[1] * WORD, np.uint8)
     count, done = 1, 0
     while done < len(planes):

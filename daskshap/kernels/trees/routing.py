@@ -12,7 +12,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
-from daskshap.kernels.simd import WORD, above, at_most, load
+from daskshap.kernels.simd import WORD, at_most, blank, load, store
 from daskshap.kernels.trees.tree import ALMOST_ZERO
 
 _LANES = simd.lanes(np.float64)
@@ -46,7 +46,7 @@ def distinct_questions(
     sets: dict[bytes, int] = {}
     category_set = np.full(len(feature), _NUMERIC)
     for at, codes in categories.items():
-        labelled = feature[at] << 32 | np.asarray(codes, np.int64)
+        labelled = feature[at] << 32 | np.array(sorted(set(codes.tolist())), np.int64)
         category_set[at] = sets.setdefault(labelled.tobytes(), len(sets))
     labels, members = np.unique(np.frombuffer(b"".join(sets), np.int64), return_inverse=True)
     set_start = np.cumsum([0, *(len(each) // 8 for each in sets)])
@@ -68,26 +68,24 @@ def route(questions: Questions, columns: Array) -> Array:
     """Bit r of entry [question, word] is set if row `64 × word + r` of `padded` goes left."""
     words = columns.shape[1] // WORD
     holders = _rows_by_label(questions.labels, columns)
-    answers = np.zeros((len(questions.feature), words), np.uint64)
+    answers = np.empty((len(questions.feature), words), np.uint64)
+    present, members = np.empty(words, np.uint64), np.empty(holders.shape[1], np.uint64)
     for question in range(len(answers)):
-        chosen = questions.category_set[question]
+        feature, chosen = questions.feature[question], questions.category_set[question]
+        if question == 0 or feature != questions.feature[question - 1]:  # they come sorted
+            for word in range(words):
+                present[word] = _at_most(columns, feature * words + word, np.inf)
+        limit = questions.threshold[question]
         if chosen != _NUMERIC:
-            for member in range(questions.set_start[chosen], questions.set_start[chosen + 1]):
-                label = questions.members[member]
-                for word in range(words):
-                    answers[question, word] |= holders[label, word]
-
-        threshold = questions.threshold[question]
-        lowest_code = np.nextafter(threshold, -np.inf) if chosen != _NUMERIC else 0.0
+            _gather(questions, chosen, holders, members)
+            limit = np.nextafter(limit, -np.inf)  # here it is the lowest valid code
         for word in range(words):
-            at = questions.feature[question] * words + word
-            left, right = _compare(columns, at, threshold)
-            missing = ~(left | right)
+            at, missing = feature * words + word, ~present[word]
+            left = _at_most(columns, at, limit)
             if chosen != _NUMERIC:
-                left = answers[question, word] & _compare(columns, at, lowest_code)[1]
+                left = members[word] & ~left
             elif questions.zero_is_missing[question]:
-                small = _compare(columns, at, ALMOST_ZERO)[0]
-                missing |= small & _compare(columns, at, _BELOW_ZERO)[1]
+                missing |= _at_most(columns, at, ALMOST_ZERO) & ~_at_most(columns, at, _BELOW_ZERO)
             answers[question, word] = (
                 left | missing if questions.missing_left[question] else left & ~missing
             )
@@ -95,20 +93,30 @@ def route(questions: Questions, columns: Array) -> Array:
 
 
 @inlined
-def _compare(columns: Array, word: int, limit: float) -> tuple[Any, Any]:
-    """Which of 64 rows are at most the limit, and which are above it. NaN is neither."""
-    low = high = np.uint64(0)
+def _at_most(columns: Array, word: int, limit: float) -> Any:
+    """Which of 64 rows are at most the limit. NaN is not."""
+    found = np.uint64(0)
     for part in range(WORD // _LANES):
         x = load(columns, word * (WORD // _LANES) + part)
-        low |= at_most(x, limit) << np.uint64(part * _LANES)
-        high |= above(x, limit) << np.uint64(part * _LANES)
-    return low, high
+        found |= at_most(x, limit) << np.uint64(part * _LANES)
+    return found
+
+
+@inlined
+def _gather(questions: Questions, chosen: int, holders: Array, rows: Array) -> None:
+    """The rows that hold any label of a set."""
+    vectors = len(rows) // _LANES
+    for vector in range(vectors):
+        found = blank(rows)
+        for member in range(questions.set_start[chosen], questions.set_start[chosen + 1]):
+            found = found ^ load(holders, questions.members[np.uint64(member)] * vectors + vector)
+        store(rows, vector, found)
 
 
 @compiled
 def _rows_by_label(labels: Array, columns: Array) -> Array:
     """The rows that hold each label, so that a set of labels is answered 64 rows at a time."""
-    holders = np.zeros((len(labels), columns.shape[1] // WORD), np.uint64)
+    holders = np.zeros((len(labels), -(-columns.shape[1] // (WORD * _LANES)) * _LANES), np.uint64)
     for first in range(len(labels)):
         feature = labels[first] >> 32
         if first and labels[first - 1] >> 32 == feature:

@@ -18,10 +18,12 @@ from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, count_bits, select, store
 from daskshap.kernels.trees.grove import NONE, Grove
+from daskshap.kernels.trees.lookups import add_lookups
 from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
 from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
+_WAITING = 32  # parts whose lookups are made together
 _PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 
@@ -45,7 +47,8 @@ class Tables:
     """The interventional game of one grove, against `padded` background columns."""
 
     exact = True
-    rows_at_once = 32768  # every call works out its own tables, at the cost of a few thousand rows
+    # Every call works out its own tables, at the cost of a few thousand rows. Classes are 16-bit.
+    rows_at_once = 32768
 
     def __init__(self, grove: Grove, background: Array, weights: Array, budget: Budget) -> None:
         self.grove, self.background, self.weights = grove, background, weights
@@ -227,8 +230,10 @@ def _add_parts(
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
-    leaf = 0
-    for bounds in parts:
+    # One buffer, since holding on to each part's own array would fault in fresh pages every time.
+    classes = np.empty((_WAITING, sums.shape[1]), np.uint16)
+    leaf, waiting = 0, []
+    for number, bounds in enumerate(parts):
         part = classify(splits, bounds, answers, answer_of, sums.shape[1])
         slots = len(part.players)
         targets = _pair_targets(part.players, pair_slot) if len(pair_slot) else part.players
@@ -251,7 +256,15 @@ def _add_parts(
                     for column in range(len(targets)):
                         table[column, each] += splits[index].value[side] * unit[same[each], column]
                 leaf += 1
-        _add_table(table, targets, part.classes, sums)
+        own = classes[number % _WAITING]
+        for row in range(len(own)):
+            own[row] = part.classes[row]
+        for column, target in enumerate(targets):
+            if target != NONE:
+                waiting.append((target, table[column], own))
+        if (number + 1) % _WAITING == 0 or number + 1 == len(parts):
+            add_lookups(waiting, sums)
+            waiting.clear()
 
 
 @compiled
@@ -261,12 +274,3 @@ def _pair_targets(players: Any, pair_slot: Any) -> Any:
         for j in range(i):
             targets[i * (i - 1) // 2 + j] = pair_slot[players[i], players[j]]
     return targets
-
-
-@inlined
-def _add_table(table: Any, targets: Any, classes: Any, sums: Any) -> None:
-    for column in range(len(targets)):
-        if targets[column] != NONE:
-            target = np.uint64(targets[column])
-            for row in range(len(classes)):
-                sums[target, row] += table[column, classes[row]]

@@ -1,0 +1,121 @@
+"""How time and memory grow with rows, files and file size, on two workers. It needs 12 GB of disk."""
+
+import argparse
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import daskshap
+from benchmarks import jobs, workloads
+from benchmarks.measure import print_table, timed
+from daskshap.engines.choice import open_engine
+from daskshap.job import ClusterSection
+from daskshap.pipeline.run import dry_run
+
+Line = dict[str, str]
+
+
+def line(name: str, run: pd.Series) -> Line:
+    return {
+        "Case": name,
+        "Seconds": f"{run.seconds:.0f}",
+        "All processes, MB": f"{run.memory / 1e6:,.0f}",
+        "Largest worker, MB": f"{run.worker / 1e6:,.0f}" if run.worker else "",
+    }
+
+
+def rows(folder: Path) -> Iterator[Line]:
+    model, runs = jobs.flights_model(folder), []
+    for millions in (3, 30):
+        data = jobs.write_flights(folder / f"data{millions}", millions * 10**6, 10 * millions)
+        runs.append(
+            jobs.explain(model, data, folder / f"out{millions}", *jobs.MONITORED, "--workers", "2")
+        )
+        yield line(f"{millions} million rows", runs[-1])
+    growth = {key: runs[1][key] / runs[0][key] for key in ("seconds", "memory")}
+    yield {
+        "Case": "growth",
+        "Seconds": f"{growth['seconds']:.1f}×",
+        "All processes, MB": f"{growth['memory']:.2f}×",
+    }
+    sizes = [each.stat().st_size for each in (folder / "out30/_state/pieces").iterdir()]
+    values = sum(each.stat().st_size for each in (folder / "out30/values").iterdir())
+    print(
+        f"Summary per piece: {np.mean(sizes) / 1e3:.0f} kB. Values per row: {values / 30e6:.0f} "
+        "bytes."
+    )
+
+
+def small_files(folder: Path) -> Iterator[Line]:
+    model, data = jobs.flights_model(folder), jobs.write_flights(folder / "data", 10**6, 10_000)
+    arguments = (model, data, folder / "out", *jobs.MONITORED, "--workers", "2")
+    yield line("10,000 files of 100 rows", jobs.explain(*arguments))
+    shutil.copy(data / "009999.parquet", data / "new.parquet")
+    yield line("one more such file", jobs.explain(*arguments))
+
+
+def large_file(folder: Path) -> Iterator[Line]:
+    workloads.wide_xgboost().save_model(folder / "wide.json")
+    rng, names = np.random.default_rng(0), list(workloads.wide()[0])
+    with pq.ParquetWriter(
+        folder / "data.parquet", pa.schema(dict.fromkeys(names, pa.float64())), use_dictionary=False
+    ) as writer:
+        for _ in range(25):
+            writer.write_table(pa.table(list(rng.normal(size=(100, 250_000))), names))
+    run = jobs.explain(
+        folder / "wide.json",
+        folder / "data.parquet",
+        folder / "out",
+        "--workers",
+        "2",
+        "--precision",
+        "float32",
+    )
+    yield line(
+        f"one {(folder / 'data.parquet').stat().st_size / 1e9:.1f} GB file (wide-d8, float32)", run
+    )
+
+
+def planning(folder: Path) -> Iterator[Line]:
+    """A dry run inspects every file on the driver alone; a real one shares that among its workers."""
+    data = jobs.write_flights(folder / "data", 1000, 10)
+    for at in range(10, 100_000):
+        os.link(data / f"{at % 10:06}.parquet", data / f"{at:06}.parquet")
+    job = daskshap.Job(
+        model={"path": jobs.flights_model(folder)},
+        data={"path": data},
+        output={"path": folder / "out"},
+    )
+    yield {
+        "Case": "planning 100,000 new files on one core",
+        "Seconds": f"{timed(lambda: dry_run(job, False))[0]:.0f}",
+    }
+    engine = open_engine(ClusterSection(workers=2), None)
+    engine.gather(abs, range(10), seconds=60)
+    yield {
+        "Case": "5,000 empty tasks",
+        "Seconds": f"{timed(lambda: engine.gather(abs, range(5000)))[0]:.0f}",
+    }
+    engine.close()
+
+
+CASES = {"rows": rows, "small-files": small_files, "large-file": large_file, "planning": planning}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {list(CASES)}")
+    for case in parser.parse_args().cases or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            print_table(list(CASES[case](Path(scratch))))
+
+
+if __name__ == "__main__":
+    main()
