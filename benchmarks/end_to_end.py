@@ -94,12 +94,15 @@ def main() -> None:
         kernel, rate = (before + kernel_rate(model)) / 2, ROWS / run.seconds
         stages = run.manifest["timings"]["workers"]
         print(run.manifest["timings"], file=sys.stderr)
+        reducing = stages.pop("reduce") / sum(stages.values())
+        quick = jobs.explain(model, tiny, folder / "quick").seconds
+        asking = [sys.executable, "-m", "daskshap", "--help"]
         lines = {
             "rows/s on Dask": f"{rate:,.0f}",
             "share of twice the one-thread kernel rate": f"{rate / (2 * kernel):.0%}",
-            "time that reductions add": f"{stages['reduce'] / (sum(stages.values()) - stages['reduce']):.1%}",
-            "seconds for a job of 1,000 rows": f"{jobs.explain(model, tiny, folder / 'quick').seconds:.1f}",
-            "seconds for `--help`": f"{timed(lambda: subprocess.check_output([sys.executable, '-m', 'daskshap', '--help']), 5)[0]:.2f}",
+            "time that reductions add": f"{reducing:.1%}",
+            "seconds for a job of 1,000 rows": f"{quick:.1f}",
+            "seconds for `--help`": f"{timed(lambda: subprocess.check_output(asking), 5)[0]:.2f}",
         }
         if "--no-peers" not in sys.argv:
             on_spark = (

@@ -38,7 +38,7 @@ def write_flights(folder: Path, rows: int, files: int) -> Path:
 
 
 def explain(model: Path, data: Path, out: Path, *flags: str) -> pd.Series:
-    """Wall seconds, the peak resident bytes of all processes and of one worker, and the manifest."""
+    """Seconds, the peak resident bytes of all processes and of one worker, and the manifest."""
     command = [sys.executable, "-m", "daskshap", "explain", model, data, "--out", out, *flags]
     started, total, worker = time.perf_counter(), 0, 0
     driver = psutil.Popen(command, stdout=subprocess.DEVNULL)

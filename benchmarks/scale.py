@@ -1,4 +1,4 @@
-"""How time and memory grow with rows, files and file size, on two workers. It needs 12 GB of disk."""
+"""How time and memory grow with rows, files and file size, on two workers. Needs 12 GB."""
 
 import argparse
 import os
@@ -84,7 +84,7 @@ def large_file(folder: Path) -> Iterator[Line]:
 
 
 def planning(folder: Path) -> Iterator[Line]:
-    """A dry run inspects every file on the driver alone; a real one shares that among its workers."""
+    """A dry run inspects every file on the driver alone; a real one uses its workers."""
     data = jobs.write_flights(folder / "data", 1000, 10)
     for at in range(10, 100_000):
         os.link(data / f"{at % 10:06}.parquet", data / f"{at:06}.parquet")

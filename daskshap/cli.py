@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -23,6 +25,8 @@ _FLAGS = {key.rpartition(".")[2]: (key, field) for key, field in keys(Job) if fi
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # collecting while libraries load costs a tenth of a small job
+    atexit.register(gc.freeze)  # and so does collecting at the end
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]

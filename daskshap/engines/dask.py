@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import queue
 import sys
 import time
@@ -11,15 +12,22 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import Any
+from unittest.mock import patch
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, Security
+from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_forget
 
 from daskshap.engines.engine import Outcomes, Remote, packed, runner, unpacked
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.job import ClusterSection
 from daskshap.logs import say
 
+_LOCAL_SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    # Dask has glibc return freed memory at once, so every batch would fault its arrays in anew.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
 _WORKER_DEATHS = 3  # per task, on top of those that Dask itself allows
 
 
@@ -73,6 +81,13 @@ class DaskEngine(Remote):
         super().check(probe)  # as a task, which also makes an adaptive cluster start a worker
         for outcome in self._client.run(runner(), packed(probe), on_error="ignore").values():
             unpacked(outcome)
+
+    def warm_up(self, probe: Callable[[], None]) -> None:
+        """Have each worker load what it needs, without waiting. Real tasks will show any fault."""
+        for worker in self._client.nthreads():
+            fire_and_forget(
+                self._client.submit(runner(), packed(probe), workers=worker, pure=False)
+            )
 
     def workers(self) -> int:
         return sum(self._client.nthreads().values())
@@ -131,7 +146,9 @@ def on_cluster(cluster: Any, owned: ExitStack) -> Any:
 
 def local(workers: int, owned: ExitStack) -> Any:
     owned.enter_context(_script_not_rerun())
-    owned.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+    owned.enter_context(dask.config.set(_LOCAL_SETTINGS))
+    # Dask sets its workers' variables, such as one thread for each library, in our own environment.
+    owned.enter_context(patch.dict(os.environ))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

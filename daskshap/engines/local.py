@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from daskshap.engines.engine import Engine, Item, Result
@@ -17,25 +18,41 @@ class LocalEngine(Engine):
 
     def __init__(self, settings: ClusterSection) -> None:
         self._settings = settings
-        self._cluster: Engine | None = None
+        self._cluster: Future[Engine] | None = None
+        self._probe: Callable[[], None] = lambda: None
 
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
     ) -> Generator[tuple[int, Result], None, None]:
-        if len(items) <= 1:
-            return super().map(function, items)
-        self.expect(seconds)
-        return (self._cluster or Engine()).map(function, items)
+        self.expect(seconds if len(items) > 1 else 0)
+        if (
+            self._cluster
+            and len(items) > 1
+            and (self._cluster.done() or seconds > _WORTH_A_CLUSTER)
+        ):
+            return self._cluster.result().map(function, items)
+        return super().map(function, items)
 
     def expect(self, seconds: float) -> None:
+        """Workers take seconds to start, so they do that while the driver plans."""
         if self._cluster is None and seconds > _WORTH_A_CLUSTER:
-            from daskshap.engines.dask import DaskEngine, local
+            starter = ThreadPoolExecutor(1)
+            self._cluster = starter.submit(self._start)
+            starter.shutdown(wait=False)
 
-            self._cluster = DaskEngine(partial(local, self.workers()), self._settings.timeout)
+    def check(self, probe: Callable[[], None]) -> None:
+        self._probe = probe
 
     def workers(self) -> int:
         return self._settings.workers or cores()
 
     def close(self) -> None:
-        if self._cluster:
-            self._cluster.close()
+        if self._cluster and not self._cluster.exception():
+            self._cluster.result().close()
+
+    def _start(self) -> Engine:
+        from daskshap.engines.dask import DaskEngine, local
+
+        engine = DaskEngine(partial(local, self.workers()), self._settings.timeout)
+        engine.warm_up(self._probe)
+        return engine

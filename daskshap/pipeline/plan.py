@@ -196,6 +196,10 @@ def _inspected(
     def seconds(file: DataFile) -> float:
         return FILE_SECONDS / 3 + file.size / (1e7 if file.is_csv else 1e8)
 
+    # Rows are not yet counted, but sizes hint at how much there is to explain.
+    engine.expect(
+        sum(FILE_SECONDS + file.size / (8 * len(work.needs)) * work.row_seconds for file in new)
+    )
     groups = packed(new, seconds, 0.5)
     found = engine.gather(partial(inspect_files, parcel), groups, sum(map(seconds, new)))
     for file, each in zip(new, (each for group in found for each in group), strict=True):

@@ -105,6 +105,7 @@ def _explain(parcel: Parcel[Work], planned: Plan, engine: Engine) -> tuple[Plan,
     stages: Counter[str] = Counter()
     if shards := planned.shards:
         seconds = sum(map(planned.seconds, planned.pieces))
+        engine.expect(seconds if len(shards) > 1 else 0)
         if len(shards) > 1 or planned.work.attributor.method.calls_per_row:
             say(retried(estimate, planned, engine.workers()))
         outcomes = engine.map(partial(explain_shard, parcel, kept), shards, seconds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import Array
@@ -28,12 +29,12 @@ def windows_of(times: Array, layout: Layout) -> Array:
 
 def cells_of(table: pa.Table, windows: Array, layout: Layout) -> tuple[list[Cell], Array]:
     """The cells that occur, and each row's place among them: once for all rows, once per `by`."""
-    starts, window = np.unique(windows, return_inverse=True)
+    window, starts = pd.factorize(windows, sort=True)
     cells, places = [(start, ALL_ROWS) for start in starts.tolist()], [window]
     for name in layout.by:
         encoded = as_text(table[name], name).fill_null("(null)").dictionary_encode()
         count = len(encoded.dictionary)
-        found, place = np.unique(window * count + np.asarray(encoded.indices), return_inverse=True)
+        place, found = pd.factorize(window * count + np.asarray(encoded.indices), sort=True)
         layout.check_size(len(starts), len(cells) + len(found))
         places.append(place + len(cells))
         labels = encoded.dictionary.take(found % count).to_pylist()

@@ -69,7 +69,7 @@ def stamps(times: Array, zone: str) -> pd.DatetimeIndex:
 
 
 def window_starts(times: Array, window: str, zone: str) -> Array:
-    distinct, which = np.unique(times // 60_000_000, return_inverse=True)  # offsets are in minutes
+    which, distinct = pd.factorize(times // 60_000_000)  # offsets are in minutes
     timed = distinct > NO_TIME // 60_000_000
     moments = distinct[timed] * 60_000_000
     clocks = stamps(moments, zone).tz_localize(None).asi8

@@ -43,7 +43,7 @@ def _add_by_row(splits: Array, roots: Array, depth: int, answers: Array, output:
 
 @compiled
 def _add_by_split(splits: Array, roots: Array, depth: int, answers: Array, output: Array) -> None:
-    """Rows follow a tree as bit masks, thousands at once, and end as the bits of a leaf's number."""
+    """Rows follow a tree as bit masks, thousands at once, and end as bits of a leaf's number."""
     arrived = np.full((2 * depth + 2, _WORDS), _ALL_ROWS)
     planes, values = np.empty((32, _WORDS), np.uint64), np.empty(len(splits) + 1)
     numbers, words = np.empty(_LANES, np.uint32), np.zeros(_WORDS, np.uint64)
