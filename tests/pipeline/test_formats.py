@@ -1,0 +1,42 @@
+"""An output folder of every released format still opens, and can be built on."""
+
+import json
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+import daskshap
+from daskshap.results.manifest import FORMAT_VERSION
+from tests import jobs
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def folder(request, tmp_path):
+    return shutil.copytree(
+        jobs.ROOT / "tests" / "fixtures" / f"format-{request.param}", tmp_path / "copy"
+    )
+
+
+def test_it_opens_whole(folder):
+    results = daskshap.open_results(folder / "out")
+    for name in ("importance", "windows", "interactions", "drift"):
+        stored = pd.read_parquet(folder / "out" / f"{name}.parquet")
+        pd.testing.assert_frame_equal(
+            getattr(results, name)()[stored.columns], stored, check_dtype=False
+        )
+    assert len(jobs.values(results)) == 40
+    assert os.path.getsize(results.report())
+
+
+def test_its_pieces_are_reused(folder):
+    os.utime(folder / "rows.csv", (0, 0))  # as when it was written; git keeps no dates
+    assert jobs.counts(daskshap.run(folder / "job.toml")) == (0, 40)
+
+
+def test_a_newer_format_is_refused(folder):
+    path = folder / "out" / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(daskshap.InputError, match="Upgrade"):
+        daskshap.open_results(folder / "out")
