@@ -73,18 +73,22 @@ class Remote(Engine):
 
 def retried(function: Callable[..., Result], *arguments: Any) -> Result:
     """Try again after an I/O error, which may pass; never after bad data."""
-    for pause in _PAUSES:
+    pauses = iter(_PAUSES)
+    while True:
         try:
             return function(*arguments)
-        except OSError:
-            time.sleep(pause)
-    try:
-        return function(*arguments)
-    except OSError as error:
-        raise RunError(
-            f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
-            "Run again once it is back; finished work is kept."
-        ) from None
+        except Exception as error:
+            # S3's client has errors of its own for lost connections and missing credentials.
+            if not isinstance(error, OSError) and not type(error).__module__.startswith(
+                ("botocore", "aiohttp")
+            ):
+                raise
+            if (pause := next(pauses, None)) is None:
+                raise RunError(
+                    f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
+                    "Run again once it is back; finished work is kept."
+                ) from None
+        time.sleep(pause)
 
 
 def packed(task: Callable[[], Any]) -> bytes:

@@ -83,6 +83,8 @@ def bind(data: Any, schema: Schema) -> Rows:
     numeric_array = names is None and table.dtype.kind in "biuf"
     if numeric_array and (schema.arrays_hold_codes or not any(f.categorical for f in features)):
         return _complete(_bind_numbers(table, schema))
+    if isinstance(table, pd.DataFrame) and _all_doubles(table, schema):
+        return _complete(Rows(schema, table.to_numpy().T[list(places)]))
     columns, extras, single = np.empty((len(features), len(table))), {}, set()
     for index, (feature, place) in enumerate(zip(features, places, strict=True)):
         column = arrow_column(table, place)
@@ -93,6 +95,13 @@ def bind(data: Any, schema: Schema) -> Rows:
             single |= {index} if column.type == pa.float32() else set()
     extras = {index: labels for index, labels in extras.items() if labels}
     return _complete(Rows(schema, columns, extras, frozenset(single)))
+
+
+def _all_doubles(frame: pd.DataFrame, schema: Schema) -> bool:
+    """Then one step binds it, where a step per column would take longer than explaining a row."""
+    return set(frame.dtypes) == {np.dtype(float)} and not any(
+        f.categorical for f in schema.features
+    )
 
 
 def densify(matrix: Any, absent: float) -> Array:

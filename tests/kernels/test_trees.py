@@ -101,6 +101,34 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
         assert_close(pairs[row], oracles.interactions(worth, len(players)), 1e-12)
 
 
+@given(
+    st.integers(0, 2**32), st.integers(1, 14), st.integers(1, 12), st.sampled_from([1, 17, 2100])
+)
+def test_tables_lanes_and_both_ways_of_predicting_agree(seed, features, depth, count):
+    rng = np.random.default_rng(seed)
+    trees, rows = (
+        [random_tree(rng, features, depth) for _ in range(3)],
+        rng.choice(CELLS, (count, features)),
+    )
+    method = attributor(trees, features).method
+    by_lanes, output = method.game.values_and_output(rows.T, method.reference)
+    assert_close(method.game.values(rows.T, method.game._cover_tables), by_lanes, 1e-12)
+    assert_close(output[0, -60:], oracles.predict_trees(trees, rows[-60:]), 1e-12)
+
+
+def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
+    monkeypatch.setattr("daskshap.kernels.trees.lanes.Lanes.nanoseconds", lambda _: 1e9)
+    rng = np.random.default_rng(0)
+    trees = [random_tree(rng, 6, 5) for _ in range(9)]
+    method, small = (
+        attributor(trees, 6, **options).method
+        for options in ({}, {"method": "quadrashap", "nodes": 1})
+    )
+    assert method.game._fastest(method.reference, 10**5) is method.game._cover_tables
+    assert method.game._fastest(method.reference, 100) is method.reference
+    assert small.game._fastest(small.reference, 10**5) is small.reference
+
+
 def exact_chain_values(tree, row, absent):
     """Each leaf's product game, integrated as a polynomial in exact rational arithmetic."""
     values, factors, node = [Fraction(0)] * len(row), [], 0

@@ -32,12 +32,13 @@ SPELLINGS = {
     "title": "Flights in March\n\n" + csv(),
     "padded title": "Flights,,,,,,,\n,,,,,,,\n" + csv(),
     "empty rows": csv().replace("\n", "\n\n", 5).replace("\n", "\n,,,,,,,\n", 3) + ",,,,,,,\n",
+    "spaces": csv().replace(",", ", ").replace("\n", "\n  \n", 2),
     "index": FRAME.to_csv(),
     "Excel's hint": "sep=;\n" + csv(sep=";"),
     "missing numbers": FRAME.assign(temp=FRAME["temp"].astype(object).fillna("NA")).to_csv(
         index=False
     ),
-    "header in capitals": FRAME.rename(columns=lambda name: f" {name.upper()}").to_csv(index=False),
+    "header in capitals": FRAME.rename(columns=lambda name: f"{name.upper()} ").to_csv(index=False),
 }
 
 

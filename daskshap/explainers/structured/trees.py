@@ -1,4 +1,4 @@
-"""TreeSHAP: lanes for the trees' own covers, tables for a background."""
+"""TreeSHAP: lanes or tables for the trees' own covers, and tables for a background."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.explainers.method import Question, slices
 from daskshap.explainers.structured.game import Game
+from daskshap.kernels.trees.cover_tables import CoverTables
 from daskshap.kernels.trees.grove import pair_slots, plant
 from daskshap.kernels.trees.lanes import Lanes
 from daskshap.kernels.trees.predict import predict
@@ -19,6 +20,8 @@ from daskshap.kernels.trees.tables import Budget, Tables
 from daskshap.models.forms import Trees
 
 Kernels = list[Lanes] | list[Tables]
+
+_LEAST_TABLE_ROWS = 4096
 
 
 class TreeGame(Game[Trees]):
@@ -65,13 +68,14 @@ class TreeGame(Game[Trees]):
 
     def values_and_output(self, design: Array, reference: Kernels) -> tuple[Array, Array]:
         """Both from one routing of the rows."""
+        kernels = self._fastest(reference, design.shape[1])
         values = np.zeros((len(self.own_base), self.players, design.shape[1]))
         output = np.repeat(self.own_base[:, None], design.shape[1], axis=1)
         for rows, index, answers in self._answers(
-            design, reference[0].rows_at_once if reference else 1
+            design, kernels[0].rows_at_once if kernels else 1
         ):
             grove, count = self.groves[index], rows.stop - rows.start
-            values[grove.output, grove.players, rows] += reference[index].values(answers, count)
+            values[grove.output, grove.players, rows] += kernels[index].values(answers, count)
             output[grove.output, rows] += predict(grove, answers, count)
         return values, output
 
@@ -88,6 +92,23 @@ class TreeGame(Game[Trees]):
             found = reference[index].pairs(answers, rows.stop - rows.start, slot)
             pairs[self.groves[index].output, places, rows] += found
         return pairs
+
+    def _fastest(self, reference: Kernels, rows: int) -> Kernels | list[CoverTables]:
+        """Without a background, tables replace lanes where enough rows repay building them."""
+        rows = min(rows, CoverTables.rows_at_once, self._most_rows)
+        lanes = [kernel for kernel in reference if isinstance(kernel, Lanes)]
+        if not lanes or not self.exact or rows < _LEAST_TABLE_ROWS:
+            return reference
+        by_tables = sum(kernel.nanoseconds(rows) for kernel in self._cover_tables)
+        return (
+            self._cover_tables
+            if by_tables < sum(kernel.nanoseconds() for kernel in lanes)
+            else reference
+        )
+
+    @cached_property
+    def _cover_tables(self) -> list[CoverTables]:
+        return [CoverTables(grove) for grove in self.groves]
 
     @cached_property
     def _pairs(self) -> tuple[Array, list[tuple[Array, Array]]]:

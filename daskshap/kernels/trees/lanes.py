@@ -47,6 +47,11 @@ class Lanes:
             self.rules[count, :, :count] = quadrature.rule(count)
         self.constants = 8 * int(((ends - grove.roots) * self.nodes).max(initial=0))
 
+    def nanoseconds(self) -> float:
+        """Per row, roughly."""
+        steps = (self.grove.splits["end"][self.grove.roots] - self.grove.roots) @ self.nodes
+        return float(15 * steps / simd.lanes(self.dtype))
+
     def values(self, answers: Array, rows: int) -> Array:
         """Shapley values as (the grove's players, rows)."""
         return self._walk(_values, len(self.grove.players), answers, rows)

@@ -18,12 +18,11 @@ from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, count_bits, select, store
 from daskshap.kernels.trees.grove import NONE, Grove
-from daskshap.kernels.trees.lookups import add_lookups
+from daskshap.kernels.trees.lookups import MOST_ROWS, class_buffer, look_up
 from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
 from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
-_WAITING = 32  # parts whose lookups are made together
 _PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 
@@ -47,8 +46,7 @@ class Tables:
     """The interventional game of one grove, against `padded` background columns."""
 
     exact = True
-    # Every call works out its own tables, at the cost of a few thousand rows. Classes are 16-bit.
-    rows_at_once = 32768
+    rows_at_once = MOST_ROWS
 
     def __init__(self, grove: Grove, background: Array, weights: Array, budget: Budget) -> None:
         self.grove, self.background, self.weights = grove, background, weights
@@ -230,9 +228,7 @@ def _add_parts(
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
-    # One buffer, since holding on to each part's own array would fault in fresh pages every time.
-    classes = np.empty((_WAITING, sums.shape[1]), np.uint16)
-    leaf, waiting = 0, []
+    leaf, (classes, waiting) = 0, class_buffer(sums.shape[1])
     for number, bounds in enumerate(parts):
         part = classify(splits, bounds, answers, answer_of, sums.shape[1])
         slots = len(part.players)
@@ -256,15 +252,7 @@ def _add_parts(
                     for column in range(len(targets)):
                         table[column, each] += splits[index].value[side] * unit[same[each], column]
                 leaf += 1
-        own = classes[number % _WAITING]
-        for row in range(len(own)):
-            own[row] = part.classes[row]
-        for column, target in enumerate(targets):
-            if target != NONE:
-                waiting.append((target, table[column], own))
-        if (number + 1) % _WAITING == 0 or number + 1 == len(parts):
-            add_lookups(waiting, sums)
-            waiting.clear()
+        look_up(table, targets, part.classes, number, len(parts), classes, waiting, sums)
 
 
 @compiled
