@@ -19,6 +19,10 @@ class InputError(DaskshapError, ValueError):
     exit_code = 2
 
 
+class TableError(InputError):
+    """The input's files are at fault together, so skipping one of them is no answer."""
+
+
 class RunError(DaskshapError, RuntimeError):
     """The run failed: a check did not hold, or the cluster or storage gave out."""
 

@@ -129,7 +129,7 @@ class _Task:
             )
         columns, attributor = list(frame.columns), explainer._attributor
         names = list(map(str, columns))
-        wanted = find_columns([*others, *filter(None, [label])], names, "the name")
+        wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
         exact = len(names) == len(attributor.question.model.schema.features)
         attributor = attributor.named_after(
             [name for at, name in enumerate(names) if exact or at not in wanted]
@@ -139,9 +139,7 @@ class _Task:
         )
         if attributor.question.options.scale == "loss" and not label:
             raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
-        attributor.table(
-            pa.table({name: pa.nulls(0) for name in others}), attributor.explain_nothing()
-        )
+        attributor.check_kept(others)
         own = {columns[at]: name for at, name in zip(wanted, others, strict=False)}
         parcel = Held(attributor) if isinstance(frame, pd.DataFrame) else Parcel.of(attributor)
         used = [columns[at] for at in sorted({*wanted, *features})]

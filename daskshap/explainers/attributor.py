@@ -132,6 +132,10 @@ class Attributor:
     def table(self, kept: pa.Table | None, explained: Explained) -> pa.Table:
         return value_table(kept, explained, self.question.players.names, self.output_names)
 
+    def check_kept(self, names: list[str]) -> None:
+        """Refuse names that a result column has."""
+        self.table(pa.table({name: pa.nulls(0) for name in names}), self.explain_nothing())
+
     def facts(self) -> dict[str, Any]:
         """What the values mean, for the manifest and the report."""
         question, model = self.question, self.question.model
@@ -201,6 +205,11 @@ class Attributor:
             targets = bind(
                 pa.table({"label": column}), replace(model.schema, features=(classes,), named=True)
             ).known()[0]
+        elif "string" in str(column.type):
+            raise InputError(
+                f"the labels are text, such as {column[0].as_py()!r}, but this {model.kind} does "
+                "not store the names of its classes. Give their numbers, from 0 in training order."
+            )
         else:
             targets = numbers(column, Feature("label"))
         valid = np.isfinite(targets)

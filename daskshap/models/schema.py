@@ -115,6 +115,7 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
         raise InputError(
             f"there is no column for {role} {listing(missing)}."
             + (suggestion(missing[0], spare_names) or f" The columns are {listing(columns, 30)}.")
+            + " A pandas index needs reset_index() first." * ("keep" in role)
         )
     return found
 

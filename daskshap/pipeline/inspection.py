@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.engines.parcel import Parcel
-from daskshap.errors import InputError, naming
+from daskshap.errors import InputError, TableError, naming
 from daskshap.job import Dialect
 from daskshap.pipeline.work import Work
 from daskshap.reducers.cells import cells_of, times_of, windows_of
@@ -57,7 +57,7 @@ def inspect_files(parcel: Parcel[Work], files: list[DataFile]) -> list[Facts | s
             with naming(str(file)), open_reader(file, work.data) as reader:
                 found.append(_inspect(work, reader))
         except InputError as error:
-            if work.data.on_error == "fail":
+            if work.data.on_error == "fail" or isinstance(error, TableError):
                 raise
             found.append(str(error))
     return found

@@ -16,7 +16,9 @@ import pyarrow as pa
 from daskshap.engines.engine import Engine
 from daskshap.engines.parcel import Parcel
 from daskshap.errors import InputError, naming
+from daskshap.pipeline.history import History
 from daskshap.pipeline.inspection import TASK_SECONDS, Facts, inspect_files, within
+from daskshap.pipeline.retention import retained_pieces
 from daskshap.pipeline.work import Work
 from daskshap.reducers.times import instants
 from daskshap.results.ledger import PIECES, STAGED, Ledger, Stored
@@ -80,15 +82,6 @@ class Plan:
                 cells[window] = max(count, cells.get(window, 0))
         return cells
 
-    def without(self, failed: dict[str, str]) -> Plan:
-        ledger = replace(
-            self.ledger,
-            pieces=[each for each in self.ledger.pieces if each.file not in failed],
-            files={name: facts for name, facts in self.ledger.files.items() if name not in failed},
-        )
-        pieces = [piece for piece in self.pieces if piece.file.name not in failed]
-        return replace(self, ledger=ledger, pieces=pieces, skipped=self.skipped | failed).checked()
-
     def checked(self) -> Plan:
         if not self.rows:
             period = " between data.start and data.end" if self.work.period else ""
@@ -99,69 +92,61 @@ class Plan:
         return self
 
 
-def plan(
-    parcel: Parcel[Work], table: Table, last: Ledger, generation: int, retain: bool, engine: Engine
-) -> Plan:
-    work = parcel.open()
-    files = [file for file in table.files if _may_be_in_period(file, work)]
-    facts, skipped = _inspected(parcel, files, last, engine)
-    files = [
-        file
-        for file in files
-        if file.name in facts and not facts[file.name].lies_outside(work.period)
-    ]
-    job = digest(work.settings, generation)
-    pieces = [piece for file in files for piece in _pieces(job, file, facts[file.name])]
-    retained = _retained(last, files, skipped) if retain else []
+class Planner:
+    def __init__(
+        self, parcel: Parcel[Work], table: Table, history: History, retain: bool, engine: Engine
+    ) -> None:
+        self.work, self.table, self.retain = parcel.open(), table, retain
+        self.last, self.job = history.ledger, digest(self.work.settings, history.generation)
+        files = [file for file in table.files if _may_be_in_period(file, self.work)]
+        self.facts, self.skipped = _inspected(parcel, files, self.last, engine)
 
-    known = {name: vars(each) for name, each in facts.items()} | {
-        each.file: last.files[each.file] for each in retained
-    }
-    # With the last run's types among them, a column's type only ever widens.
-    spelt = dict.fromkeys([last.types, *(facts[file.name].types for file in files)])
-    kept = types.spelt(
-        types.unified(
+    def plan(self, failed: dict[str, str]) -> Plan:
+        """`failed` has the files that turned out to be bad only when they were explained."""
+        work, last, skipped = self.work, self.last, self.skipped | failed
+        facts = {name: each for name, each in self.facts.items() if name not in failed}
+        current = {name: each for name, each in facts.items() if not each.lies_outside(work.period)}
+        retained = retained_pieces(last, self.table, current, skipped) if self.retain else []
+        old = {each.file: last.files[each.file] for each in retained}
+        files = [file for file in self.table.files if file.name in current and file.name not in old]
+        pieces = [piece for file in files for piece in _pieces(self.job, file, facts[file.name])]
+
+        # With the last run's types among them, a column's type only ever widens.
+        spelt = dict.fromkeys([last.types, *(facts[file.name].types for file in files)])
+        kept = types.unified(
             map(types.read_spelt, filter(None, spelt)), work.data.time, work.data.timezone
         )
-    )
-    schema = types.read_spelt(kept)
-    stored = [
-        replace(
-            each,
-            values=each.values
-            and posixpath.join(posixpath.dirname(each.values), values_name(each.key, schema)),
-        )
-        for each in retained
-    ]
-    stored += [
-        Stored(
-            each.key,
-            each.file.name,
-            each.rows,
-            partition_path(each.file.partition) + values_name(each.key, schema)
-            if work.stores_values
-            else None,
-        )
-        for each in pieces
-    ]
+        kept = types.read_spelt(types.spelt(kept))  # with the names that storing gives nested parts
 
-    done, present = work.output.listing(PIECES), _present(work, schema)
-    if lost := [
-        each.file
-        for each in retained
-        if each.key not in done or (each.values and each.key not in present)
-    ]:
-        raise InputError(
-            f"the retained results of {lost[0]} are gone from {work.output.url}. Restore them, or "
-            "run once with output.retain = false to drop all that have expired."
-        )
-    fresh = [
-        each
-        for each in pieces
-        if each.key not in done or (work.stores_values and each.key not in present)
-    ]
-    ledger = Ledger(sorted(stored, key=lambda each: each.file), known, kept)
-    return Plan(work, ledger, fresh, present, skipped).checked()
+        def values(folder: str, key: str) -> str | None:
+            return posixpath.join(folder, values_name(key, kept)) if work.stores_values else None
+
+        stored = [
+            replace(each, values=values(posixpath.dirname(each.values or ""), each.key))
+            for each in retained
+        ]
+        stored += [
+            Stored(
+                each.key,
+                each.file.name,
+                each.rows,
+                values(partition_path(each.file.partition), each.key),
+            )
+            for each in pieces
+        ]
+        present = _present(work, kept)
+        done = {
+            key for key in work.output.listing(PIECES) if key in present or not work.stores_values
+        }
+        if lost := [each.file for each in retained if each.key not in done]:
+            raise InputError(
+                f"the retained results of {lost[0]} are gone from {work.output.url}. Restore them, "
+                "or run once with output.retain = false to drop all that have expired."
+            )
+        known = {name: vars(each) for name, each in facts.items()} | old
+        ledger = Ledger(sorted(stored, key=lambda each: each.file), known, types.spelt(kept))
+        fresh = [each for each in pieces if each.key not in done]
+        return Plan(work, ledger, fresh, present, skipped).checked()
 
 
 def packed(items: Sequence[Item], size: Callable[[Item], float], most: float) -> list[list[Item]]:
@@ -232,17 +217,6 @@ def _pieces(job: str, file: DataFile, facts: Facts) -> list[Piece]:
             facts.readings,
         )
         for start, stop, rows in facts.pieces
-    ]
-
-
-def _retained(last: Ledger, files: list[DataFile], skipped: dict[str, str]) -> list[Stored]:
-    """Results of expired files. A file gone from a partition that is still there was replaced."""
-    current = {file.name for file in files} | set(skipped)
-    living = {posixpath.dirname(name) for name in current if "=" in posixpath.dirname(name)}
-    return [
-        each
-        for each in last.pieces
-        if each.file not in current and posixpath.dirname(each.file) not in living
     ]
 
 

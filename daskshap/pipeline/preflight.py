@@ -49,6 +49,7 @@ def prepare(job: Job) -> tuple[Table, Work, Summary | None]:
             f"{listing(table.ignored, 3)}."
         )
     work, other = retried(Work.of, job), None
+    work.attributor.check_kept([*job.data.copied, *table.files[0].partition])
     if job.drift and job.drift.reference.path:
         other = comparable(retried(open_results, job.drift.reference.path), work.attributor.facts())
         check_comparable(work.layout, other.layout)

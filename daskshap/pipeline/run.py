@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from daskshap.pipeline.estimate import estimate, outline
 from daskshap.pipeline.history import History
 from daskshap.pipeline.lock import claimed
 from daskshap.pipeline.merging import merge_stored
-from daskshap.pipeline.plan import Plan, plan
+from daskshap.pipeline.plan import Plan, Planner
 from daskshap.pipeline.shard import explain_shard, retype
 from daskshap.pipeline.work import Work
 from daskshap.reducers.summary import Summary
@@ -53,10 +54,10 @@ def run(
             with timings.of("plan"):
                 parcel = retried(Parcel.of, work, work.output, job.model.import_path)
                 engine.check(partial(preflight.probe, parcel, table.files[0]))
-                planned = _plan(job, parcel, table, history, engine)
+                planner, planned = _plan(job, parcel, table, history, engine)
             say(outline(planned))
             with timings.of("explain"):
-                planned, stages = _explain(parcel, planned, engine)
+                planned, stages = _explain(parcel, planner, planned, engine)
             with timings.of("merge"):
                 summary = retried(merge_stored, parcel, history.to_merge(planned.ledger), engine)
             ran_on = {"engine": engine.name, "workers": engine.workers()}
@@ -78,7 +79,7 @@ def run(
 def dry_run(job: Job, overwrite: bool) -> str:
     """What a run would do. Nothing is written and no cluster is used."""
     table, work, _ = preflight.prepare(job)
-    planned = _plan(job, Parcel.of(work), table, History.read(work, overwrite), Engine())
+    _, planned = _plan(job, Parcel.of(work), table, History.read(work, overwrite), Engine())
     lines = [
         f"shard {at}: {sum(piece.rows for piece in shard):,} rows of {shard[0].file.name}"
         + (f" to {shard[-1].file.name}" if shard[-1].file != shard[0].file else "")
@@ -91,15 +92,18 @@ def dry_run(job: Job, overwrite: bool) -> str:
     return "\n".join(lines)
 
 
-def _plan(job: Job, parcel: Parcel[Work], table: Table, history: History, engine: Engine) -> Plan:
-    planned = retried(
-        plan, parcel, table, history.ledger, history.generation, job.output.retain, engine
-    )
+def _plan(
+    job: Job, parcel: Parcel[Work], table: Table, history: History, engine: Engine
+) -> tuple[Planner, Plan]:
+    planner = retried(Planner, parcel, table, history, job.output.retain, engine)
+    planned = retried(planner.plan, {})
     preflight.check_reference(job, planned)
-    return planned
+    return planner, planned
 
 
-def _explain(parcel: Parcel[Work], planned: Plan, engine: Engine) -> tuple[Plan, Counter[str]]:
+def _explain(
+    parcel: Parcel[Work], planner: Planner, planned: Plan, engine: Engine
+) -> tuple[Plan, Counter[str]]:
     kept = read_spelt(planned.ledger.types or "")
     failed: dict[str, str] = {}
     stages: Counter[str] = Counter()
@@ -114,10 +118,12 @@ def _explain(parcel: Parcel[Work], planned: Plan, engine: Engine) -> tuple[Plan,
                 stages.update(outcome.seconds)
                 failed |= outcome.failed
                 advance(sum(piece.rows for piece in shards[at]))
-    planned = planned.without(failed) if failed else planned
-    if names := planned.retyped():
+    final = retried(planner.plan, failed) if failed else planned
+    if names := final.retyped():
+        kept = read_spelt(final.ledger.types or "")
         engine.gather(partial(retype, parcel, kept), names, 0.02 * len(names))
-    return planned, stages
+    explained = [piece for piece in planned.pieces if piece.file.name not in failed]
+    return replace(final, pieces=explained), stages
 
 
 def _record(job: Job, table: Table, planned: Plan, history: History) -> dict[str, Any]:

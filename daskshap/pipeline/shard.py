@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from daskshap.engines.parcel import Parcel
-from daskshap.errors import InputError, RunError, naming
+from daskshap.errors import InputError, RunError, TableError, naming
 from daskshap.explainers.method import Explained
 from daskshap.models.rows import Rows, concatenate
 from daskshap.pipeline.inspection import within
@@ -52,7 +52,7 @@ def explain_shard(parcel: Parcel[Work], kept: pa.Schema, pieces: list[Piece]) ->
 def retype(parcel: Parcel[Work], kept: pa.Schema, name: str) -> None:
     """Stage a copy of finished values, with today's types in its kept columns."""
     shard, key = Shard(parcel.open(), kept), posixpath.basename(name).removeprefix("part-")[:32]
-    with shard.work.output.open(name) as file, ExitStack() as staging:
+    with naming(f"the stored {name}"), shard.work.output.open(name) as file, ExitStack() as staging:
         stage = _Stager(shard, key, staging)
         for batch in pq.ParquetFile(file).iter_batches():
             stage(pa.table(batch))
@@ -76,7 +76,7 @@ class Shard:
                         piece, ((each, self._explained(each[1])) for each in self.read(piece))
                     )
             except InputError as error:
-                if self.work.data.on_error == "fail":
+                if self.work.data.on_error == "fail" or isinstance(error, TableError):
                     raise
                 self.outcome.failed[piece.file.name] = str(error)
         return None

@@ -55,8 +55,6 @@ class Work:
         attributor = Attributor(ask(model, background, job.explainer, features, offered=offered))
         layout = Layout.of(attributor, data, job.reduce)
         needs = _needs(job, attributor.question.model.schema)
-        kept = pa.table({name: pa.nulls(0) for name in data.copied})
-        attributor.table(kept, attributor.explain_nothing())  # a clash of names shows here
         period = (
             times.period(data.start, data.end, data.timezone) if data.start or data.end else None
         )

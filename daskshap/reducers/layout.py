@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from daskshap.errors import InputError
+from daskshap.errors import TableError
 from daskshap.explainers.attributor import Attributor
 from daskshap.job import DataSection, ReduceSection
 from daskshap.kernels.histograms import BINS
@@ -98,7 +98,7 @@ class Layout:
         megabytes = self.size(windows, cells) / 2**20
         if megabytes > self.summary_mb:
             segments = f" × {cells / windows - 1:,.0f} segments of {', '.join(self.by)}"
-            raise InputError(
+            raise TableError(
                 f"the summaries would take at least {megabytes:,.0f} MB: {windows:,} windows"
                 f"{segments if cells > windows else ''} × {len(self.players):,} features × "
                 f"{len(self.outputs):,} outputs"

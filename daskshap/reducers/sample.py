@@ -19,6 +19,7 @@ from daskshap.kernels import hashing
 from daskshap.models.rows import Rows
 from daskshap.reducers.layout import Layout
 
+_LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 EXTREMES = 3  # at each end of each output
 
 
@@ -28,7 +29,7 @@ class Sample:
 
     hashes: Array
     times: Array
-    inputs: Array  # (rows, features); for labels, see `texts`
+    inputs: Array  # (rows, features); for a label, its place in _LABEL_TYPES
     values: Array  # (rows, outputs, players)
     base: Array
     output: Array
@@ -51,7 +52,7 @@ class Sample:
         return cls(
             hashes[chosen],
             times[chosen],
-            np.where(_is_labelled(rows), 0, rows.columns.T),
+            _numbers(rows),
             explained.values.transpose(2, 0, 1).astype(np.float64),
             explained.base.T,
             explained.output.T,
@@ -77,13 +78,14 @@ class Sample:
 
     def features(self, layout: Layout) -> pa.Table:
         """The rows as the model takes them."""
-        labelled = set(self.texts.column_names)
-        return pa.table(
-            {
-                name: self.texts[f"feature {name}"] if f"feature {name}" in labelled else numbers
-                for name, numbers in zip(layout.features, self.inputs.T, strict=True)
-            }
-        )
+        columns = dict(zip(layout.features, self.inputs.T, strict=True))
+        for name in columns:
+            if f"feature {name}" in self.texts.column_names:
+                texts = self.texts[f"feature {name}"]
+                kinds = columns[name][texts.is_valid().to_numpy()]
+                widest = int(kinds.max()) if len(kinds) and kinds.min() else 0
+                columns[name] = texts.cast(list(_LABEL_TYPES.values())[widest])
+        return pa.table(columns)
 
     def _arrays(self) -> list[Array]:
         return [value for name, value in vars(self).items() if name != "texts"]
@@ -114,8 +116,15 @@ def _chosen(hashes: Array, output: Array, size: int) -> Array:
     return np.asarray(order[wanted])
 
 
-def _is_labelled(rows: Rows) -> list[bool]:
-    return [feature.categorical for feature in rows.schema.features]
+def _numbers(rows: Rows) -> Array:
+    numbers, places = rows.columns.copy(), {kind: at for at, kind in enumerate(_LABEL_TYPES)}
+    for at, feature in enumerate(rows.schema.features):
+        if feature.kind == "open":  # its model may tell 1 from "1"
+            kinds = np.array([places.get(type(label), 0) for label in rows.labels(at)], float)
+            numbers[at] = rows.by_label(at, kinds, 0)
+        elif feature.categorical:
+            numbers[at] = 0
+    return np.asarray(numbers.T)
 
 
 def _codes(column: Array) -> pa.Array:

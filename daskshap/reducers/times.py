@@ -14,6 +14,7 @@ from daskshap.errors import InputError
 
 NO_TIME = int(np.iinfo(np.int64).min)  # NumPy's NaT
 OFFSET = r"[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_YEARS = np.array(["1000", "9000"], "M8[us]").view(np.int64)
 _HOUR = 3_600_000_000
 _LONGEST = {"hour": 1, "day": 26, "week": 170, "month": 746}  # hours, clock changes included
 
@@ -29,7 +30,7 @@ def instants(column: Any, name: str, zone: str) -> Array:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         own_zone = getattr(kind, "tz", None)
         ticks = column.cast(pa.timestamp("us", own_zone), safe=False).cast(pa.int64())
-        clocks = np.asarray(ticks.fill_null(NO_TIME))
+        clocks = _real(np.asarray(ticks.fill_null(NO_TIME)))
         return clocks if own_zone else _from_clocks(clocks, zone)
     if "string" in str(kind):
         encoded = column.cast(pa.string()).fill_null("").dictionary_encode()
@@ -48,12 +49,13 @@ def _parsed(texts: pd.Series, name: str, zone: str) -> Array:
             f"the time column {name!r} holds {texts[unread].iloc[0]!r}, which is not an ISO time. "
             "Write times as 2013-01-31 or 2013-01-31T08:00."
         )
-    ticks = read.as_unit("us").asi8
+    ticks = _real(read.as_unit("us").asi8)
     return np.where(texts.str.contains(OFFSET), ticks, _from_clocks(ticks, zone))
 
 
 def instant(moment: datetime | None, zone: str, otherwise: int) -> int:
-    return otherwise if moment is None else int(instants(pa.array([moment]), "", zone)[0])
+    found = int(instants(pa.array([moment]), "", zone)[0])
+    return otherwise if found == NO_TIME else found
 
 
 def period(start: datetime | None, end: datetime | None, zone: str) -> tuple[int, int]:
@@ -93,6 +95,11 @@ def window_name(start: pd.Timestamp, window: str | None) -> str:
         return "all rows"
     pattern = {"hour": "%Y-%m-%d %H:%M %Z", "week": "week of %Y-%m-%d", "month": "%Y-%m"}
     return str(start.strftime(pattern.get(window or "", "%Y-%m-%d")))
+
+
+def _real(ticks: Array) -> Array:
+    """Databases write years such as 1 and 9999 for no time at all."""
+    return np.where((ticks >= _YEARS[0]) & (ticks < _YEARS[1]), ticks, NO_TIME)
 
 
 def _from_clocks(clocks: Array, zone: str) -> Array:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.job import Dialect, anchored
 from daskshap.reducers.encoding import decode
+from daskshap.reducers.times import instants, stamps
 from daskshap.results.findings import Findings
 from daskshap.results.ledger import Ledger, read_manifest, read_state
 from daskshap.tables import text
@@ -35,6 +36,7 @@ class Results(Findings):
 
     def values(self) -> Any:
         """Every row's values, as a Dask DataFrame."""
+        import dask
         import dask.dataframe as dd
 
         groups: list[list[tuple[str, pa.Table]]] = []
@@ -46,7 +48,8 @@ class Results(Findings):
             rows += self._files[name] * len(self.manifest["outputs"])
         first = _with_keys(self._schema().empty_table(), groups[0][0][1])
         read = partial(_read, self._folder, first.column_names)
-        return dd.from_map(read, groups, meta=to_pandas(first), label="daskshap-values")
+        with dask.config.set({"dataframe.convert-string": False}):  # or decimals would become text
+            return dd.from_map(read, groups, meta=to_pandas(first), label="daskshap-values")
 
     def row(self, key: str, value: Any) -> pd.DataFrame:
         """The stored rows whose kept column `key` equals `value`, without loading the table."""
@@ -58,6 +61,9 @@ class Results(Findings):
                 suggestion(key, kept) or f" The values have {listing(kept)}; data.keep adds more."
             )
             raise InputError(f"there is no kept column {key!r}.{hint}")
+        if getattr(empty[key].type, "tz", None) and isinstance(value, str):
+            zone = self._summary.layout.timezone
+            value = stamps(instants(pa.array([value]), key, zone), zone)[0]
         try:
             wanted = pa.scalar(value).cast(empty[key].type)
         except pa.ArrowException:

@@ -39,7 +39,7 @@ class Need:
 
 
 def feature_needs(schema: Schema) -> dict[str, Need]:
-    roles: dict[str, text.Role] = {"number": "number", "label": "label", "open": "label"}
+    roles: dict[str, text.Role] = {"number": "number", "label": "label", "open": "open"}
     return {
         each.name: Need(roles.get(each.kind, "any"), "the model's feature")
         for each in schema.features

@@ -16,7 +16,7 @@ from daskshap.errors import InputError
 from daskshap.job import Dialect
 from daskshap.reducers.times import OFFSET
 
-Role = Literal["number", "label", "time", "any"]
+Role = Literal["number", "label", "open", "time", "any"]
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"])
 _NUMBERS = {  # the first pattern is for any role; the second also lets a number lose its spelling
@@ -63,7 +63,8 @@ class Evidence:
             readings = [
                 each for each in _NUMBERS if each not in ".," or dialect.decimal in (None, each)
             ]
-        self.fits = [] if role == "label" else readings
+        # A model with a list of labels can match text to it; one without needs booleans as such.
+        self.fits = {"label": [], "open": ["boolean"]}.get(role, readings)
         self.stray = self.example = ""
         self.clock = False
 
@@ -110,7 +111,7 @@ def _reading(column: Evidence, sure: set[str], separator: str) -> str:
             "others. Write times as 2013-01-31 08:00, or set data.time_format."
         )
     if not fits or not column.filled:
-        return "null" if fits else "text"
+        return "null" if fits and column.role != "open" else "text"
     if column.role == "time":
         if len(fits) > 1 and not any("%b" in each.lower() for each in fits):
             raise InputError(

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import pyarrow as pa
 
-from daskshap.errors import InputError, first_line
+from daskshap.errors import TableError, first_line
 from daskshap.reducers.times import NO_TIME, instants
 
 
@@ -49,9 +49,10 @@ def conformed(table: pa.Table, schema: pa.Schema, time: str | None, zone: str) -
         try:
             column = column.cast(field.type, safe=field.name != time)
         except pa.ArrowException as error:
-            raise InputError(
+            raise TableError(
                 f"the kept column {field.name!r} is {column.type} here but {field.type} in other "
-                f"files, and cannot be converted ({first_line(error)}). Store it as one type."
+                f"files, and cannot be converted ({first_line(error)}). Store it as one type; "
+                "pandas writes integers as floats once one is missing."
             ) from None
         table = table.set_column(table.schema.get_field_index(field.name), field.name, column)
     return table

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import daskshap
-from tests import samples
+from tests import jobs, samples
 from tests.oracles import assert_close, path_dependent, shapley
 
 X = samples.table().astype({"carrier": object, "gate": int}).fillna({"carrier": "東京"})
@@ -78,3 +78,22 @@ def test_target_statistics_are_never_approximated():
     with pytest.warns(UserWarning, match="target statistics"):
         explainer = daskshap.Explainer(model, X[:4])
     assert_close(explainer(X[4:9]).model_output, model.predict(X[4:9]), 1e-12)
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_boolean_categories_in_a_job_with_sampled_interactions(tmp_path, form):
+    rows = X.assign(gate=X["gate"] == 7)
+    model = catboost.CatBoostRegressor(
+        10,
+        cat_features=["carrier", "gate"],
+        one_hot_max_size=9,
+        verbose=0,
+        allow_writing_files=False,
+    ).fit(rows, Y)
+    model.save_model(str(tmp_path / "model.cbm"))
+    getattr(rows.assign(id=range(len(rows))), f"to_{form}")(tmp_path / f"rows.{form}")
+    paths = {"model__path": tmp_path / "model.cbm", "data__path": tmp_path / f"rows.{form}"}
+    results = jobs.run(tmp_path, data__time=None, reduce__interaction_rows=len(rows), **paths)
+    assert_close(jobs.values(results)["model_output"].to_numpy(), model.predict(rows), 1e-12)
+    expected = daskshap.Explainer(model).interactions(rows).values.mean(axis=0)
+    assert_close(results.interactions()["mean"].to_numpy(), expected.ravel(), 1e-12)

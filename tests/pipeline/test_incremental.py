@@ -124,3 +124,36 @@ def test_changing_drift_explains_nothing_again(tmp_path, table):
     assert daskshap.open_results(tmp_path / "out").drift()["window"].nunique() == 6
     jobs.run(tmp_path)
     assert not (tmp_path / "out" / "drift.parquet").exists()
+
+
+def test_retain_never_doubles_a_table_that_is_named_otherwise(tmp_path, table):
+    (tmp_path / "flat" / "2024").mkdir(parents=True)
+    table.to_parquet(tmp_path / "flat" / "2024" / "all.parquet")
+    for path in ("flat/2024", "flat"):
+        results = jobs.run(tmp_path, data__path=tmp_path / path, output__retain=True)
+        jobs.assert_explains(results, table)
+    jobs.run(tmp_path, True, output__retain=True)
+    with pytest.raises(daskshap.InputError, match="partitioned otherwise"):
+        jobs.run(tmp_path, data__path=tmp_path / "data" / "date=2024-03-04", output__retain=True)
+
+
+def test_retain_keeps_what_a_moving_start_leaves_behind(tmp_path):
+    frame, month = jobs.rows(), tmp_path / "data" / "month=3"
+    month.mkdir(parents=True)
+    for day in range(6):
+        frame[100 * day : 100 * day + 100].to_parquet(month / f"{day}.parquet")
+    for start in (None, "2024-03-05T12:00", "2024-03-08"):
+        jobs.assert_explains(jobs.run(tmp_path, data__start=start, output__retain=True), frame)
+
+
+def test_a_skipped_file_leaves_the_kept_types_alone(tmp_path, table):
+    jobs.write_days(tmp_path / "data", table[:5].assign(id="x", wind="calm"), "bad.parquet")
+    results = jobs.run(tmp_path, data__on_error="skip")
+    assert jobs.counts(results) == (600, 0)
+    jobs.assert_explains(results, table)
+
+
+def test_ids_that_would_be_rounded_fail_even_when_skipping(tmp_path, table):
+    jobs.write_days(tmp_path / "data", table[:5].astype({"id": float}), "floats.parquet")
+    with pytest.raises(daskshap.InputError, match="'id' is int64 here but double"):
+        jobs.run(tmp_path, data__on_error="skip")

@@ -55,9 +55,7 @@ def test_several_outputs_and_groups(tmp_path, table):
         **{f"explainer__{key}": value for key, value in options.items()},
     )
     expected = daskshap.Explainer(model, **options)(table).to_frame().reset_index(drop=True)
-    pd.testing.assert_frame_equal(
-        jobs.values(results)[expected.columns], expected.astype({"output_name": "string"})
-    )
+    pd.testing.assert_frame_equal(jobs.values(results)[expected.columns], expected)
     assert len(results.importance()) == 10
 
 

@@ -110,3 +110,19 @@ def test_too_many_files_are_refused(tmp_path, table, monkeypatch):
     monkeypatch.setattr("daskshap.tables.listing.MOST_FILES", 5)
     with pytest.raises(daskshap.InputError, match="6 files; the limit is 5"):
         jobs.run(tmp_path)
+
+
+def test_kept_columns_of_any_type_and_placeholder_times(tmp_path):
+    odd = {"price": Decimal("1.25"), "key": b"\xff", "tags": [[1, 2]] * 50}
+    frame = jobs.rows(50).assign(**odd, ts=lambda table: table["ts"].dt.tz_localize(None))
+    frame.loc[:1, "ts"] = [pd.Timestamp("0001-01-01"), pd.Timestamp("9999-12-31")]
+    frame.to_parquet(tmp_path / "one.parquet")
+    changes = {
+        "data__keep": ["id", *odd],
+        "data__timezone": "America/New_York",
+        "drift__reference": 2,
+    }
+    results = jobs.run(tmp_path, data__path=tmp_path / "one.parquet", **changes)
+    first = jobs.values(results).iloc[0]
+    assert (first["price"], first["key"], list(first["tags"])) == (odd["price"], b"\xff", [1, 2])
+    assert results.manifest["rows_without_time"] == 2

@@ -165,8 +165,11 @@ def _decoder(hashes: list[int]) -> catboost.CatBoost | None:
 
 
 def _texts(rows: Rows, index: int) -> Array:
-    """Labels as CatBoost hashes them. Its integers may have been stored as floats since."""
-    labels = (int(x) if isinstance(x, float) and x.is_integer() else x for x in rows.labels(index))
+    """Labels as CatBoost hashes them. Booleans are integers, which may since have become floats."""
+    labels = (
+        int(x) if isinstance(x, bool | float) and float(x).is_integer() else x
+        for x in rows.labels(index)
+    )
     return np.array([str(label) for label in labels], object)
 
 
