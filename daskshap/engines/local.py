@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from multiprocessing import resource_tracker
 
 from daskshap.engines.engine import Engine, Item, Result
 from daskshap.explainers.explainer import cores
@@ -53,6 +55,10 @@ class LocalEngine(Engine):
     def _start(self) -> Engine:
         from daskshap.engines.dask import DaskEngine, local
 
+        if hasattr(signal, "pthread_sigmask"):
+            # Workers inherit this thread's mask, and so leave Ctrl-C to the driver.
+            resource_tracker.ensure_running()  # starting it later would lift the mask
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         engine = DaskEngine(partial(local, self.workers()), self._settings.timeout)
         engine.warm_up(self._probe)
         return engine

@@ -8,6 +8,8 @@ from daskshap.kernels.histograms import OUTSIDE, WASSERSTEIN
 from daskshap.monitoring.comparison import Comparison
 from daskshap.reducers.distributions import Distributions
 
+_QUANTILES = [(0.5, "median", 3), (0.1, "10th percentile", 1), (0.9, "90th percentile", 1)]
+
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
@@ -45,9 +47,14 @@ def of_input(comparison: Comparison, window: int, feature: int, signal: str, ser
             f"range of {_span(past)}"
         )
     else:
+        # The median, unless a tail moved far more.
+        share, what, _ = max(
+            _QUANTILES,
+            key=lambda each: each[2] * abs(now.quantile(each[0]) - past.quantile(each[0])),
+        )
         change = (
-            f"{name} has a median of about {_value(now.quantile(0.5))} and spans {_span(now)}, "
-            f"against {_value(past.quantile(0.5))} and {_span(past)} in the reference"
+            f"{name} has a {what} of about {_value(now.quantile(share))} and spans {_span(now)}, "
+            f"against {_value(past.quantile(share))} and {_span(past)} in the reference"
         )
     now, past = _sides(comparison, window, series)
     return f"{change}; its mean attribution moved by {(now.mean - past.mean).item():+.3g}"

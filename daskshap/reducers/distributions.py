@@ -76,7 +76,10 @@ class Distributions:
         below = self.counts.cumsum(axis=-1) < share * self.count[..., None]
         at = np.minimum(below.sum(axis=-1, keepdims=True), BINS - 1)
         middle = np.take_along_axis(self.edges(), np.concatenate([at, at + 1], -1), -1).mean(-1)
-        return np.where(self.count > 0, np.clip(middle, self.low, self.high), np.nan)
+        # Values often pile up at an end, such as zero.
+        middle = np.where(at[..., 0] == 0, self.low, middle)
+        last = np.take_along_axis(self.counts.cumsum(axis=-1), at, -1)[..., 0] == self.count
+        return np.where(self.count > 0, np.where(last, self.high, middle), np.nan)
 
     def against(self, past: Distributions) -> Array:
         return histograms.compare(self.moments, self.counts, past.moments, past.counts)

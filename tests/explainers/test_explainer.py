@@ -7,7 +7,6 @@ import pytest
 import shap
 
 import daskshap
-from daskshap.explainers.structured.trees import TreeGame
 from daskshap.models.importers import xgboost as importer
 from tests import samples
 from tests.oracles import assert_close
@@ -104,8 +103,8 @@ def test_a_misread_model_fails_against_its_librarys_prediction(monkeypatch):
 
 
 def test_values_that_do_not_add_up_fail(monkeypatch):
-    values = TreeGame.values
-    monkeypatch.setattr(TreeGame, "values", lambda *each: values(*each) * (1 + 1e-6))
+    values = Lanes.values
+    monkeypatch.setattr(Lanes, "values", lambda *each: values(*each) * (1 + 1e-6))
     with pytest.raises(daskshap.RunError, match="miss its output"):
         daskshap.Explainer(BOOSTER)(X)
 

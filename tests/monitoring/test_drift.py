@@ -77,7 +77,12 @@ def test_the_measures_equal_their_definitions():
     assert found["ndcg"].iloc[0] == pytest.approx(
         gains[np.argsort(-size)] @ discount / (np.sort(gains)[::-1] @ discount)
     )
-    assert found["psi"]["wind"] > 1 > 0.1 > found["psi"]["gate"]
+    for name in ("temp", "noise"):
+        x, y = now[name].dropna(), past[name].dropna()
+        cuts = np.r_[-np.inf, np.quantile(y, np.arange(1, 10) / 10), np.inf]
+        p, q = (np.histogram(each, cuts)[0] / len(each) for each in (x, y))
+        assert found["input_psi"][name] == pytest.approx((p - q) @ np.log(p / q), abs=0.03)
+    assert found["psi"].idxmax() == "wind"
     pairs = [np.abs(EXPLAINER.interactions(each).values).mean(axis=0)[2, 0] for each in (now, past)]
     assert found["interaction_with"]["wind"] == "temp"
     assert found["interaction_change"]["wind"] == pytest.approx(pairs[0] - pairs[1])

@@ -127,7 +127,13 @@ def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, tit
     }
     roomy = len(columns) <= 5
     cells |= {"texttemplate": "%{z:.2g}", "textfont": {"size": 10}} if roomy else {}
-    x = named(columns, downward=False, most=18, tickangle=None if roomy else -90)
+    x = named(
+        columns,
+        downward=False,
+        most=18,
+        tickangle=None if roomy else -90,
+        tickfont={"size": 12 if roomy else 10},
+    )
     return figure([cells], max(300, 120 + 26 * len(rows)), x, named(rows, most=18))
 
 
