@@ -7,6 +7,7 @@ import pytest
 import shap
 
 import daskshap
+from daskshap.kernels.trees.lanes import Lanes
 from daskshap.models.importers import xgboost as importer
 from tests import samples
 from tests.oracles import assert_close

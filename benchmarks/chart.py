@@ -1,0 +1,35 @@
+"""Draw docs/speed.png from the first table of docs/performance.md."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def main() -> None:
+    lines = re.search(r"(^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
+    header, _, *rows = (
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in lines.splitlines()
+    )
+    table = pd.DataFrame(rows, columns=header)
+    figure = Figure((8, 4.6), dpi=120, layout="constrained")
+    axes = figure.subplots()
+    for offset, precision, colour in ((-0.2, "float64", "#1f6fb5"), (0.2, "float32", "#e69f00")):
+        ratios = table[f"{precision} × peer"].astype(float)
+        bars = axes.barh(table.index + offset, ratios, 0.38, color=colour, label=precision)
+        axes.bar_label(bars, fmt="{:.0f}×", padding=3, fontsize=9)
+    peers = table["Peer"].str.replace("`", "")
+    axes.set_yticks(table.index, table["Workload"] + "\nagainst " + peers, fontsize=8)
+    axes.set_xlabel("rows per second as a multiple of the peer's, on one thread")
+    axes.invert_yaxis()
+    axes.margins(x=0.1)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(DOCS / "speed.png")
+
+
+if __name__ == "__main__":
+    main()
