@@ -14,6 +14,7 @@ NAMES = {"temp": "</script><b>t</b>", "wind": "풍속 '風' \"&amp;\"", "hour": 
 LABEL = "<img src=x>"
 ALL_DRAWN = """[...document.querySelectorAll('.plot')]
     .every(each => !each.offsetParent || each.dataset.drawn == 'yes')"""
+HOVER_STARTS_WITH = "text => document.querySelector('.hovertext')?.textContent.startsWith(text)"
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +84,7 @@ def test_a_full_report_with_awkward_names(tmp_path, opened):
             f"plot => Plotly.Fx.hover(plot, [{{curveNumber: 0, pointNumber: {at}}}])"
         )
         name = shown("#importance .plot").first.locator(".ytick").all_text_contents()[at]
-        assert page.text_content(".hovertext").startswith(f"{name}: ")
+        page.wait_for_function(HOVER_STARTS_WITH, arg=f"{name}: ")  # Plotly throttles hovers
 
     before = shown("#importance .bartext").all_text_contents()
     page.select_option("#output", label="2")

@@ -154,7 +154,8 @@ def _categorical(name: str, encoding: dict[str, Any], given: Categories) -> Feat
         return Feature(name, "label", given[name]) if name in given else Feature(name, "code")
     if "offsets" not in encoding:
         return Feature(name, "label", tuple(encoding["values"]))
-    text = np.array(encoding["values"]).astype(np.uint8).tobytes()
+    stored = encoding["utf8_bytes" if "utf8_bytes" in encoding else "values"]  # renamed in 3.5
+    text = np.array(stored).astype(np.uint8).tobytes()
     labels = tuple(text[a:b].decode(errors="replace") for a, b in pairwise(encoding["offsets"]))
     if text.isascii() or not (_CUTS_LABELS or "\ufffd" in "".join(labels)):
         return Feature(name, "label", labels)
