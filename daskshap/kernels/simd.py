@@ -25,13 +25,9 @@ intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an
 WORD = 64  # rows whose yes-or-no answers fill one integer
 
 
-def _vector_bytes() -> int:
-    # Several registers to a vector: they share each broadcast and hide each other's latency.
-    _, _, cpu_features = cpu_target.target_context.codegen().magic_tuple()
-    return 256 if "+avx512f" in cpu_features else 128
-
-
-VECTOR_BYTES = _vector_bytes()
+AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+# Several registers to a vector: they share each broadcast and hide each other's latency.
+VECTOR_BYTES = 256 if AVX512 else 128
 
 
 def zeros(*shape: int, dtype: DTypeLike) -> Array:

@@ -54,7 +54,8 @@ def load_model(path: str, content: bytes, allow_pickle: bool) -> Any:
         except Exception as error:
             reason = first_line(error).rpartition(".cc:")[2].lstrip("0123456789: ")
             raise InputError(
-                f"this is not a whole {library} model ({reason}). Save the model again."
+                f"this is not a whole {library} model ({reason}). Save the model again, or "
+                f"upgrade {library} if a newer release saved it."
             ) from None
 
 

@@ -220,15 +220,21 @@ def test_layout_and_batching_do_not_change_values(monkeypatch, background_rows):
     assert_close(split.explain(split.bind(rows[1023:])).values, expected[..., 1023:], 1e-13)
 
 
-def test_float32_survives_a_large_offset_in_the_leaves():
+@pytest.mark.parametrize("background_rows", [0, 100])
+def test_float32_survives_a_large_offset_in_the_leaves(background_rows):
     rng = np.random.default_rng(4)
     trees, rows = [random_tree(rng, 8, 8) for _ in range(100)], rng.choice(CELLS, (200, 8))
     for tree in trees:
         tree.value[:] += 1e4
-    single, double = (attributor(trees, 8, precision=each) for each in ("float32", "float64"))
+    background = rng.choice(CELLS, (background_rows, 8)) if background_rows else None
+    single, double = (
+        attributor(trees, 8, background, precision=each) for each in ("float32", "float64")
+    )
     values = single.explain(single.bind(rows)).values
     assert values.dtype == np.float32
     assert_close(values, double.explain(double.bind(rows)).values, 1e-5)
+    pairs = (core.method.pairs(core.bind(rows)) for core in (single, double))
+    assert_close(*pairs, 1e-5)
 
 
 def test_fewer_nodes_trade_accuracy_and_still_add_up():

@@ -53,10 +53,12 @@ class TreeGame(Game[Trees]):
         return output
 
     def reference(self, background: Array | None, weights: Array) -> Kernels:
-        if background is not None:
-            columns = padded(background)
-            return [Tables(grove, columns, weights, self.budget) for grove in self.groves]
         options = self.question.options
+        if background is not None:
+            # Other scales weigh background rows by both signs, and such sums cancel.
+            dtype = options.precision if options.scale == "raw" else "float64"
+            columns = padded(background)
+            return [Tables(grove, columns, weights, self.budget, dtype) for grove in self.groves]
         most = options.nodes if options.method == "quadrashap" else None
         kernels = [Lanes(grove, options.precision, most) for grove in self.groves]
         self.exact = all(kernel.exact for kernel in kernels)
@@ -108,7 +110,7 @@ class TreeGame(Game[Trees]):
 
     @cached_property
     def _cover_tables(self) -> list[CoverTables]:
-        return [CoverTables(grove) for grove in self.groves]
+        return [CoverTables(grove, self.question.options.precision) for grove in self.groves]
 
     @cached_property
     def _pairs(self) -> tuple[Array, list[tuple[Array, Array]]]:

@@ -14,15 +14,15 @@ from daskshap.arrays import Array
 from daskshap.kernels import quadrature
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.trees.grove import NONE, Grove
-from daskshap.kernels.trees.lookups import MOST_ROWS, class_buffer, look_up
+from daskshap.kernels.trees.lookups import MOST_ROWS, blank_sums, class_buffer, look_up
 from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
 
 
 class CoverTables:
     rows_at_once = MOST_ROWS
 
-    def __init__(self, grove: Grove) -> None:
-        self.grove, self.parts = grove, find_parts(grove.splits)
+    def __init__(self, grove: Grove, dtype: str) -> None:
+        self.grove, self.dtype, self.parts = grove, dtype, find_parts(grove.splits)
         self.rule = np.array(
             quadrature.rule(quadrature.exact_nodes(int(grove.splits["distinct"].max())))
         )
@@ -35,16 +35,16 @@ class CoverTables:
 
     def values(self, answers: Array, rows: int) -> Array:
         """Shapley values as (the grove's players, rows)."""
-        sums = np.zeros((len(self.grove.players), rows))
-        _add_parts(self.grove.splits, self.parts, answers, self.rule, sums)
-        return sums
+        sums = blank_sums(len(self.grove.players), rows, self.dtype)
+        _add_parts(self.grove.splits, self.parts, answers, self.rule, rows, sums)
+        return sums[:, :rows]
 
 
 @compiled
-def _add_parts(splits: Any, parts: Any, answers: Any, rule: Any, sums: Any) -> None:
-    answer_of, (classes, waiting) = np.arange(len(answers)), class_buffer(sums.shape[1])
+def _add_parts(splits: Any, parts: Any, answers: Any, rule: Any, rows: int, sums: Any) -> None:
+    answer_of, (classes, waiting) = np.arange(len(answers)), class_buffer(sums)
     for number, bounds in enumerate(parts):
-        part = classify(splits, bounds, answers, answer_of, sums.shape[1])
+        part = classify(splits, bounds, answers, answer_of, rows)
         slots = len(part.players)
         table, unit = np.zeros((slots, len(part.keys))), np.empty((len(part.keys), slots))
         shares, terms = np.empty(slots), np.empty((rule.shape[1], slots, 2, 2))

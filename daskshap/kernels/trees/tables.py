@@ -18,7 +18,7 @@ from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, count_bits, select, store
 from daskshap.kernels.trees.grove import NONE, Grove
-from daskshap.kernels.trees.lookups import MOST_ROWS, class_buffer, look_up
+from daskshap.kernels.trees.lookups import MOST_ROWS, blank_sums, class_buffer, look_up
 from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
 from daskshap.kernels.trees.routing import route
 
@@ -48,8 +48,10 @@ class Tables:
     exact = True
     rows_at_once = MOST_ROWS
 
-    def __init__(self, grove: Grove, background: Array, weights: Array, budget: Budget) -> None:
-        self.grove, self.background, self.weights = grove, background, weights
+    def __init__(
+        self, grove: Grove, background: Array, weights: Array, budget: Budget, dtype: str
+    ) -> None:
+        self.grove, self.background, self.weights, self.dtype = grove, background, weights, dtype
         parts = find_parts(grove.splits)
         longest = int(parts[:, 3].max(initial=1))
         self.words, self.beta = -(-longest // WORD), _beta_table(longest)
@@ -66,18 +68,19 @@ class Tables:
 
     def values(self, answers: Array, rows: int) -> Array:
         """Shapley values as (the grove's players, rows)."""
-        return self._look_up(answers, np.zeros((len(self.grove.players), rows)), None)
+        return self._look_up(answers, rows, len(self.grove.players), None)
 
     def pairs(self, answers: Array, rows: int, slot: Array) -> Array:
         """Interaction values as (pairs, rows). `slot[i, j]` numbers the pairs that share a path."""
-        return self._look_up(answers, np.zeros((int(slot.max(initial=-1)) + 1, rows)), slot)
+        return self._look_up(answers, rows, int(slot.max(initial=-1)) + 1, slot)
 
-    def _look_up(self, answers: Any, sums: Array, slot: Any) -> Array:
+    def _look_up(self, answers: Any, rows: int, columns: int, slot: Any) -> Array:
+        sums = blank_sums(columns, rows, self.dtype)
         slot = np.empty((0, 0), np.int32) if slot is None else slot
         for index, parts in enumerate(self.stretches):
             counts = self.kept[index] if index < len(self.kept) else self._count(parts)
-            _add_parts(self.grove.splits, parts, answers, counts, self.beta, slot, sums)
-        return sums
+            _add_parts(self.grove.splits, parts, answers, counts, self.beta, slot, rows, sums)
+        return sums[:, :rows]
 
     def _most_patterns(self, parts: Array) -> Array:
         return parts[:, 2] * np.minimum(2 ** np.minimum(parts[:, 3], 40), len(self.weights))
@@ -223,14 +226,21 @@ def _leaf_pairs(
 
 @compiled
 def _add_parts(
-    splits: Any, parts: Any, answers: Any, counts: Counts, beta: Any, pair_slot: Any, sums: Any
+    splits: Any,
+    parts: Any,
+    answers: Any,
+    counts: Counts,
+    beta: Any,
+    pair_slot: Any,
+    rows: int,
+    sums: Any,
 ) -> None:
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
-    leaf, (classes, waiting) = 0, class_buffer(sums.shape[1])
+    leaf, (classes, waiting) = 0, class_buffer(sums)
     for number, bounds in enumerate(parts):
-        part = classify(splits, bounds, answers, answer_of, sums.shape[1])
+        part = classify(splits, bounds, answers, answer_of, rows)
         slots = len(part.players)
         targets = _pair_targets(part.players, pair_slot) if len(pair_slot) else part.players
         table = np.zeros((len(targets), len(part.keys)))
