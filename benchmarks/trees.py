@@ -18,6 +18,7 @@ from benchmarks import workloads
 from benchmarks.measure import print_table, relative_error, timed, version
 
 ROWS = 100_000
+TURNS = 3
 
 
 @dataclass
@@ -132,24 +133,24 @@ WORKLOADS = {
 
 def measure(name: str) -> dict[str, str]:
     load = WORKLOADS[name]()
-    peer_seconds, expected = timed(lambda: load.peer(load.rows[: load.peer_rows]))
-    peer_rate, predict_seconds = (
-        load.peer_rows / peer_seconds,
-        timed(lambda: load.predict(load.rows), 2)[0],
-    )
-    line, found = (
-        {"Workload": name, "Peer": load.peer_name, "Peer's rows/s": f"{peer_rate:,.0f}"},
-        {},
-    )
+    works = {
+        "peer": lambda: load.peer(load.rows[: load.peer_rows]),
+        "predict": lambda: load.predict(load.rows),
+        "float64": lambda: load.ours(load.rows, "float64"),
+        "float32": lambda: load.ours(load.rows, "float32"),
+    }
+    seconds, found = dict.fromkeys(works, np.inf), {}
+    # Taking turns gives each the same chance of a quiet machine. Only the first turn compiles.
+    for each in list(works) * TURNS:
+        took, found[each] = timed(works[each])
+        seconds[each] = min(seconds[each], took)
+    peer_rate = load.peer_rows / seconds["peer"]
+    line = {"Workload": name, "Peer": load.peer_name, "Peer's rows/s": f"{peer_rate:,.0f}"}
     for precision in ("float64", "float32"):
-        load.ours(load.rows[:300], precision)  # compile time is reported on its own
-        seconds, found[precision] = timed(
-            lambda precision=precision: load.ours(load.rows, precision)
-        )
-        line[f"{precision} × peer"] = f"{ROWS / seconds / peer_rate:.0f}"
-        line[f"{precision} time / predict"] = f"{seconds / predict_seconds:.1f}"
+        line[f"{precision} × peer"] = f"{ROWS / seconds[precision] / peer_rate:.0f}"
+        line[f"{precision} time / predict"] = f"{seconds[precision] / seconds['predict']:.1f}"
     line["Difference from peer"] = (
-        f"{relative_error(found['float64'][: load.peer_rows], expected):.0e}"
+        f"{relative_error(found['float64'][: load.peer_rows], found['peer']):.0e}"
     )
     line["float32 error"] = f"{relative_error(found['float32'], found['float64']):.0e}"
     print(line, file=sys.stderr)
