@@ -32,6 +32,11 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+def test_a_finished_job_exits_without_noise(tmp_path, table):
+    finished = jobs.command("run", jobs.job_file(tmp_path), check=True)
+    assert finished.stderr.splitlines()[-1].startswith("Explained 600 of 600 rows")
+
+
 def test_every_option_is_a_flag():
     assert set(Options.model_fields) <= {each.name for each in cli.explain.params}
 

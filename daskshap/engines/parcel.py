@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import hashlib
 import pickle
 import sys
@@ -19,6 +20,7 @@ Content = TypeVar("Content")
 _KEPT = 4
 _OPENED: dict[str, Any] = {}
 _OPENING = threading.Lock()
+atexit.register(_OPENED.clear)  # a model must be freed while its library is still loaded
 
 
 @dataclass(frozen=True)
