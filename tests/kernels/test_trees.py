@@ -1,5 +1,7 @@
 """The tree kernels against brute force, on random trees with every kind of split."""
 
+import gc
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -235,6 +237,22 @@ def test_float32_survives_a_large_offset_in_the_leaves(background_rows):
     assert_close(values, double.explain(double.bind(rows)).values, 1e-5)
     pairs = (core.method.pairs(core.bind(rows)) for core in (single, double))
     assert_close(*pairs, 1e-5)
+
+
+@pytest.mark.parametrize("kernel", ["lanes", "cover tables", "background"])
+def test_kernels_keep_no_memory_between_calls(kernel):
+    rng = np.random.default_rng(6)
+    trees, rows = [random_tree(rng, 8, 6) for _ in range(20)], rng.choice(CELLS, (2000, 8))
+    method = attributor(trees, 8, rows[:9] if kernel == "background" else None).method
+    kernels = method.game._cover_tables if kernel == "cover tables" else method.reference
+    method.game.values(rows.T, kernels)
+    tracemalloc.start()  # it sees Numba's arrays too
+    for _ in range(10):
+        method.game.values(rows.T, kernels)
+    gc.collect()
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < rows.nbytes
 
 
 def test_fewer_nodes_trade_accuracy_and_still_add_up():

@@ -57,7 +57,8 @@ def look_up(
             waiting.append((line, paged[column], own))
     if (part + 1) % _WAITING == 0 or part + 1 == parts:
         _add(waiting, sums)
-        waiting.clear()
+        while waiting:  # Numba's `clear` would never free the tables
+            waiting.pop()
 
 
 @compiled
