@@ -86,7 +86,7 @@ def main() -> None:
         model, data = jobs.flights_model(folder), jobs.write_flights(folder / "large", ROWS, 30)
         tiny, small = (
             jobs.write_flights(folder / "tiny", 1000, 1),
-            jobs.write_flights(folder / "small", PEER_ROWS, 2),
+            jobs.write_flights(folder / "small", PEER_ROWS, 12),
         )
         jobs.explain(model, tiny, folder / "warm", *jobs.MONITORED)
         before = kernel_rate(model)

@@ -24,6 +24,11 @@ from daskshap.logs import say
 
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
+    # Every core is busy with a worker, so Dask's own timers take their time from the work.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.memory.monitor-interval": "500ms",
     # Dask has glibc return freed memory at once, so every batch would fault its arrays in anew.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
