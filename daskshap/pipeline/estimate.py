@@ -50,8 +50,11 @@ def _trial(plan: Plan) -> tuple[float, float]:
     kept = read_spelt(plan.ledger.types or "")
     with naming(str(piece.file)), closing(Shard(work, kept).read(piece)) as batches:  # type: ignore[type-var]
         whole, bound = next(batches)
-        for count in (1, max(1, int(_TRIAL_SECONDS / work.row_seconds))):
-            table, rows, started = whole[:count], bound[:count], time.perf_counter()
+        count = max(1, int(_TRIAL_SECONDS / work.row_seconds))
+        table, rows = whole[:count], bound[:count]
+        # The row count picks the kernel, so the untimed turn that compiles it needs as many rows.
+        for _ in range(2):
+            started = time.perf_counter()
             explained = work.attributor.explain(rows)
             summarise(work.attributor, work.layout, rows, explained, table)
     pq.write_table(
