@@ -17,7 +17,7 @@ from benchmarks import jobs, workloads
 from benchmarks.measure import print_table, timed
 from daskshap.engines.choice import open_engine
 from daskshap.job import ClusterSection
-from daskshap.pipeline.run import dry_run
+from daskshap.pipeline.dry_run import dry_run
 
 Line = dict[str, str]
 

@@ -10,7 +10,8 @@ from daskshap.errors import DaskshapError, InputError, RunError
 if TYPE_CHECKING:
     from daskshap.explainers.attribution import Attribution
     from daskshap.explainers.explainer import Explainer
-    from daskshap.frames import explain, summarize
+    from daskshap.frames.explain import explain
+    from daskshap.frames.summarize import summarize
     from daskshap.job import Job
     from daskshap.pipeline.run import run
     from daskshap.results.stored import Results, open_results
@@ -37,10 +38,10 @@ _HOMES = {
     "Explainer": "explainers.explainer",
     "Job": "job",
     "Results": "results.stored",
-    "explain": "frames",
+    "explain": "frames.explain",
     "open_results": "results.stored",
     "run": "pipeline.run",
-    "summarize": "frames",
+    "summarize": "frames.summarize",
 }
 
 

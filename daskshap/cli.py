@@ -16,7 +16,7 @@ import click
 from daskshap import __version__
 from daskshap.errors import DaskshapError, InputError, RunError, first_line
 from daskshap.job import Job, typed
-from daskshap.logs import say
+from daskshap.logs import log
 from daskshap.options import keys
 
 _DRIFT_EXIT = 3
@@ -28,7 +28,8 @@ def main() -> None:
     gc.set_threshold(100_000)  # collecting while libraries load costs a tenth of a small job
     atexit.register(gc.freeze)  # and so does collecting at the end
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    log.propagate = False  # a library may give the root logger a handler
+    warnings.showwarning = lambda message, *_, **__: log.warning(f"Warning: {message}")
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         sys.exit(commands.main(prog_name="daskshap", standalone_mode=False))
@@ -193,7 +194,7 @@ def report(folder: str, row: str | None) -> None:
         "\n\n".join(waterfall(each, results.manifest) for each in found[:most].to_dict("records"))
     )
     if len(found) > most:
-        say(f"{len(found) - most:,} more rows match.")
+        log.info(f"{len(found) - most:,} more rows match.")
 
 
 @commands.command()
@@ -223,16 +224,18 @@ def _execute(
     fail_on_drift: bool = False,
     client: Any = None,
 ) -> int:
-    from daskshap.pipeline import run as pipeline
+    from daskshap.pipeline import dry_run as planning
+    from daskshap.pipeline.run import running
     from daskshap.report.terminal import overview
+    from daskshap.store.names import output_folder, report_url
 
     if fail_on_drift and not job.drift:
         raise InputError("--fail-on-drift needs something to compare with. Set drift.reference.")
     if dry_run:
-        click.echo(pipeline.dry_run(job, overwrite))
+        click.echo(planning.dry_run(job, overwrite))
         return 0
-    results = pipeline.run(job, client, overwrite=overwrite)
-    alerts = results.new_alerts() if job.drift else None
-    click.echo(overview(results._subject(), results.importance(), alerts))
-    click.echo(f"\nReport: {results.path}/report.html")
+    with running(job, client, overwrite) as results:
+        alerts = results.new_alerts() if job.drift else None
+        click.echo(overview(results._plot_data(), results.importance(), alerts))
+        click.echo(f"\nReport: {report_url(output_folder(results.path))}")
     return _DRIFT_EXIT if fail_on_drift and alerts is not None and len(alerts) else 0

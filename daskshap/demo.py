@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import xgboost
 
 from daskshap.errors import InputError
-from daskshap.logs import say
+from daskshap.logs import log
 
 CALENDAR = ["month", "day", "weekday"]
 CATEGORIES = ["carrier", "origin", "dest"]
@@ -97,13 +97,13 @@ def prepare(folder: Path) -> Path:
         raise InputError(
             f"{folder} holds files that are not the demo's. Choose another with --out."
         )
-    say(_STORY)
+    log.info(_STORY)
     if job.exists():
         return job
     table = dealt(flights(), seed=0)
     folder.mkdir(parents=True, exist_ok=True)
     mark.touch()
-    say(f"Training a model of delays on {len(table):,} flights.")
+    log.info(f"Training a model of delays on {len(table):,} flights.")
     features = table[FEATURES[len(CALENDAR) :]].astype(dict.fromkeys(CATEGORIES, "category"))
     matrix = xgboost.DMatrix(features, table["late"], enable_categorical=True)
     xgboost.train(
@@ -119,5 +119,5 @@ def prepare(folder: Path) -> Path:
             pa.Table.from_pandas(rows, preserve_index=False), partition / "flights.parquet"
         )
     job.write_text(_JOB)
-    say(f"Wrote the table, the model and {job}.")
+    log.info(f"Wrote the table, the model and {job}.")
     return job

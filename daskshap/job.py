@@ -33,6 +33,14 @@ def _zone(name: str) -> str:
     return name
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name).decode(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not an encoding. Use one like 'cp1252'.") from None
+    return name
+
+
 def _moment(value: Any) -> Any:
     if isinstance(value, date):
         value = value.isoformat()
@@ -44,6 +52,7 @@ def _moment(value: Any) -> Any:
 
 Location = Annotated[str, BeforeValidator(_location), Field(min_length=1)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
 Columns = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 Window = Literal["hour", "day", "week", "month"]
 
@@ -64,7 +73,7 @@ class ModelSection(Section):
 class Dialect(Section):
     """What a CSV file cannot always tell about itself."""
 
-    encoding: str = Field("utf-8-sig", description="Of CSV files.")
+    encoding: Encoding = Field("utf-8-sig", description="Of CSV files.")
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of CSV files.")
     time_format: str | None = Field(None, description="Of CSV times, such as %d/%m/%Y.")
 

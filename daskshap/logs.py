@@ -1,20 +1,56 @@
-"""Messages and progress, on standard error."""
+"""Messages, progress and timings. Messages go to the logger `daskshap`."""
 
 from __future__ import annotations
 
 import logging
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _LINE_EVERY = 10  # seconds
 
+log = logging.getLogger("daskshap")
 
-def say(message: str) -> None:
-    """Raise the level of the `daskshap` logger above INFO to silence this."""
-    if logging.getLogger("daskshap").level <= logging.INFO:
-        print(message, file=sys.stderr, flush=True)
+
+class _StandardError(logging.Handler):
+    """Shows the messages, unless the host program has a handler of its own for them."""
+
+    def in_charge(self) -> bool:
+        return log.handlers == [self] and not (log.propagate and logging.getLogger().handlers)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.in_charge():
+            print(record.getMessage(), file=sys.stderr, flush=True)
+
+
+log.addHandler(_standard_error := _StandardError())
+log.setLevel(log.level or logging.INFO)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)  # by stage
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - started
+
+    def timed(self, stage: str, items: Iterator[Any]) -> Iterator[Any]:
+        """Counts the time that the items take to come, but not what is done with them."""
+        while True:
+            with self.timing(stage):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
+
+    def rounded(self) -> dict[str, Any]:
+        return {stage: round(seconds, 3) for stage, seconds in self.seconds.items()}
 
 
 def duration(seconds: float) -> str:
@@ -39,13 +75,12 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
         left = f", {duration((total - done) / rate)} left" if 0 < done < total else ""
         return f"{done:,} of {total:,} rows, {rate:,.0f} rows/s{left}"
 
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and _standard_error.in_charge() and log.isEnabledFor(logging.INFO):
         from rich.console import Console
         from rich.progress import BarColumn, Progress, SpinnerColumn
 
-        with Progress(
-            SpinnerColumn(), BarColumn(), "{task.description}", console=Console(stderr=True)
-        ) as bar:
+        columns = (SpinnerColumn(), BarColumn(), "{task.description}")
+        with Progress(*columns, console=Console(stderr=True)) as bar:
             task = bar.add_task(f"0 of {total:,} rows", total=total)
 
             def draw(rows: int) -> None:
@@ -56,11 +91,11 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
             yield draw
         return
 
-    def log(rows: int) -> None:
+    def write_line(rows: int) -> None:
         nonlocal done, said
         done += rows
         if done == total or time.monotonic() - said > _LINE_EVERY:
             said = time.monotonic()
-            say(f"Explained {state()}")
+            log.info(f"Explained {state()}")
 
-    yield log
+    yield write_line

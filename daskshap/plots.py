@@ -16,8 +16,8 @@ from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
 from daskshap.report.figures import rows as _rows
 from daskshap.report.figures.style import literal
-from daskshap.report.subject import Subject
-from daskshap.results.findings import Findings
+from daskshap.report.plot_data import PlotData
+from daskshap.results.summarised import SummaryResults
 
 __all__ = [
     "attribution_change",
@@ -36,74 +36,74 @@ __all__ = [
 ]
 
 
-def importance(results: Findings, *, top: int = 15, output: Any = None) -> Figure:
-    return Figure(_importance.importance(_subject(results, output), top))
+def importance(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+    return Figure(_importance.importance(_plot_data(results, output), top))
 
 
-def beeswarm(results: Findings, *, top: int = 15, output: Any = None) -> Figure:
-    subject = _subject(results, output)
-    return _sampled(_importance.beeswarm(subject, top), subject)
+def beeswarm(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+    data = _plot_data(results, output)
+    return _sampled(_importance.beeswarm(data, top), data)
 
 
-def dependence(results: Findings, feature: str, *, output: Any = None) -> Figure:
-    subject = _subject(results, output)
-    _column(subject, feature)
-    return _sampled(_dependence.dependence(subject, _player(subject, feature)), subject)
+def dependence(results: SummaryResults, feature: str, *, output: Any = None) -> Figure:
+    data = _plot_data(results, output)
+    _column(data, feature)
+    return _sampled(_dependence.dependence(data, _player(data, feature)), data)
 
 
-def interactions(results: Findings, *, top: int = 15, output: Any = None) -> Figure:
-    subject = _subject(results, output)
-    _require(subject.layout.pairs is not None, "interactions = true")
-    return Figure(_importance.interactions(subject, top))
+def interactions(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+    data = _plot_data(results, output)
+    _require(data.layout.pairs is not None, "interactions = true")
+    return Figure(_importance.interactions(data, top))
 
 
 def segments(
-    results: Findings, by: str | None = None, *, top: int = 15, output: Any = None
+    results: SummaryResults, by: str | None = None, *, top: int = 15, output: Any = None
 ) -> Figure:
-    subject = _subject(results, output)
-    _require(subject.layout.by, "segments (`by`)")
-    column = subject.layout.by[0 if by is None else _place(by, subject.layout.by, "segment column")]
-    return Figure(_importance.segments(subject, column, top))
+    data = _plot_data(results, output)
+    _require(data.layout.by, "segments (`by`)")
+    column = data.layout.by[0 if by is None else _place(by, data.layout.by, "segment column")]
+    return Figure(_importance.segments(data, column, top))
 
 
-def kinds(results: Findings, *, output: Any = None) -> Figure:
+def kinds(results: SummaryResults, *, output: Any = None) -> Figure:
     """Sampled rows clustered by their attributions, as a stacked force plot."""
-    subject = _subject(results, output)
-    return Figure(_rows.force(subject, _rows.kinds(subject)))
+    data = _plot_data(results, output)
+    return Figure(_rows.force(data, _rows.kinds(data)))
 
 
-def waterfall(results: Findings, *, lowest: bool = False, output: Any = None) -> Figure:
+def waterfall(results: SummaryResults, *, lowest: bool = False, output: Any = None) -> Figure:
     """Of the row with the highest output, or the lowest."""
-    subject = _subject(results, output)
-    row = _rows.extremes(subject, 1)[-lowest]
-    return _titled(_rows.waterfall(subject, row), literal(_rows.row_name(subject, row)))
+    data = _plot_data(results, output)
+    row = _rows.extremes(data, 1)[-lowest]
+    return _titled(_rows.waterfall(data, row), literal(_rows.row_name(data, row)))
 
 
-def mean_output(results: Findings, *, output: Any = None) -> Figure:
-    subject = _subject(results, output)
-    _require(subject.layout.window, "a time column")
-    return Figure(_drift.mean_output(subject))
+def mean_output(results: SummaryResults, *, output: Any = None) -> Figure:
+    data = _plot_data(results, output)
+    _require(data.layout.window, "a time column")
+    return Figure(_drift.mean_output(data))
 
 
-def drift(results: Findings, *, reference: Any = None, output: Any = None) -> Figure:
+def drift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
     """Scores by feature and window, with the alerts marked."""
     return Figure(_drift.heatmap(_compared(results, output, reference)))
 
 
-def shift(results: Findings, *, reference: Any = None, output: Any = None) -> Figure:
+def shift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
     """The mean output's shift from the reference, stacked by feature."""
     return Figure(_drift.shift(_compared(results, output, reference)))
 
 
 def drift_score(
-    results: Findings, feature: str, *, reference: Any = None, output: Any = None
+    results: SummaryResults, feature: str, *, reference: Any = None, output: Any = None
 ) -> Figure:
-    subject = _compared(results, output, reference)
-    return Figure(_drift.scores(subject, _player(subject, feature), None))
+    data = _compared(results, output, reference)
+    return Figure(_drift.scores(data, _player(data, feature), None))
 
 
 def attribution_change(
-    results: Findings,
+    results: SummaryResults,
     feature: str,
     window: Any = None,
     *,
@@ -111,52 +111,48 @@ def attribution_change(
     output: Any = None,
 ) -> Figure:
     """The reference against a window, given by its start; by default the latest."""
-    subject = _compared(results, output, reference)
+    data = _compared(results, output, reference)
     return Figure(
-        _drift.attribution_change(
-            subject, _player(subject, feature), _window(subject, window), None
-        )
+        _drift.attribution_change(data, _player(data, feature), _window(data, window), None)
     )
 
 
 def input_change(
-    results: Findings, feature: str, window: Any = None, *, reference: Any = None
+    results: SummaryResults, feature: str, window: Any = None, *, reference: Any = None
 ) -> Figure:
-    subject = _compared(results, None, reference)
-    return Figure(
-        _drift.input_change(subject, _column(subject, feature), _window(subject, window), None)
-    )
+    data = _compared(results, None, reference)
+    return Figure(_drift.input_change(data, _column(data, feature), _window(data, window), None))
 
 
-def _subject(results: Findings, output: Any, reference: Any = None) -> Subject:
-    subject = results._subject(reference)
-    at = 0 if output is None else _place(str(output), subject.layout.outputs, "output")
-    return subject.of_output(at, subject.layout.sample_rows)
+def _plot_data(results: SummaryResults, output: Any, reference: Any = None) -> PlotData:
+    data = results._plot_data(reference)
+    at = 0 if output is None else _place(str(output), data.layout.outputs, "output")
+    return data.of_output(at, data.layout.sample_rows)
 
 
-def _compared(results: Findings, output: Any, reference: Any) -> Subject:
-    subject = _subject(results, output, reference)
-    _require(subject.drift and subject.layout.window, "a time column and a drift `reference`")
-    _require(len(subject.drift_table), "a window outside the reference")
-    return subject
+def _compared(results: SummaryResults, output: Any, reference: Any) -> PlotData:
+    data = _plot_data(results, output, reference)
+    _require(data.drift and data.layout.window, "a time column and a drift `reference`")
+    _require(len(data.drift_table), "a window outside the reference")
+    return data
 
 
-def _window(subject: Subject, start: Any) -> pd.Timestamp:
-    windows = subject.drift_table["window"]
+def _window(data: PlotData, start: Any) -> pd.Timestamp:
+    windows = data.drift_table["window"]
     if start is None:
         return windows.iloc[-1]
     moment = pd.Timestamp(start)
-    moment = moment if moment.tz else moment.tz_localize(subject.layout.timezone, ambiguous=True)
+    moment = moment if moment.tz else moment.tz_localize(data.layout.timezone, ambiguous=True)
     _require((windows == moment).any(), f"a window outside the reference that starts at {start}")
     return moment
 
 
-def _player(subject: Subject, name: str) -> int:
-    return _place(name, subject.layout.players, "feature")
+def _player(data: PlotData, name: str) -> int:
+    return _place(name, data.layout.players, "feature")
 
 
-def _column(subject: Subject, name: str) -> int:
-    feature = subject.feature_of(_player(subject, name))
+def _column(data: PlotData, name: str) -> int:
+    feature = data.feature_of(_player(data, name))
     if feature is None:
         raise InputError(f"{name!r} is a group of several columns, and so has no value to plot.")
     return feature
@@ -176,8 +172,8 @@ def _require(present: object, what: str) -> None:
         raise InputError(f"this plot needs {what}.")
 
 
-def _sampled(figure: dict[str, Any], subject: Subject) -> Figure:
-    return _titled(figure, f"The points are a sample of {len(subject.sample):,} rows")
+def _sampled(figure: dict[str, Any], data: PlotData) -> Figure:
+    return _titled(figure, f"The points are a sample of {len(data.sample):,} rows")
 
 
 def _titled(figure: dict[str, Any], title: str) -> Figure:

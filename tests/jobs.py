@@ -15,6 +15,7 @@ import pandas as pd
 import psutil
 
 import daskshap
+from daskshap.reducers.sample import Sample
 from tests import samples
 from tests.oracles import assert_close
 
@@ -107,7 +108,7 @@ def assert_explains(results, frame):
 def assert_same(found, expected):
     for view in (values, lambda each: each.importance(), lambda each: each.windows()):
         pd.testing.assert_frame_equal(view(found), view(expected), rtol=1e-9, atol=1e-11)
-    assert np.array_equal(found._summary.sample.hashes, expected._summary.sample.hashes)
+    assert np.array_equal(found._summary[Sample].hashes, expected._summary[Sample].hashes)
 
 
 def free_port():

@@ -32,6 +32,7 @@ def test_help_imports_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
+@pytest.mark.slow
 def test_a_finished_job_exits_without_noise(tmp_path, table):
     finished = jobs.command("run", jobs.job_file(tmp_path), check=True)
     assert finished.stderr.splitlines()[-1].startswith("Explained 600 of 600 rows")

@@ -10,6 +10,8 @@ import pytest
 import daskshap
 from tests import jobs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):

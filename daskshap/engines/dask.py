@@ -9,18 +9,17 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import Any
-from unittest.mock import patch
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_forget
 
-from daskshap.engines.engine import Outcomes, Remote, packed, runner, unpacked
+from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.job import ClusterSection
-from daskshap.logs import say
+from daskshap.logs import log
 
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,
@@ -40,13 +39,14 @@ class DaskEngine(Remote):
     name = "dask"
 
     def __init__(self, connect: Callable[[ExitStack], Any], timeout: float) -> None:
-        self._owned, self._timeout = ExitStack(), timeout
+        self._owned = ExitStack()
+        self._timeout = timeout
         try:
             self._client = connect(self._owned)
         except BaseException:
             self._owned.close()
             raise
-        say(f"Dask dashboard: {self._client.dashboard_link}")
+        log.info(f"Dask dashboard: {self._client.dashboard_link}")
 
     def execute(self, tasks: list[bytes]) -> Outcomes:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -84,14 +84,14 @@ class DaskEngine(Remote):
 
     def check(self, probe: Callable[[], None]) -> None:
         super().check(probe)  # as a task, which also makes an adaptive cluster start a worker
-        for outcome in self._client.run(runner(), packed(probe), on_error="ignore").values():
-            unpacked(outcome)
+        for outcome in self._client.run(runner(), pickled(probe), on_error="ignore").values():
+            result_of(outcome)
 
     def warm_up(self, probe: Callable[[], None]) -> None:
         """Have each worker load what it needs, without waiting. Real tasks will show any fault."""
         for worker in self._client.nthreads():
             fire_and_forget(
-                self._client.submit(runner(), packed(probe), workers=worker, pure=False)
+                self._client.submit(runner(), pickled(probe), workers=worker, pure=False)
             )
 
     def workers(self) -> int:
@@ -129,31 +129,26 @@ def at_address(settings: ClusterSection, owned: ExitStack) -> Any:
         tls_client_key=tls.key,
     )
     try:
-        client = Client(
-            settings.address,
-            security=security,
-            set_as_default=False,
-            timeout=min(settings.timeout, 30),
-        )
+        timeout = min(settings.timeout, 30)
+        client = Client(settings.address, security=security, set_as_default=False, timeout=timeout)
     except (ValueError, TypeError, FileNotFoundError) as error:
         raise InputError(f"cluster.address or cluster.tls is wrong: {first_line(error)}.") from None
     except (OSError, RuntimeError) as error:
         raise RunError(
             f"cannot reach the Dask scheduler at {settings.address}: {first_line(error)}."
         ) from None
-    return owned.enter_context(_closing(client))
+    return owned.enter_context(closing(client))  # its own context would make it the default
 
 
 def on_cluster(cluster: Any, owned: ExitStack) -> Any:
     owned.enter_context(cluster)
-    return owned.enter_context(_closing(Client(cluster, set_as_default=False)))
+    return owned.enter_context(closing(Client(cluster, set_as_default=False)))
 
 
 def local(workers: int, owned: ExitStack) -> Any:
     owned.enter_context(_script_not_rerun())
     owned.enter_context(dask.config.set(_LOCAL_SETTINGS))
-    # Dask sets its workers' variables, such as one thread for each library, in our own environment.
-    owned.enter_context(patch.dict(os.environ))
+    owned.callback(_restore_environment, dict(os.environ))
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -164,13 +159,11 @@ def local(workers: int, owned: ExitStack) -> Any:
     return on_cluster(cluster, owned)
 
 
-@contextmanager
-def _closing(client: Any) -> Iterator[Any]:
-    """Unlike the client's own context, this does not make it the default."""
-    try:
-        yield client
-    finally:
-        client.close()
+def _restore_environment(before: dict[str, str]) -> None:
+    """Dask sets its workers' variables, such as one thread for each library, in our own."""
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update(before)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import cache, partial
@@ -13,13 +12,12 @@ from typing import Any, TypeVar
 import cloudpickle
 
 import daskshap
-from daskshap.errors import DaskshapError, RunError, first_line
+from daskshap.errors import DaskshapError, RunError
+from daskshap.storage import retried
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Outcomes = Generator[tuple[int, Any], None, None]
-
-_PAUSES = (0.2, 1, 4)  # seconds before each retry
 
 
 class Engine:
@@ -35,10 +33,8 @@ class Engine:
     def gather(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
     ) -> list[Result]:
-        return [
-            result
-            for _, result in sorted(self.map(function, items, seconds), key=lambda pair: pair[0])
-        ]
+        results = dict(self.map(function, items, seconds))
+        return [results[at] for at in range(len(items))]
 
     def expect(self, seconds: float) -> None:
         """Get ready for about this much work."""
@@ -59,10 +55,10 @@ class Remote(Engine):
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
     ) -> Generator[tuple[int, Result], None, None]:
-        tasks = [packed(partial(function, item)) for item in items]
+        tasks = [pickled(partial(function, item)) for item in items]
         with closing(self.execute(tasks)) as outcomes:
             for at, outcome in outcomes:
-                yield at, unpacked(outcome)
+                yield at, result_of(outcome)
 
     def check(self, probe: Callable[[], None]) -> None:
         list(self.map(lambda _: probe(), [None]))
@@ -71,31 +67,11 @@ class Remote(Engine):
         raise NotImplementedError
 
 
-def retried(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Try again after an I/O error, which may pass; never after bad data."""
-    pauses = iter(_PAUSES)
-    while True:
-        try:
-            return function(*arguments)
-        except Exception as error:
-            # S3's client has errors of its own for lost connections and missing credentials.
-            if not isinstance(error, OSError) and not type(error).__module__.startswith(
-                ("botocore", "aiohttp")
-            ):
-                raise
-            if (pause := next(pauses, None)) is None:
-                raise RunError(
-                    f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
-                    "Run again once it is back; finished work is kept."
-                ) from None
-        time.sleep(pause)
-
-
-def packed(task: Callable[[], Any]) -> bytes:
+def pickled(task: Callable[[], Any]) -> bytes:
     return bytes(cloudpickle.dumps(partial(_outcome, task, os.getpid())))
 
 
-def unpacked(outcome: bytes | str) -> Any:
+def result_of(outcome: bytes | str) -> Any:
     result = RunError(outcome) if isinstance(outcome, str) else pickle.loads(outcome)
     if isinstance(result, DaskshapError):
         raise result
@@ -130,10 +106,8 @@ def runner() -> Callable[[bytes], bytes | str]:
         import pickle
         import socket
 
-        worker, fix = (
-            f"the worker on {socket.gethostname()}",
-            "Install the driver's packages there.",
-        )
+        worker = f"the worker on {socket.gethostname()}"
+        fix = "Install the driver's packages there."
         try:
             from daskshap import __version__ as found
 

@@ -9,7 +9,7 @@ from functools import partial
 from multiprocessing import resource_tracker
 
 from daskshap.engines.engine import Engine, Item, Result
-from daskshap.explainers.explainer import cores
+from daskshap.explainers.threads import cores
 from daskshap.job import ClusterSection
 
 _WORTH_A_CLUSTER = 4  # seconds of work
@@ -27,12 +27,9 @@ class LocalEngine(Engine):
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
     ) -> Generator[tuple[int, Result], None, None]:
         self.expect(seconds if len(items) > 1 else 0)
-        if (
-            self._cluster
-            and len(items) > 1
-            and (self._cluster.done() or seconds > _WORTH_A_CLUSTER)
-        ):
-            return self._cluster.result().map(function, items)
+        cluster = self._cluster if len(items) > 1 else None
+        if cluster and (cluster.done() or seconds > _WORTH_A_CLUSTER):
+            return cluster.result().map(function, items)
         return super().map(function, items)
 
     def expect(self, seconds: float) -> None:

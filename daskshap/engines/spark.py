@@ -13,7 +13,7 @@ from typing import Any
 from daskshap.engines.engine import Outcomes, Remote, runner
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.job import ClusterSection
-from daskshap.logs import say
+from daskshap.logs import log
 
 _JOBS = 32  # Spark reports only whole jobs, so progress needs several
 
@@ -22,14 +22,12 @@ class SparkEngine(Remote):
     name = "spark"
 
     def __init__(self, settings: ClusterSection, session: Any = None) -> None:
-        self._timeout, self._tag, self._checked = (
-            settings.timeout,
-            f"daskshap-{uuid.uuid4().hex}",
-            False,
-        )
+        self._timeout = settings.timeout
+        self._tag = f"daskshap-{uuid.uuid4().hex}"
+        self._checked = False
         self._session, self._owned = (session, False) if session else _session(settings)
         if address := self._context() and self._context().uiWebUrl:
-            say(f"Spark dashboard: {address}")
+            log.info(f"Spark dashboard: {address}")
 
     def execute(self, tasks: list[bytes]) -> Outcomes:
         from pyspark.errors import PySparkException
@@ -61,6 +59,7 @@ class SparkEngine(Remote):
 
     def close(self) -> None:
         if self._owned:
+            self._owned = False
             self._session.stop()
 
     def _context(self) -> Any:
@@ -73,16 +72,13 @@ class SparkEngine(Remote):
             import pyarrow as pa
 
             for at in (at for batch in batches for at in batch["id"].to_pylist()):
-                yield pa.record_batch(
-                    {"outcome": [pickle.dumps((first + at, run_task(tasks[at])))]}
-                )
+                outcome = pickle.dumps((first + at, run_task(tasks[at])))
+                yield pa.record_batch({"outcome": [outcome]})
 
         self._session.addTag(self._tag)
         frame = self._session.range(len(tasks), numPartitions=len(tasks))
-        return [
-            pickle.loads(row[0])
-            for row in frame.mapInArrow(run_partition, "outcome binary").collect()
-        ]
+        outcomes = frame.mapInArrow(run_partition, "outcome binary").collect()
+        return [pickle.loads(row[0]) for row in outcomes]
 
 
 def _session(settings: ClusterSection) -> tuple[Any, bool]:

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.explainers.columns import value_table
-from daskshap.explainers.method import Explained
+from daskshap.explainers.explained import Explained
 from daskshap.explainers.players import Players
 from daskshap.models.rows import Rows
 
@@ -54,20 +53,16 @@ class Attribution:
         outputs, players = len(self.output_names), len(self.feature_names)
         if self.values.ndim - self.base_values.ndim == 2:
             axes = [self.feature_names, self.feature_names, self.output_names]
-            pairs = pd.MultiIndex.from_product(
-                axes, names=["feature_a", "feature_b", "output_name"]
-            ).to_frame(index=False)
-            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self))].assign(
-                value=self.values.ravel()
-            )
-            return frame.set_axis(index.repeat(len(pairs)))
-        base, output = (
-            each.reshape(len(self), outputs).T for each in (self.base_values, self.model_output)
-        )
+            names = ["feature_a", "feature_b", "output_name"]
+            pairs = pd.MultiIndex.from_product(axes, names=names).to_frame(index=False)
+            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self))]
+            return frame.assign(value=self.values.ravel()).set_axis(index.repeat(len(pairs)))
+        base = self.base_values.reshape(len(self), outputs).T
+        output = self.model_output.reshape(len(self), outputs).T
         shape = (len(self), players, outputs)
         stderr = None if self.stderr is None else self.stderr.reshape(shape).T
         explained = Explained(self.values.reshape(shape).T, base, output, stderr)
-        table = value_table(None, explained, self.feature_names, self.output_names)
+        table = explained.table(self.feature_names, self.output_names)
         return table.to_pandas().set_axis(index.repeat(outputs))
 
     def to_shap(self) -> Any:
@@ -79,9 +74,8 @@ class Attribution:
         shown = data.astype(object)
         for player, feature in enumerate(sole):
             if feature >= 0 and self._rows.schema.features[feature].categorical:
-                shown[:, player] = self._rows.by_label(
-                    feature, np.array(list(map(str, self._rows.labels(feature))), object), "missing"
-                )
+                labels = np.array(list(map(str, self._rows.labels(feature))), object)
+                shown[:, player] = self._rows.by_label(feature, labels, "missing")
         labelled = any(feature.categorical for feature in self._rows.schema.features)
         return shap.Explanation(
             self.values,

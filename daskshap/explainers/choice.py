@@ -1,19 +1,32 @@
-"""Which method answers a question, and why the others cannot."""
+"""Which method plays a game, and why the others cannot."""
 
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
+from typing import Any
 
 from daskshap.errors import InputError
 from daskshap.explainers.agnostic.exact import Exact
 from daskshap.explainers.agnostic.kernelshap import KernelShap
 from daskshap.explainers.agnostic.permutation import Permutation
-from daskshap.explainers.method import Method, Question
-from daskshap.explainers.structured.method import Rescaled, Structured
-from daskshap.models import forms, links
+from daskshap.explainers.game import Game
+from daskshap.explainers.method import Method
+from daskshap.explainers.structured.linear import LinearShap
+from daskshap.explainers.structured.networks import DeepShap
+from daskshap.explainers.structured.product_kernels import QuadraShap
+from daskshap.explainers.structured.rescaled import Rescaled
+from daskshap.explainers.structured.trees import TreeShap
+from daskshap.models import forms
 from daskshap.models.model import UNREADABLE
 from daskshap.options import MethodName
 
+_STRUCTURED: dict[type, Any] = {
+    forms.Trees: TreeShap,
+    forms.ProductKernel: QuadraShap,
+    forms.Linear: LinearShap,
+    forms.Network: DeepShap,
+}
 _AGNOSTIC: dict[str, type[Method]] = {
     "kernelshap": KernelShap,
     "permutation": Permutation,
@@ -32,69 +45,60 @@ _EXACT: dict[type, MethodName] = {
 }
 
 
-def choose(question: Question) -> tuple[MethodName, str]:
-    """The method's name, and the reason if `auto` had to pass over an exact one."""
-    name, model, reason = question.options.method, question.model, ""
+def choose_method(game: Game) -> Method:
+    name, model, reason = game.options.method, game.model, ""
     if name == "auto":
         name = _EXACT.get(type(model.form), "kernelshap")
-        reason = _obstacle(question) if name != "kernelshap" or model.form is None else ""
-        name, reason = "kernelshap" if reason else name, "" if reason == UNREADABLE else reason
+        if name != "kernelshap" or model.form is None:
+            reason = _obstacle(game)
+        name = "kernelshap" if reason else name
+        reason = "" if reason == UNREADABLE else reason  # a plain black box surprises no one
     elif name in _NEEDS:
         shapes, description = _NEEDS[name]
         other_form = model.form is not None and not isinstance(model.form, shapes)
-        if why := f"it is not {description}" if other_form else _obstacle(question):
+        if why := f"it is not {description}" if other_form else _obstacle(game):
             raise InputError(
                 f"{name} cannot explain this {model.kind}: {why}. "
                 "Use method = 'auto' or 'kernelshap', with a background."
             )
-    _check_options(question, name, reason)
+    _check_options(game, name, reason)
     if reason:
-        warnings.warn(
-            f"Explaining this {model.kind} with kernelshap, because {reason}.", stacklevel=4
-        )
-    return name, reason
+        message = f"Explaining this {model.kind} with kernelshap, because {reason}."
+        warnings.warn(message, stacklevel=3)
+    options = game.options.model_copy(update={"method": name})
+    return build_method(replace(game, options=options, method_reason=reason))
 
 
-def build(question: Question) -> Method:
-    if question.options.method in _AGNOSTIC:
-        return _AGNOSTIC[question.options.method](question)
-    return Structured(question) if _is_raw(question) else Rescaled(question)
+def build_method(game: Game) -> Method:
+    """For a game whose method has been chosen."""
+    if game.options.method in _AGNOSTIC:
+        return _AGNOSTIC[game.options.method](game)
+    kind = _STRUCTURED[type(game.model.form)]
+    return kind(game) if game.is_raw else Rescaled(game, kind)
 
 
-def _is_raw(question: Question) -> bool:
-    scale = question.options.scale
-    return scale == "raw" or (scale == "response" and question.model.link.response is links.same)
-
-
-def _obstacle(question: Question) -> str:
-    model, scale = question.model, question.options.scale
+def _obstacle(game: Game) -> str:
+    model, scale = game.model, game.options.scale
     if model.form is None:
         return model.obstacle
-    if (scale == "response" and not model.link.elementwise) or (
-        scale == "loss" and len(model.outputs) > 1
-    ):
+    joint_response = scale == "response" and not model.link.elementwise
+    if joint_response or (scale == "loss" and len(model.outputs) > 1):
         return f"its {scale} depends on the margins of all classes at once"
     return ""
 
 
-def _check_options(question: Question, name: str, reason: str) -> None:
-    options, model = question.options, question.model
+def _check_options(game: Game, name: str, reason: str) -> None:
+    options, model = game.options, game.model
     if options.scale != "raw" and model.link.response is None:
         raise InputError(
             f"this {model.kind} has no {options.scale} that follows from its margin. "
             "Use scale = 'raw'."
         )
-    if (
-        options.scale == "loss"
-        and len(model.outputs) > 1
-        and not (model.link.classifies and _one_of(question))
-    ):
+    if options.scale == "loss" and len(model.outputs) > 1 and not _has_one_target(game):
         raise InputError(
             f"scale = 'loss' needs one target, but this {model.kind} has {len(model.outputs)}."
         )
-    if question.background is None and (
-        name not in ("treeshap", "quadrashap") or not _is_raw(question)
-    ):
+    if game.background is None and (name not in ("treeshap", "quadrashap") or not game.is_raw):
         what = f"scale = {options.scale!r}" if name in ("treeshap", "quadrashap") else name
         because = f"This {model.kind} needs kernelshap, because {reason}; and " if reason else ""
         raise InputError(
@@ -105,11 +109,8 @@ def _check_options(question: Question, name: str, reason: str) -> None:
         raise InputError(f"max_features is an option of kernelshap, not of {name}. Remove it.")
 
 
-def _one_of(question: Question) -> bool:
+def _has_one_target(game: Game) -> bool:
     """Whether the outputs are the classes of one target, rather than several labels at once."""
-    model = question.model
-    return (
-        not model.link.elementwise
-        or len(model.classes) == len(model.outputs)
-        or model.library == "function"
-    )
+    model = game.model
+    per_class = len(model.classes) == len(model.outputs) or model.library == "function"
+    return model.link.classifies and (per_class or not model.link.elementwise)

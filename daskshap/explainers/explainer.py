@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.explainers.attribution import Attribution
-from daskshap.explainers.attributor import Attributor, joined
-from daskshap.explainers.method import Explained, slices
-from daskshap.explainers.questions import ask, read_model
+from daskshap.explainers.checks import check_against_library
+from daskshap.explainers.choice import build_method, choose_method
+from daskshap.explainers.description import unit_of
+from daskshap.explainers.explained import Explained, joined
+from daskshap.explainers.method import Method
+from daskshap.explainers.setup import make_game, read_model
+from daskshap.explainers.threads import in_threads
 from daskshap.models import files
 from daskshap.models.binding import as_table, column_names
 from daskshap.models.rows import Rows
 from daskshap.options import Options, validated
-
-Result = TypeVar("Result")
-
-_WORTH_A_THREAD = 5e6  # nanoseconds
 
 
 class Explainer:
@@ -46,36 +45,33 @@ class Explainer:
         weights = options.get("background_weights")
         if weights is not None and not isinstance(weights, str):
             del options["background_weights"]
-        settings = validated(
-            Options, {"method": method, **{key: _plain(value) for key, value in options.items()}}
-        )
+        settings = validated(Options, {"method": method, **_plain(options)})
         if isinstance(model, str | os.PathLike):
             path = os.fspath(model)
             model = files.load_model(path, files.read_model(path), allow_pickle)
         if hasattr(background, "__dask_graph__"):
             background = background.compute()
         names = None if features is None else [str(name) for name in features]
-        self._attributor = Attributor(
-            ask(read_model(model, settings), background, settings, names, weights)
-        )
-        self._unit = self._attributor.facts()["unit"]  # also prepares, so that faults show here
+        game = make_game(read_model(model, settings), background, settings, names, weights)
+        self._method = self._latest = choose_method(game)
         self._checked = False
 
     @property
     def method(self) -> str:
         """The method in use; never `auto`."""
-        return self._attributor.question.options.method
+        return self._method.game.options.method
 
     @property
     def feature_names(self) -> list[str]:
-        return list(self._attributor.question.players.names)
+        return list(self._method.game.players.names)
 
     @property
     def output_names(self) -> list[str]:
-        return self._attributor.output_names
+        return self._method.game.output_names
 
     def __repr__(self) -> str:
-        return f"Explainer({self._attributor.question.model.kind}, {self.method}, in {self._unit})"
+        game = self._method.game
+        return f"Explainer({game.model.kind}, {self.method}, in {unit_of(game)})"
 
     def __call__(self, X: Any, y: Any = None) -> Attribution:
         """Explain a pandas, NumPy, Arrow or SciPy sparse table. `y` has the labels, for a loss."""
@@ -85,73 +81,55 @@ class Explainer:
         """SHAP interaction values: a symmetric matrix per row, whose rows sum to the values."""
         return self._attribution(X, y, interactions=True)
 
+    def _method_for(self, columns: list[str] | None) -> Method:
+        """A model without feature names takes those of each table that it is given."""
+        if columns is None or self._method.game.model.schema.named:
+            return self._method
+        game, latest = self._method.game.named_after(columns), self._latest
+        if latest.game.model.schema != game.model.schema:
+            latest = self._latest = build_method(game)
+        return latest
+
     def _attribution(self, data: Any, labels: Any, interactions: bool) -> Attribution:
-        table, attributor = as_table(data), self._attributor
-        if (columns := column_names(table)) is not None:
-            attributor = attributor.named_after(columns)
+        table = as_table(data)
+        method = self._method_for(column_names(table))
         if interactions:
-            attributor.method.pair_index()  # a method without any refuses before the work starts
-        rows = attributor.bind(table, labels)
+            method.pair_index()  # a method without any refuses before the work starts
+        rows = method.game.bind(table, labels)
         if len(rows) and not self._checked:
-            attributor.check(rows)
+            check_against_library(method, rows)
             self._checked = True
-        batches = self._batches(len(rows), attributor.method.batch_rows)
-        explained = joined(
-            self._spread(lambda each: attributor.explain(rows[each]), batches or [slice(0)])
-        )
-        values = self._matrices(rows, explained) if interactions else explained.values.T
+        explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
+        values = _matrices(method, rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
         return Attribution(
             values[one],
             explained.base.T[one].copy(),
             explained.output.T[one],
             None if explained.stderr is None else explained.stderr.T[one],
-            list(attributor.question.players.names),
+            list(method.game.players.names),
             self.output_names,
-            self._unit,
+            unit_of(method.game),
             _rows=rows,
-            _players=attributor.question.players,
+            _players=method.game.players,
             _index=getattr(table, "index", None),
         )
 
-    def _matrices(self, rows: Rows, explained: Explained) -> Array:
-        method, values = self._attributor.method, explained.values.T
-        first, second = method.pair_index()
-        diagonal = np.arange(values.shape[1])
-        matrices = np.zeros((len(rows), len(diagonal), *values.shape[1:]), values.dtype)
 
-        def fill(batch: slice) -> None:
-            block = matrices[batch]
-            block[:, first, second] = block[:, second, first] = method.pairs(rows[batch]).T
-            block[:, diagonal, diagonal] = values[batch] - block.sum(axis=2, dtype=np.float64)
+def _matrices(method: Method, rows: Rows, explained: Explained) -> Array:
+    values = explained.values.T
+    first, second = method.pair_index()
+    diagonal = np.arange(method.players)
+    matrices = np.zeros((len(rows), method.players, *values.shape[1:]), values.dtype)
 
-        if len(rows):
-            self._spread(
-                fill, self._batches(len(rows), self._attributor.pair_batches(len(rows))[0].stop)
-            )
-        return matrices
+    def fill(batch: slice) -> None:
+        block = matrices[batch]
+        block[:, first, second] = block[:, second, first] = method.pairs(rows[batch]).T
+        block[:, diagonal, diagonal] = values[batch] - block.sum(axis=2, dtype=np.float64)
 
-    def _threads(self) -> int:
-        question = self._attributor.question
-        # Someone else's function need not be safe to call from two threads.
-        own_code = question.model.library in ("xgboost", "lightgbm", "catboost", "sklearn")
-        return question.options.threads or (cores() if own_code else 1)
-
-    def _batches(self, rows: int, most: int) -> list[slice]:
-        share = max(
-            -(-rows // self._threads()), int(_WORTH_A_THREAD / self._attributor.method.cost)
-        )
-        return slices(rows, min(most, share))
-
-    def _spread(self, work: Callable[[slice], Result], batches: list[slice]) -> list[Result]:
-        if len(batches) == 1 or self._threads() == 1:
-            return [work(batch) for batch in batches]
-        with ThreadPoolExecutor(self._threads()) as pool:
-            return list(pool.map(work, batches))
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if len(rows):
+        in_threads(method, fill, len(rows), method.pair_rows())
+    return matrices
 
 
 def _plain(value: Any) -> Any:

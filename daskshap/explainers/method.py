@@ -1,64 +1,20 @@
-"""What every method is given, and what it returns."""
+"""What every method does: from a game and bound rows, to values that add up."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from daskshap.arrays import Array
-from daskshap.errors import InputError
-from daskshap.explainers.background import Background
-from daskshap.explainers.players import Players
-from daskshap.models.model import Model
+from daskshap.arrays import Array, slices
+from daskshap.errors import InputError, RunError
+from daskshap.explainers.explained import Explained, joined
+from daskshap.explainers.game import Game
 from daskshap.models.rows import Rows
-from daskshap.options import Options
 
-
-@dataclass(frozen=True)
-class Question:
-    model: Model
-    players: Players
-    outputs: list[int]
-    background: Background | None
-    options: Options
-
-    @property
-    def budget(self) -> int:
-        return self.options.memory_mb * 2**20
-
-    def scaled(self, raw: Array, target: Array | None) -> Array:
-        """Raw outputs, on the first axis, on the scale that was asked for."""
-        link = self.model.link
-        if self.options.scale == "loss":
-            assert target is not None
-            return link.loss(raw, target)
-        return link.response(raw) if link.response and self.options.scale == "response" else raw
-
-
-@dataclass(frozen=True)
-class Explained:
-    """A batch's result, with rows last as in columnar files."""
-
-    values: Array  # (outputs, players, rows)
-    base: Array  # (outputs, rows)
-    output: Array
-    stderr: Array | None = None
-    nodes: int = 0  # the most quadrature nodes used
-    error: float = 0.0  # the worst difference between base + values and the output
-    mismatch: float = 0.0  # the worst difference from the library's own prediction
-
-    def __getitem__(self, rows: slice | Array) -> Explained:
-        stderr = None if self.stderr is None else self.stderr[..., rows]
-        return replace(
-            self,
-            values=self.values[..., rows],
-            base=self.base[:, rows],
-            output=self.output[:, rows],
-            stderr=stderr,
-        )
+_ADDITIVITY = {"float64": 1e-9, "float32": 1e-5}  # relative to the sum of the terms' sizes
 
 
 class Method(ABC):
@@ -69,35 +25,70 @@ class Method(ABC):
     calls_per_row = 0  # rows that the model is asked about, at most
     cost: float  # rough nanoseconds per row, the same on every machine; it sizes shards
 
-    def __init__(self, question: Question) -> None:
-        self.question = question
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.players = len(game.players)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Only the game travels: what is prepared from it is larger, and suits one processor."""
+        return type(self), (self.game,)
+
+    def explain(self, rows: Rows) -> Explained:
+        batches = slices(len(rows), self.batch_rows)
+        parts = [self._added_up(self.explain_batch(rows[each])) for each in batches]
+        return joined(parts or [self.explain_nothing()])
+
+    def explain_nothing(self) -> Explained:
+        outputs = len(self.game.output_names)
+        values = np.empty((outputs, self.players, 0), self.game.options.precision)
+        ends = np.empty((outputs, 0))
+        return Explained(values, ends, ends, values if self.sampled else None)
 
     @abstractmethod
-    def explain(self, rows: Rows) -> Explained: ...
+    def explain_batch(self, rows: Rows) -> Explained:
+        """Of at least one row, and at most `batch_rows`."""
 
     def pair_index(self) -> Array:
         """The (2, pairs) players whose interaction can differ from zero."""
         raise InputError(
-            f"{self.question.options.method} has no interaction values. They come from treeshap, "
+            f"{self.game.options.method} has no interaction values. They come from treeshap, "
             "quadrashap, linear and exact."
         )
+
+    def pair_rows(self) -> int:
+        """How many rows' interaction values fit in a quarter of the memory budget."""
+        row_bytes = 8 * len(self.game.output_names) * (self.pair_index().shape[1] + 1)
+        return max(1, min(self.batch_rows, self.game.budget // 4 // row_bytes))
 
     def pairs(self, rows: Rows) -> Array:
         """(outputs, pairs, rows)"""
         raise NotImplementedError
 
-    def check(self, rows: Rows) -> float:
-        """Compare our reading of the model with its library's; returns the worst difference."""
-        return 0.0
-
     def facts(self) -> dict[str, Any]:
         return {}
+
+    def _added_up(self, explained: Explained) -> Explained:
+        """In the precision that was asked for, once each row is known to add up."""
+        values, stderr, precision = explained.values, explained.stderr, self.game.options.precision
+        gap = explained.output - explained.base - values.sum(axis=1)
+        sizes = np.abs(values).sum(axis=1)
+        if self.exact:
+            ends = np.abs(explained.base) + np.abs(explained.output)
+            sound = np.abs(gap) <= _ADDITIVITY[precision] * sizes + 1e-13 * ends + self.slack
+        else:
+            sound = np.isfinite(gap)
+            shares = np.where(sizes[:, None] > 0, np.abs(values), 1)
+            values = values + gap[:, None] * shares / shares.sum(axis=1, keepdims=True)
+        error = float(np.abs(gap).max())
+        if not sound.all():
+            raise RunError(
+                f"the values of a row miss its output by {error:.3g}, more than rounding "
+                "explains. Please report this, with the model if you can."
+            )
+        values = values.astype(precision, copy=False)
+        stderr = None if stderr is None else stderr.astype(precision, copy=False)
+        return replace(explained, values=values, stderr=stderr, error=error)
 
 
 def every_pair(players: int) -> Array:
     return np.array(np.triu_indices(players, 1))
-
-
-def slices(count: int, size: int) -> list[slice]:
-    size = max(size, 1)
-    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

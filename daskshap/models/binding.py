@@ -60,6 +60,11 @@ def arrow_column(table: Any, index: int) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def arrow_columns(table: Any, names: list[str]) -> pa.Table:
+    places = find_columns(names, column_names(table) or [], "the column") if names else []
+    return pa.table([arrow_column(table, place) for place in places], names)
+
+
 def is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in _NUMERIC)
 
@@ -134,6 +139,15 @@ def _complete(rows: Rows) -> Rows:
                 "with. Fill them as in training."
             )
     return rows
+
+
+def refuse_unseen(rows: Rows) -> None:
+    for index, unseen in rows.unseen().items():
+        if labels := [rows.labels(index)[int(x)] for x in np.unique(rows.columns[index, unseen])]:
+            raise InputError(
+                f"column {rows.schema.names[index]!r} holds {listing(labels)}, which the model "
+                "never saw. Set unseen = 'missing' to explain such rows all the same."
+            )
 
 
 def numbers(column: pa.Array, feature: Feature) -> Array:

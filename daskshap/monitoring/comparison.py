@@ -6,9 +6,9 @@ import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.kernels.histograms import FAR, OUTSIDE, PEAK, PSI, VARIATION, WASSERSTEIN
-from daskshap.monitoring.tables import per_series
+from daskshap.reducers.columns import per_series
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.summary import Tallies
+from daskshap.reducers.tallies import Tallies
 
 
 class Comparison:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.job import DriftSection
-from daskshap.monitoring import reasons, tables
+from daskshap.monitoring import reasons
 from daskshap.monitoring.comparison import Comparison
-from daskshap.monitoring.references import Baseline, complete_windows
+from daskshap.monitoring.references import ReferenceWindows, complete_windows
 from daskshap.monitoring.thresholds import (
     FIXED_ROWS,
     LEAST_ROWS,
@@ -21,6 +21,8 @@ from daskshap.monitoring.thresholds import (
     thresholds,
 )
 from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.columns import cell_keys, per_series, series_keys, texts
+from daskshap.reducers.interactions import Interactions, pair_cells
 from daskshap.reducers.summary import Summary
 
 _MOST_ORDINARY = 40  # windows; each is compared with all the others
@@ -28,10 +30,12 @@ _LEAST_HISTORY = 12
 
 
 class Drift:
-    def __init__(self, summary: Summary, baseline: Baseline, settings: DriftSection) -> None:
-        self.summary, self.baseline, self.settings = summary, baseline, settings
+    def __init__(
+        self, summary: Summary, reference: ReferenceWindows, settings: DriftSection
+    ) -> None:
+        self.summary, self.reference, self.settings = summary, reference, settings
         self.layout, self.complete = summary.layout, complete_windows(summary)
-        source = baseline.source
+        source = reference.source
         alike = self.layout.window and source.layout.window == self.layout.window
         self.telling = complete_windows(source) if alike else np.empty(0, np.int64)
 
@@ -45,15 +49,15 @@ class Drift:
     def _segment(self, segment: str) -> pd.DataFrame:
         summary, layout = self.summary, self.layout
         cells = summary.windowed(segment)
-        cells = cells[np.isin(summary.windows[cells], self.baseline.judged)]
+        cells = cells[np.isin(summary.windows[cells], self.reference.judged)]
         windows = summary.windows[cells]
         comparison = Comparison(
-            layout, summary.tallies[cells], self.baseline.pasts(segment, windows)
+            layout, summary.tallies[cells], self.reference.pasts(segment, windows)
         )
         excess, calibrated = self._excess(segment, comparison, windows)
         own = excess.pop("attribution")
         inputs = np.array(list(excess.values()))
-        cause = tables.per_series(inputs.max(axis=0), layout)
+        cause = per_series(inputs.max(axis=0), layout)
         # An input that moved is a likelier cause than attributions that moved, perhaps as its echo.
         score = np.where(
             cause >= 1, 1 + cause, np.maximum(cause, np.minimum(own, 2 - 1 / own.clip(1)))
@@ -78,19 +82,19 @@ class Drift:
             "calibrated": calibrated.repeat(score.shape[1]),
             "complete": np.isin(windows, self.complete).repeat(score.shape[1]),
         }
-        table = tables.cell_keys(summary, cells).assign(
-            **tables.series_keys(layout, comparison.now.rows),
+        table = cell_keys(summary, cells).assign(
+            **series_keys(layout, comparison.now.rows),
             **{name: column.ravel() for name, column in columns.items()},
-            reason=tables.texts(list(said.ravel()), np.arange(said.size)),
+            reason=texts(list(said.ravel()), np.arange(said.size)),
         )
         if (
             segment == ALL_ROWS
             and layout.pairs
-            and layout.pairs == self.baseline.source.layout.pairs
+            and layout.pairs == self.reference.source.layout.pairs
         ):
             partner, change = self._interaction_changes(windows)
             return table.assign(
-                interaction_with=tables.texts(layout.players, partner), interaction_change=change
+                interaction_with=texts(layout.players, partner), interaction_change=change
             )
         return table
 
@@ -101,7 +105,7 @@ class Drift:
         earlier, sizes, history = self._history(segment)
         signals, calibrated = comparison.signals(), np.zeros(len(windows), bool)
         rows, complete = comparison.now.rows, np.isin(windows, self.complete)
-        rolling = self.baseline.last
+        rolling = self.reference.last
         for chosen in np.arange(len(windows))[:, None] if rolling else [np.arange(len(windows))]:
             used = np.arange(len(earlier))
             if rolling:
@@ -123,12 +127,12 @@ class Drift:
 
     def _history(self, segment: str) -> tuple[Array, Array, Signals]:
         """The windows that show the ordinary noise, their sizes, and their signals."""
-        baseline, source = self.baseline, self.baseline.source
-        every = baseline.cells(segment, baseline.windows)
-        cells = every[1:] if baseline.last else every[-_MOST_ORDINARY:]
+        reference, source = self.reference, self.reference.source
+        every = reference.cells(segment, reference.windows)
+        cells = every[1:] if reference.last else every[-_MOST_ORDINARY:]
         cells = cells[np.isin(source.windows[cells], self.telling)]
-        if baseline.last:
-            pasts = baseline.pasts(segment, source.windows[cells])
+        if reference.last:
+            pasts = reference.pasts(segment, source.windows[cells])
         else:
             pasts = source.tallies.pooled([every[every != cell] for cell in cells])
         own = source.tallies[cells]
@@ -137,12 +141,12 @@ class Drift:
     def _interaction_changes(self, windows: Array) -> tuple[Array, Array]:
         """Each feature's strongest partner then or now, and how that pair's strength moved."""
         layout = self.layout
-        first, second, place = tables.pair_cells(layout)
+        first, second, place = pair_cells(layout)
         shape = (len(windows), len(layout.outputs), len(layout.players))
         partner, change = np.full(shape, -1), np.full(shape, np.nan)
         for at, window in enumerate(windows):
-            now = self.summary.interactions.over(window)[1][0]
-            past = self.baseline.source.interactions.over(self.baseline.of_window(window))[1][0]
+            now = self.summary[Interactions].over(window)[1][0]
+            past = self.reference.source[Interactions].over(self.reference.of_window(window))[1][0]
             strength = np.where(
                 (place >= 0) & (first != second), np.maximum(now, past)[:, place], 0
             )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from daskshap import times
 from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.job import Reference
-from daskshap.reducers import times
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.summary import Summary, Tallies
+from daskshap.reducers.summary import Summary
+from daskshap.reducers.tallies import Tallies
 
 
 @dataclass(frozen=True)
-class Baseline:
+class ReferenceWindows:
     """Windows are named by their starts."""
 
     source: Summary
@@ -25,7 +27,7 @@ class Baseline:
     last: int | None = None
 
     @classmethod
-    def of(cls, summary: Summary, reference: Reference, other: Summary | None) -> Baseline:
+    def of(cls, summary: Summary, reference: Reference, other: Summary | None) -> ReferenceWindows:
         layout, starts = summary.layout, summary.windows[summary.windowed()]
         if other is not None:
             return cls(other, starts, other.windows[other.segments[ALL_ROWS]])
@@ -64,6 +66,15 @@ def in_period(starts: Array, reference: Reference, layout: Layout) -> Array:
             "Choose a period among them; its end is excluded."
         )
     return np.asarray(inside)
+
+
+def check_same_meaning(manifest: dict[str, Any], reference: dict[str, Any]) -> None:
+    for key in ("unit", "game"):
+        if reference[key] != manifest[key]:
+            raise InputError(
+                f"the drift reference's {key} is {reference[key]!r}, not {manifest[key]!r}. "
+                "Explain it with the same model and options."
+            )
 
 
 def check_comparable(layout: Layout, other: Layout) -> None:

@@ -6,44 +6,40 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from daskshap.errors import InputError
-from daskshap.pipeline.work import Work
-from daskshap.reducers.encoding import decode
+from daskshap.pipeline.prepared import PreparedJob
 from daskshap.reducers.summary import Summary
-from daskshap.results.ledger import PIECES, Ledger, read_manifest, read_state
+from daskshap.store.reading import FinishedRun
+from daskshap.store.records import Ledger
+from daskshap.store.staging import Staging
 
 
 @dataclass(frozen=True)
 class History:
-    # Part of every piece's key. It rises when an overwrite commits, so a killed one resumes.
     generation: int = 0
     ledger: Ledger = field(default_factory=Ledger)
     summary: Summary | None = None
     summary_name: str = ""
 
     @classmethod
-    def read(cls, work: Work, overwrite: bool) -> History:
-        manifest = read_manifest(work.output)
-        if manifest is None:
+    def read(cls, job: PreparedJob, overwrite: bool) -> History:
+        last = FinishedRun.find(job.staging.folder)
+        if last is None:
             return cls()
-        state = manifest["state"]
-        if overwrite:
-            return cls(state["generation"] + 1)
-        if changes := _changes(manifest["settings"], work.settings):
+        if overwrite:  # a killed overwrite comes to the same generation, and so resumes
+            return cls(last.state.generation + 1)
+        if changes := _changes(last.manifest["settings"], job.settings):
             raise InputError(
-                f"{work.output.url} holds the results of a different job: {'; '.join(changes)}. "
+                f"{last.folder.url} holds the results of a different job: {'; '.join(changes)}. "
                 "Use --overwrite to explain everything again, or choose another folder."
             )
-        summary = decode(read_state(work.output, state["summary"]), work.layout)
-        return cls(
-            state["generation"], Ledger.read(work.output, manifest), summary, state["summary"]
-        )
+        return cls(last.state.generation, last.ledger(), last.summary(), last.state.summary)
 
-    def to_merge(self, ledger: Ledger) -> list[str]:
+    def to_merge(self, ledger: Ledger, staging: Staging) -> list[str]:
         """If pieces were only added, the last total stands in for all the old ones."""
         old, keys = {each.key for each in self.ledger.pieces}, [each.key for each in ledger.pieces]
         if old and old.issubset(keys):
-            return [self.summary_name, *(f"{PIECES}/{key}" for key in keys if key not in old)]
-        return [f"{PIECES}/{key}" for key in keys]
+            return [self.summary_name, *(staging.piece_name(key) for key in keys if key not in old)]
+        return [staging.piece_name(key) for key in keys]
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:

@@ -3,117 +3,86 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 
-from daskshap.arrays import Array
-from daskshap.engines.parcel import Parcel
-from daskshap.errors import InputError, TableError, naming
+from daskshap.engines.broadcast import Broadcast
+from daskshap.errors import InputError, naming
 from daskshap.job import Dialect
-from daskshap.pipeline.work import Work
-from daskshap.reducers.cells import cells_of, times_of, windows_of
-from daskshap.reducers.times import NO_TIME
+from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
+from daskshap.reducers.cells import Cell, cells_of, times_of, windows_of
+from daskshap.reducers.summary import check_size, count_cells
+from daskshap.store.records import FileRecord
 from daskshap.tables import types
-from daskshap.tables.listing import DataFile
-from daskshap.tables.reader import Reader, open_reader
+from daskshap.tables.files import DataFile
+from daskshap.tables.formats import open_reader
+from daskshap.tables.reader import Reader
+from daskshap.times import NO_TIME, Period, within
 
-TASK_SECONDS = 3
 _MOST_PIECE_ROWS = 1_000_000
 _FOOTER_BYTES = 2**16
 
 
-@dataclass(frozen=True)
-class Facts:
-    """As the ledger stores them. They hold while the stamp and the dialect are the same."""
-
-    stamp: str
-    dialect: str
-    identity: str
-    readings: dict[str, str]
-    types: str | None
-    span: list[int]  # earliest time, latest time, and rows without one
-    clip: list[int] | None  # the period, if it left rows out
-    pieces: list[list[int]]  # first row, end, and rows in the period
-    cells: list[list[int]]  # each window's start, and its number of cells
-
-    def lies_outside(self, period: tuple[int, int] | None) -> bool:
-        return period is not None and (self.span[1] < period[0] or self.span[0] >= period[1])
-
-    def hold_for(self, file: DataFile, work: Work) -> bool:
-        same = (self.stamp, self.dialect) == (file.stamp, _dialect(file, work))
-        return same and (
-            self.lies_outside(work.period) or self.clip == _clip(self.span, work.period)
-        )
-
-
-def inspect_files(parcel: Parcel[Work], files: list[DataFile]) -> list[Facts | str]:
+def inspect_files(shared: Broadcast[PreparedJob], files: list[DataFile]) -> list[FileRecord | str]:
     """For a file that is to be skipped, the reason."""
-    work = parcel.open()
-    found: list[Facts | str] = []
+    job = shared.open()
+    found: list[FileRecord | str] = []
     for file in files:
         try:
-            with naming(str(file)), open_reader(file, work.data) as reader:
-                found.append(_inspect(work, reader))
+            with naming(str(file)), open_reader(file, job.data) as reader:
+                found.append(_inspect(job, reader))
         except InputError as error:
-            if work.data.on_error == "fail" or isinstance(error, TableError):
-                raise
-            found.append(str(error))
+            found.append(job.reason_to_skip(error))
     return found
 
 
-def within(times: Array, period: tuple[int, int] | None) -> Array:
-    return (
-        np.ones(len(times), bool) if period is None else (times >= period[0]) & (times < period[1])
-    )
+def lies_outside(record: FileRecord, job: PreparedJob) -> bool:
+    earliest, latest, _ = record.span
+    return job.period is not None and (latest < job.period[0] or earliest >= job.period[1])
 
 
-def _inspect(work: Work, reader: Reader) -> Facts:
-    file, layout = reader.file, work.layout
-    reader.learn(work.needs)
-    bounds = np.array(_bounds(reader.groups, work.row_seconds, file.is_csv))
-    rows, span, kinds = np.diff(bounds), [-NO_TIME - 1, NO_TIME, 0], {}
-    cells: set[tuple[int, str]] = set()
-    if len(rows):
-        located = reader.locate(work.needs)
-        stored = [name for name in work.data.copied if located[name] not in file.partition]
-        kinds = {name: types.plain(reader.type_of(name, located[name])) for name in stored}
-        fine = [name for name in stored if getattr(kinds[name], "unit", "") == "ns"]
-        scanned, at = [*filter(None, [layout.time]), *layout.by, *fine], 0
-        for batch in (
-            reader.batches({name: work.needs[name] for name in scanned}) if scanned else ()
-        ):
-            times = times_of(batch, layout)
-            timed, wanted = times[times != NO_TIME], within(times, work.period)
-            span = [
-                int(timed.min(initial=span[0])),
-                int(timed.max(initial=span[1])),
-                span[2] + len(times) - len(timed),
-            ]
-            np.subtract.at(rows, bounds.searchsorted(at + np.flatnonzero(~wanted), "right") - 1, 1)
-            cells.update(
-                cells_of(batch.filter(wanted), windows_of(times[wanted], layout), layout)[0]
-            )
-            fine, at = (
-                [name for name in fine if name == layout.time or _whole_microseconds(batch[name])],
-                at + len(batch),
-            )
-        # Spark cannot read nanoseconds, so they stay only where a kept column would lose them.
-        kinds |= {name: pa.timestamp("us", kinds[name].tz) for name in fine}
-    windows, counts = np.unique(
-        np.array([window for window, _ in cells], np.int64), return_counts=True
-    )
-    return Facts(
-        file.stamp,
-        _dialect(file, work),
-        _identity(file),
-        reader.readings,
-        types.spelt(pa.schema(kinds)) if kinds else None,
-        span,
-        _clip(span, work.period),
-        np.array([bounds[:-1], bounds[1:], rows]).T[rows > 0].tolist(),
-        np.array([windows, counts]).T.tolist(),
+def still_holds(record: FileRecord, file: DataFile, job: PreparedJob) -> bool:
+    same = record.stamp == file.stamp and record.dialect == _dialect(file, job)
+    return same and (lies_outside(record, job) or record.clip == _clip(record.span, job.period))
+
+
+def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
+    file, layout = reader.file, job.layout
+    reader.learn(job.needs)
+    bounds = np.array(_bounds(reader.groups, job.row_seconds, file.is_csv))
+    rows = np.diff(bounds)  # of each piece, in the period
+    located = reader.locate(job.needs) if len(rows) else {}
+    stored = [name for name in job.data.copied if located and located[name] not in file.partition]
+    kinds = {name: types.plain(reader.type_of(name, located[name])) for name in stored}
+    # Spark cannot read nanoseconds, so they stay only where a kept column would lose them.
+    coarse = [name for name in stored if getattr(kinds[name], "unit", "") == "ns"]
+    scanned = {name: job.needs[name] for name in [layout.time, *layout.by, *coarse] if name}
+    earliest, latest, timeless, at = -NO_TIME - 1, NO_TIME, 0, 0
+    cells: set[Cell] = set()
+    for batch in reader.batches(scanned) if scanned and located else ():
+        times = times_of(batch, layout, len(batch))
+        timed, wanted = times[times != NO_TIME], within(times, job.period)
+        earliest = int(timed.min(initial=earliest))
+        latest = int(timed.max(initial=latest))
+        timeless += len(times) - len(timed)
+        np.subtract.at(rows, bounds.searchsorted(at + np.flatnonzero(~wanted), "right") - 1, 1)
+        at += len(batch)
+        cells.update(cells_of(batch.filter(wanted), windows_of(times[wanted], layout), layout)[0])
+        check_size(layout, *count_cells(cells))
+        coarse = [name for name in coarse if name == layout.time or _in_microseconds(batch[name])]
+    kinds |= {name: pa.timestamp("us", kinds[name].tz) for name in coarse}
+    return FileRecord(
+        stamp=file.stamp,
+        dialect=_dialect(file, job),
+        identity=_identity(file),
+        readings=reader.readings,
+        types=types.as_text(pa.schema(kinds)) if kinds else None,
+        span=[earliest, latest, timeless],
+        clip=_clip([earliest, latest, timeless], job.period),
+        pieces=np.array([bounds[:-1], bounds[1:], rows]).T[rows > 0].tolist(),
+        cells=sorted(map(list, Counter(window for window, _ in cells).items())),
     )
 
 
@@ -122,9 +91,9 @@ def _bounds(groups: list[int], row_seconds: float, is_csv: bool) -> list[int]:
     target = int(np.clip(TASK_SECONDS / row_seconds, 1, _MOST_PIECE_ROWS))
     bounds, end = [0], 0
     for rows in groups:
-        # A piece inside a group has to read past the rows before it, which must stay cheap.
-        most = max(8, int(row_seconds / (1e-5 if is_csv else 2e-6)))
-        parts = min(round(rows / target), most)
+        parts = round(rows / target)
+        if not is_csv:  # a piece has to read past its group's earlier rows, which must stay cheap
+            parts = min(parts, max(8, int(row_seconds / 2e-6)))
         if end > bounds[-1] and end + rows - bounds[-1] > 1.5 * target:
             bounds.append(end)
         bounds += [end + rows * part // parts for part in range(1, parts)]
@@ -142,18 +111,18 @@ def _identity(file: DataFile) -> str:
     return digest.hexdigest()[:32]
 
 
-def _dialect(file: DataFile, work: Work) -> str:
+def _dialect(file: DataFile, job: PreparedJob) -> str:
     chosen = set(Dialect.model_fields) if file.is_csv else {"time_format"}
-    return work.data.model_dump_json(include=chosen, exclude_defaults=True)
+    return job.data.model_dump_json(include=chosen, exclude_defaults=True)
 
 
-def _clip(span: list[int], period: tuple[int, int] | None) -> list[int] | None:
-    whole = period is None or (period[0] <= span[0] and span[1] < period[1] and not span[2])
+def _clip(span: list[int], period: Period | None) -> list[int] | None:
+    earliest, latest, timeless = span
+    if period is None or (period[0] <= earliest and latest < period[1] and not timeless):
+        return None
     # Cut to the file's own times, so that moving the period's other end changes nothing here.
-    return (
-        None if whole or period is None else [max(period[0], span[0]), min(period[1], span[1] + 1)]
-    )
+    return [max(period[0], earliest), min(period[1], latest + 1)]
 
 
-def _whole_microseconds(column: pa.ChunkedArray) -> bool:
+def _in_microseconds(column: pa.ChunkedArray) -> bool:
     return not (column.cast(pa.int64()).fill_null(0).to_numpy() % 1000).any()

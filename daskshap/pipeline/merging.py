@@ -1,67 +1,57 @@
-"""Merge the pieces' summaries in a tree of fixed shape, on the workers."""
+"""Step 4: merge the pieces' summaries in a tree of fixed shape, on the workers."""
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
 
-from daskshap.engines.engine import Engine
-from daskshap.engines.parcel import Parcel
-from daskshap.errors import RunError
-from daskshap.explainers.method import slices
-from daskshap.pipeline.inspection import TASK_SECONDS
-from daskshap.pipeline.plan import digest
-from daskshap.pipeline.work import Work
-from daskshap.reducers.encoding import decode, encode
+from daskshap.arrays import slices
+from daskshap.engines.broadcast import Broadcast
+from daskshap.pipeline.opening import OpenRun
+from daskshap.pipeline.plan import Plan
+from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.sample import Sample
-from daskshap.reducers.summary import Summary, merge, sampled_interactions
+from daskshap.reducers.summary import Summary, merge
+from daskshap.storage import retried
 
 _FAN_IN = 32
 _SUMMARY_SECONDS = 0.003
 
 
-def merge_stored(parcel: Parcel[Work], names: list[str], engine: Engine) -> Summary:
-    work = parcel.open()
-    while len(names) > _FAN_IN:
-        groups = [names[each] for each in slices(len(names), _FAN_IN)]
-        names = engine.gather(
-            partial(_merge_and_store, parcel), groups, len(names) * _SUMMARY_SECONDS
-        )
-    summary = merge(_read(work, name) for name in names)
-    if not work.layout.interaction_rows:
-        return summary
-    # Only now is it known which rows are the sample's.
-    sample = summary.sample.uniform(work.layout.interaction_rows)
-    seconds = 4 * work.row_seconds
-    parts = [
-        sample[np.r_[each]]
-        for each in slices(len(sample), min(int(TASK_SECONDS / seconds), work.batch_rows))
-    ]
-    found = engine.gather(partial(_interactions, parcel), parts, len(sample) * seconds)
-    return replace(summary, interactions=Interactions.merged(found))
+def merge_pieces(run: OpenRun, plan: Plan) -> Summary:
+    with run.watch.timing("merge"):
+        names = run.history.to_merge(plan.ledger, run.prepared.staging)
+        while len(names) > _FAN_IN:
+            groups = [names[each] for each in slices(len(names), _FAN_IN)]
+            seconds = len(names) * _SUMMARY_SECONDS
+            names = run.engine.gather(partial(_merge_and_stage, run.shared), groups, seconds)
+        summary = retried(_merged, run.prepared, names)
+        return _with_interactions(run, summary) if summary.layout.interaction_rows else summary
 
 
-def _merge_and_store(parcel: Parcel[Work], names: list[str]) -> str:
-    work, target = parcel.open(), f"_state/merges/{digest(names)}"
-    work.output.write(target, encode(merge(_read(work, name) for name in names)))
+def _merged(job: PreparedJob, names: list[str]) -> Summary:
+    return merge(job.staging.read_summary(name, job.layout) for name in names)
+
+
+def _merge_and_stage(shared: Broadcast[PreparedJob], names: list[str]) -> str:
+    job = shared.open()
+    target = job.staging.merge_name(names)
+    job.staging.write_summary(target, _merged(job, names))
     return target
 
 
-def _interactions(parcel: Parcel[Work], sample: Sample) -> Interactions:
-    work = parcel.open()
-    return sampled_interactions(work.attributor, work.layout, sample)
+def _with_interactions(run: OpenRun, summary: Summary) -> Summary:
+    """Only now is it known which rows are the sample's."""
+    sample = summary[Sample].uniform(summary.layout.interaction_rows or 0)
+    seconds = 4 * run.prepared.row_seconds
+    size = min(int(TASK_SECONDS / seconds), run.prepared.batch_rows)
+    parts = [sample[np.r_[each]] for each in slices(len(sample), size)]
+    found = run.engine.gather(partial(_interactions, run.shared), parts, len(sample) * seconds)
+    return summary.with_state(Interactions.merge(found))
 
 
-def _read(work: Work, name: str) -> Summary:
-    content = work.output.read(name)
-    try:
-        return decode(content, work.layout)
-    except (pa.ArrowException, OSError, ValueError, KeyError):
-        work.output.remove(name)
-        raise RunError(
-            f"{name} in {work.output.url} was damaged. Run again to rebuild it."
-        ) from None
+def _interactions(shared: Broadcast[PreparedJob], sample: Sample) -> Interactions:
+    job = shared.open()
+    return Interactions.of_sample(job.task.method, job.layout, sample)

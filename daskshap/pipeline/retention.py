@@ -5,21 +5,21 @@ from __future__ import annotations
 import posixpath
 
 from daskshap.errors import InputError
-from daskshap.pipeline.inspection import Facts
-from daskshap.results.ledger import Ledger, Stored
-from daskshap.tables.listing import Table, partition_of
+from daskshap.store.records import FileRecord, Ledger, PieceRecord
+from daskshap.tables.files import Table
+from daskshap.tables.partitions import partition_of
 
 
 def retained_pieces(
-    last: Ledger, table: Table, current: dict[str, Facts], skipped: dict[str, str]
-) -> list[Stored]:
+    last: Ledger, table: Table, current: dict[str, FileRecord], skipped: dict[str, str]
+) -> list[PieceRecord]:
     """`current` has the files with rows in the period."""
     listed = {file.name for file in table.files}
     living = {posixpath.dirname(file.name) for file in table.files if file.partition}
-    identities = {facts.identity for facts in current.values()}
+    identities = {record.identity for record in current.values()}
 
     def stays(name: str) -> bool:
-        old = Facts(**last.files[name])
+        old = last.files[name]
         if name in current:
             return old.identity == current[name].identity and _had_more(name, old, current[name])
         if name in listed:
@@ -37,7 +37,7 @@ def retained_pieces(
     return [each for each in last.pieces if each.file in names]
 
 
-def _had_more(name: str, old: Facts, new: Facts) -> bool:
+def _had_more(name: str, old: FileRecord, new: FileRecord) -> bool:
     """Whether the period now leaves out rows of the file that it used to take."""
     (first, end), (new_first, new_end) = (each.clip or (-(2**63), 2**63) for each in (old, new))
     if new_first <= first and end <= new_end:

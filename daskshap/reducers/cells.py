@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,40 @@ import pyarrow as pa
 from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.times import NO_TIME, instants, window_starts
+from daskshap.times import NO_TIME, instants, window_starts
 
 ALL_ROWS = ""
 Cell = tuple[int, str]  # a window's start, and a segment
 
 
-def times_of(table: pa.Table, layout: Layout) -> Array:
+@dataclass(frozen=True)
+class Cells:
+    """The cells that some rows fall in. A cell is one segment, or all rows, in one window."""
+
+    layout: Layout
+    cells: list[Cell]
+
+    @cached_property
+    def windows(self) -> Array:
+        return np.array([window for window, _ in self.cells], np.int64)
+
+    @cached_property
+    def segments(self) -> dict[str, Array]:
+        """Each segment's cells in order of time, with all rows first."""
+        found: dict[str, list[int]] = {}
+        for at in self.windows.argsort(kind="stable").tolist():
+            found.setdefault(self.cells[at][1], []).append(at)
+        return {segment: np.array(found[segment]) for segment in sorted(found)}
+
+    def windowed(self, segment: str = ALL_ROWS) -> Array:
+        """A segment's cells, less that of the rows whose time is null."""
+        cells = self.segments.get(segment, np.empty(0, np.int64))
+        return cells[self.windows[cells] != NO_TIME] if self.layout.time else cells
+
+
+def times_of(table: pa.Table, layout: Layout, rows: int) -> Array:
     if layout.time is None:
-        return np.full(len(table), NO_TIME)
+        return np.full(rows, NO_TIME)
     return instants(table[layout.time], layout.time, layout.timezone)
 
 
@@ -35,7 +62,6 @@ def cells_of(table: pa.Table, windows: Array, layout: Layout) -> tuple[list[Cell
         encoded = as_text(table[name], name).fill_null("(null)").dictionary_encode()
         count = len(encoded.dictionary)
         place, found = pd.factorize(window * count + np.asarray(encoded.indices), sort=True)
-        layout.check_size(len(starts), len(cells) + len(found))
         places.append(place + len(cells))
         labels = encoded.dictionary.take(found % count).to_pylist()
         cells += zip(starts[found // count].tolist(), (f"{name}={x}" for x in labels), strict=True)

@@ -4,30 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.kernels.histograms import BINS, grids
 from daskshap.reducers.distributions import edges
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.reducer import Batch, Reducer
 
 
 @dataclass(frozen=True)
-class Dependence:
+class Dependence(Reducer):
+    name = "dependence"
+    schema: ClassVar = {"low": np.float64, "high": np.float64, "sums": np.float64}
+
     low: Array  # (features,)
     high: Array
     sums: Array  # (2 + outputs, features, bins + 1): of 1, input and attributions; missing is last
 
     @classmethod
-    def of(cls, inputs: Array, attributions: Array) -> Dependence:
-        """From (features, rows) and (outputs, features, rows)."""
+    def update(cls, batch: Batch) -> Dependence:
+        inputs, attributions = batch.inputs, batch.explained.values[:, batch.layout.player_of]
         low = np.fmin.reduce(inputs, axis=1, initial=np.inf)
         high = np.fmax.reduce(inputs, axis=1, initial=-np.inf)
         known = np.where(np.isnan(inputs), 0, inputs)
         return cls(low, high, _binned(inputs, [None, known, *attributions], low, high))
 
     @classmethod
-    def merged(cls, parts: Sequence[Dependence]) -> Dependence:
+    def merge(cls, parts: Sequence[Dependence], *_: object) -> Dependence:
         low = np.min([part.low for part in parts], axis=0)
         high = np.max([part.high for part in parts], axis=0)
         sums = np.zeros_like(parts[0].sums)
@@ -36,6 +42,10 @@ class Dependence:
             places[:, BINS] = np.nan
             sums += _binned(places, list(part.sums), low, high)
         return cls(low, high, sums)
+
+    @staticmethod
+    def size(layout: Layout, windows: int, cells: int) -> int:
+        return len(layout.features) * (len(layout.outputs) + 2) * BINS * 8
 
     def curve(self, feature: int, output: int) -> tuple[Array, Array, Array]:
         """Rows, mean input (NaN for the missing) and mean attribution of each bin that has rows."""

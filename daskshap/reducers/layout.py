@@ -1,13 +1,11 @@
-"""What a job's summaries hold, and how large they may get."""
+"""What a job's summaries hold."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from daskshap.errors import TableError
-from daskshap.explainers.attributor import Attributor
+from daskshap.explainers.method import Method
 from daskshap.job import DataSection, ReduceSection
-from daskshap.kernels.histograms import BINS
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 400_000
@@ -33,32 +31,34 @@ class Layout:
     summary_mb: int
 
     @classmethod
-    def of(cls, attributor: Attributor, data: DataSection, reduce: ReduceSection) -> Layout:
-        question, outputs = attributor.question, attributor.output_names
-        features = question.model.schema.features
+    def of(cls, method: Method, data: DataSection, reduce: ReduceSection) -> Layout:
+        game, features = method.game, method.game.model.schema.features
         interacting = reduce.interactions or reduce.interaction_rows
-        width = len(outputs) * len(question.players)
-        layout = cls(
-            outputs,
-            question.players.names,
-            [feature.name for feature in features],
-            question.players.of_feature.tolist(),
-            [
+        width = len(game.output_names) * len(game.players)
+        return cls(
+            outputs=game.output_names,
+            players=game.players.names,
+            features=[feature.name for feature in features],
+            player_of=game.players.of_feature.tolist(),
+            labels=[
                 list(map(str, each.labels)) if each.categorical or each.kind == "code" else None
                 for each in features
             ],
-            data.keep[:4],
-            data.time,
-            data.timezone,
-            reduce.window or "day" if data.time else None,
-            list(dict.fromkeys(reduce.by)),
-            attributor.method.pair_index().tolist() if interacting else None,
-            reduce.interaction_rows,
-            max(50, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)),
-            reduce.summary_mb,
+            ids=data.keep[:4],
+            time=data.time,
+            timezone=data.timezone,
+            window=(reduce.window or "day") if data.time else None,
+            by=list(dict.fromkeys(reduce.by)),
+            pairs=method.pair_index().tolist() if interacting else None,
+            interaction_rows=reduce.interaction_rows,
+            sample_rows=max(50, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)),
+            summary_mb=reduce.summary_mb,
         )
-        layout.check_size(1, 1)
-        return layout
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that reducers read, besides the features."""
+        return list(dict.fromkeys([*self.ids, *filter(None, [self.time]), *self.by]))
 
     @property
     def attributions(self) -> slice:
@@ -84,25 +84,3 @@ class Layout:
     def pair_count(self) -> int:
         """Each player's own effect counts as a pair too."""
         return 0 if self.pairs is None else len(self.pairs[0]) + len(self.players)
-
-    def size(self, windows: int, cells: int) -> int:
-        """Bytes in memory. A *cell* is one segment, or all rows, in one window."""
-        outputs = len(self.outputs)
-        curves = len(self.features) * (outputs + 2) * BINS * 8
-        fixed = curves + self.sampled_rows * self.series * 8
-        return (
-            fixed + cells * self.series * (4 * BINS + 56) + windows * outputs * self.pair_count * 16
-        )
-
-    def check_size(self, windows: int, cells: int) -> None:
-        megabytes = self.size(windows, cells) / 2**20
-        if megabytes > self.summary_mb:
-            segments = f" × {cells / windows - 1:,.0f} segments of {', '.join(self.by)}"
-            raise TableError(
-                f"the summaries would take at least {megabytes:,.0f} MB: {windows:,} windows"
-                f"{segments if cells > windows else ''} × {len(self.players):,} features × "
-                f"{len(self.outputs):,} outputs"
-                f"{f', with {self.pair_count:,} interactions' if self.pairs else ''}. The limit is "
-                f"{self.summary_mb:,} MB. Use longer windows, fewer segments (reduce.by) or fewer "
-                "outputs, or raise reduce.summary_mb."
-            )

@@ -8,24 +8,31 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import Array
-from daskshap.explainers.method import Explained
 from daskshap.kernels import hashing
 from daskshap.models.rows import Rows
+from daskshap.reducers.cells import Cells
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.reducer import Batch, Reducer
 
 _LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_NUMBERS = dict.fromkeys(("inputs", "values", "base", "output", "target"), np.float64)
+_ARRAYS = {"hashes": np.uint64, "times": np.int64, **_NUMBERS}
 EXTREMES = 3  # at each end of each output
 
 
 @dataclass(frozen=True)
-class Sample:
+class Sample(Reducer):
     """In order of hash, with rows first."""
+
+    name = "sample"
+    schema: ClassVar = {**_ARRAYS, "texts": pa.Table}
 
     hashes: Array
     times: Array
@@ -37,41 +44,43 @@ class Sample:
     texts: pa.Table  # the ids, then the labels of each categorical feature
 
     @classmethod
-    def of(
-        cls, layout: Layout, rows: Rows, explained: Explained, table: pa.Table, times: Array
-    ) -> Sample:
-        hashes = _hashes(rows, table[layout.ids[0]] if layout.ids else None, times)
-        chosen = _chosen(hashes, explained.output.T, layout.sampled_rows)
-        rows, explained = rows[chosen], explained[chosen]
-        texts = [_shown(table[name].take(chosen)) for name in layout.ids] + [
-            pa.array(map(str, rows.labels(at)), pa.string()).take(_codes(rows.columns[at]))
-            for at, feature in enumerate(rows.schema.features)
-            if feature.categorical
-        ]
-        labelled = [f"feature {each.name}" for each in rows.schema.features if each.categorical]
+    def update(cls, batch: Batch) -> Sample:
+        ids = batch.layout.ids
+        hashes = _hashes(batch.rows, batch.table[ids[0]] if ids else None, batch.times)
+        chosen = _chosen(hashes, batch.explained.output.T, batch.layout.sampled_rows)
+        rows, explained = batch.rows[chosen], batch.explained[chosen]
+        texts = {f"id {name}": _shown(batch.table[name].take(chosen)) for name in ids}
+        for at, feature in enumerate(rows.schema.features):
+            if feature.categorical:
+                labels = pa.array(map(str, rows.labels(at)), pa.string())
+                texts[f"feature {feature.name}"] = labels.take(_codes(rows.columns[at]))
         return cls(
             hashes[chosen],
-            times[chosen],
+            batch.times[chosen],
             _numbers(rows),
             explained.values.transpose(2, 0, 1).astype(np.float64),
             explained.base.T,
             explained.output.T,
             np.zeros(len(rows)) if rows.target is None else rows.target,
-            pa.table(texts, [f"id {name}" for name in layout.ids] + labelled),
+            pa.table(texts),
         )
 
     @classmethod
-    def merged(cls, parts: Sequence[Sample], size: int) -> Sample:
-        arrays = [np.concatenate(each) for each in zip(*map(Sample._arrays, parts), strict=True)]
-        whole = cls(*arrays, pa.concat_tables(part.texts for part in parts))  # type: ignore[call-arg]
-        return whole[_chosen(whole.hashes, whole.output, size)]
+    def merge(cls, parts: Sequence[Sample], cells: Cells, places: Sequence[Array]) -> Sample:
+        arrays = {name: np.concatenate([getattr(each, name) for each in parts]) for name in _ARRAYS}
+        whole = cls(**arrays, texts=pa.concat_tables(part.texts for part in parts))
+        return whole[_chosen(whole.hashes, whole.output, cells.layout.sampled_rows)]
+
+    @staticmethod
+    def size(layout: Layout, windows: int, cells: int) -> int:
+        return layout.sampled_rows * layout.series * 8
 
     def __len__(self) -> int:
         return len(self.hashes)
 
     def __getitem__(self, chosen: Array) -> Sample:
         texts = self.texts.take(chosen) if self.texts.num_columns else self.texts
-        return Sample(*(each[chosen] for each in self._arrays()), texts)  # type: ignore[call-arg]
+        return Sample(**{name: getattr(self, name)[chosen] for name in _ARRAYS}, texts=texts)
 
     def uniform(self, size: int) -> Sample:
         return self[np.arange(min(size, len(self)))]
@@ -86,9 +95,6 @@ class Sample:
                 widest = int(kinds.max()) if len(kinds) and kinds.min() else 0
                 columns[name] = texts.cast(list(_LABEL_TYPES.values())[widest])
         return pa.table(columns)
-
-    def _arrays(self) -> list[Array]:
-        return [value for name, value in vars(self).items() if name != "texts"]
 
 
 def _hashes(rows: Rows, ids: pa.ChunkedArray | None, times: Array) -> Array:

@@ -9,16 +9,16 @@ from rich.cells import cell_len, set_cell_size
 
 from daskshap.logs import counted
 from daskshap.report import wording
-from daskshap.report.subject import Subject, latest_alerts
+from daskshap.report.plot_data import PlotData, latest_alerts
 
 _BAR = 30
 _TOP = 10
 _MOST_ALERTS = 10
 
 
-def overview(subject: Subject, importance: pd.DataFrame, alerts: pd.DataFrame | None) -> str:
+def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | None) -> str:
     """`alerts` are those in the windows that the run added or changed."""
-    manifest = subject.manifest
+    manifest = data.manifest
     top = importance.groupby("feature")["mean_abs"].mean().nlargest(_TOP)
     bars = [
         (name, f"{size:9.4g}  {'█' * round(_BAR * size / (top.max() or 1))}")
@@ -26,7 +26,7 @@ def overview(subject: Subject, importance: pd.DataFrame, alerts: pd.DataFrame | 
     ]
     lines = [
         f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in "
-        f"{subject.unit}:",
+        f"{data.unit}:",
         *_aligned(bars),
     ]
     if unseen := manifest["unseen"]:
@@ -36,16 +36,16 @@ def overview(subject: Subject, importance: pd.DataFrame, alerts: pd.DataFrame | 
         lines.append(
             f"Without a time, and so in no window: {counted(manifest['rows_without_time'], 'row')}."
         )
-    if alerts is not None and subject.drift:
-        lines += ["", wording.verdict(subject)[1]]
-        if not subject.drift.table["calibrated"].all():
+    if alerts is not None and data.drift:
+        lines += ["", wording.verdict(data)[1]]
+        if not data.drift.table["calibrated"].all():
             lines.append(
                 "Where the reference has too few windows to calibrate on, fixed thresholds apply."
             )
         shown = latest_alerts(alerts)
         for alert in shown.head(_MOST_ALERTS).itertuples():
             segment = f", {alert.segment}" if isinstance(alert.segment, str) else ""
-            lines.append(f"  ALERT {subject.window_name(alert.window)}{segment}: {alert.reason}")
+            lines.append(f"  ALERT {data.window_name(alert.window)}{segment}: {alert.reason}")
         if len(shown) > _MOST_ALERTS:
             lines.append(f"  and {len(shown) - _MOST_ALERTS:,} more in drift.parquet")
     return "\n".join(map(_printable, lines))

@@ -8,15 +8,15 @@ import pandas as pd
 
 from daskshap.logs import counted, duration
 from daskshap.monitoring.reasons import number
-from daskshap.reducers.times import stamps
-from daskshap.report.subject import Subject
+from daskshap.report.plot_data import PlotData
+from daskshap.times import stamps
 
 
-def period(subject: Subject) -> str | None:
-    times = subject.summary.total.distributions[0, -1]
+def period(data: PlotData) -> str | None:
+    times = data.summary.total.distributions[0, -1]
     if not times.count:
         return None
-    days = stamps([times.low, times.high], subject.layout.timezone).strftime("%Y-%m-%d")  # type: ignore[arg-type]
+    days = stamps([times.low, times.high], data.layout.timezone).strftime("%Y-%m-%d")  # type: ignore[arg-type]
     return " to ".join(dict.fromkeys(days))
 
 
@@ -41,24 +41,24 @@ def meaning(manifest: dict[str, Any]) -> str:
     )
 
 
-def reference(subject: Subject) -> str:
-    assert subject.drift is not None
-    baseline, window = subject.drift.baseline, subject.layout.window or "window"
-    if baseline.last:
-        return f"the {counted(baseline.last, window)} before it"
-    if baseline.source is not subject.summary:
-        return f"other results, of {counted(baseline.source.rows, 'row')}"
+def reference(data: PlotData) -> str:
+    assert data.drift is not None
+    reference, window = data.drift.reference, data.layout.window or "window"
+    if reference.last:
+        return f"the {counted(reference.last, window)} before it"
+    if reference.source is not data.summary:
+        return f"other results, of {counted(reference.source.rows, 'row')}"
     first, last = (
-        _start(subject, each) for each in stamps(baseline.windows[[0, -1]], subject.layout.timezone)
+        _start(data, each) for each in stamps(reference.windows[[0, -1]], data.layout.timezone)
     )
-    return f"a reference of {counted(len(baseline.windows), window)} ({first} to {last})"
+    return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
 
 
-def verdict(subject: Subject) -> tuple[str, str]:
+def verdict(data: PlotData) -> tuple[str, str]:
     """A mood, and a sentence."""
-    if subject.drift is None:
+    if data.drift is None:
         return "plain", "Drift was not checked, since no reference was set."
-    table, window = subject.drift.table, subject.layout.window or "table"
+    table, window = data.drift.table, data.layout.window or "table"
     if table.empty:
         return "plain", f"No {window} lies outside the drift reference yet."
     # A window that is incomplete and quiet says little, so the one before it speaks.
@@ -69,7 +69,7 @@ def verdict(subject: Subject) -> tuple[str, str]:
     count = f"{alerting:,} of {counted(len(table['window'].unique()), window)}"
     state = "" if latest["complete"].all() else ", still incomplete"
     whole = "whole " * bool(last < table["window"].iloc[-1])
-    name = f"the latest {whole}{window} ({_start(subject, last)}{state})"
+    name = f"the latest {whole}{window} ({_start(data, last)}{state})"
     if latest["alert"].any():
         return (
             "alert",
@@ -81,8 +81,8 @@ def verdict(subject: Subject) -> tuple[str, str]:
     return "quiet", f"No drift: {count} alerted."
 
 
-def _start(subject: Subject, window: pd.Timestamp) -> str:
-    return subject.window_name(window).removeprefix("week of ")
+def _start(data: PlotData, window: pd.Timestamp) -> str:
+    return data.window_name(window).removeprefix("week of ")
 
 
 def run_facts(manifest: dict[str, Any]) -> dict[str, dict[str, str]]:

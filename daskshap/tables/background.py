@@ -8,29 +8,35 @@ import pyarrow as pa
 from daskshap.errors import InputError, naming
 from daskshap.explainers.background import lowest
 from daskshap.job import Dialect
-from daskshap.tables.listing import Table
-from daskshap.tables.reader import Need, open_reader
+from daskshap.tables.files import Table
+from daskshap.tables.formats import open_reader
+from daskshap.tables.reader import Needs, common_readings
 from daskshap.tables.types import plain
 
 MOST_CELLS = 200_000_000
 
 
 def read_background(
-    table: Table, needs: dict[str, Need], dialect: Dialect, size: int | None, seed: int
+    table: Table, needs: Needs, dialect: Dialect, size: int | None, seed: int
 ) -> tuple[pa.Table, int]:
     """The rows, or a uniform sample of `size` of them, and how many there were."""
-    parts, draws, offered = [], np.empty(0), 0
-    random = np.random.default_rng(seed)
+    readings, offered = {}, 0
     for file in table.files:
         with naming(str(file)), open_reader(file, dialect) as reader:
             reader.learn(needs)
-            if size is None and (offered + sum(reader.groups)) * len(needs) > MOST_CELLS:
-                raise InputError(
-                    f"the background has over {MOST_CELLS:,} cells. Set explainer.background_rows."
-                )
-            for batch in reader.batches(needs) if sum(reader.groups) else ():
+        if sum(reader.groups):
+            readings[file.name] = reader.readings
+        offered += sum(reader.groups)
+        if size is None and offered * len(needs) > MOST_CELLS:
+            raise InputError(
+                f"the background has over {MOST_CELLS:,} cells. Set explainer.background_rows."
+            )
+    readings = common_readings(readings, needs)
+    parts, draws, random = [], np.empty(0), np.random.default_rng(seed)
+    for file in (file for file in table.files if file.name in readings):
+        with naming(str(file)), open_reader(file, dialect, readings[file.name]) as reader:
+            for batch in reader.batches(needs):
                 parts.append(batch)
-                offered += len(batch)
                 if size is not None:
                     draws = np.r_[draws, random.random(len(batch))]
                     chosen = lowest(draws, size)

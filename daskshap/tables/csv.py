@@ -1,93 +1,98 @@
-"""CSV and TSV files as batches of text. DuckDB works out the dialect."""
+"""CSV and TSV files, streamed as text. DuckDB tells the separator from the first lines."""
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import reduce
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import IO, Any
 
 import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
-from fsspec.core import OpenFile
-from fsspec.utils import infer_compression
 
-from daskshap.errors import InputError, first_line
-from daskshap.tables.listing import DataFile
+from daskshap.errors import InputError
+from daskshap.tables import text
+from daskshap.tables.reader import SCAN_ROWS, Needs, Reader
 
-_TITLE_ROWS = 20
-_SETTINGS: dict[str, Any] = {
-    "header": False,
-    "all_varchar": True,
-    "comment": "",
-    "max_line_size": 20_000_000,
-}
+_SNIFFED_LINES = 1000
+_TOP_ROWS = 40  # among which the header is
+_ROWS_AT_ONCE = 1024  # as Python's lists of strings, which are large
+_SNIFF = "select Delimiter from sniff_csv(?, header = false, comment = '', ignore_errors = true)"
+
+csv.field_size_limit(max(csv.field_size_limit(), 20_000_000))
 
 
-class Csv:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, path: str) -> None:
-        settings = ", ".join(f"{key} = {value!r}" for key, value in _SETTINGS.items())
-        sniffed = connection.execute(f"select Delimiter from sniff_csv(?, {settings})", [path])
-        self.separator = sniffed.fetchall()[0][0]
-        # Quotes may first appear far below the rows that the dialect is learnt from.
-        self._rows = connection.read_csv(
-            path, sep=self.separator, quotechar='"', escapechar='"', **_SETTINGS
-        )
-        top = self._rows.limit(_TITLE_ROWS).fetchall()
+class CsvReader(Reader):
+    def __init__(self, source: IO[str], *settings: Any) -> None:
+        super().__init__(*settings)
+        self._source = source
+        self._separator = _separator("".join(islice(source, _SNIFFED_LINES)))
+        self._spaced = False
+        top = list(islice(self._rows(strict=False), _TOP_ROWS))
         # Titles above the header leave cells empty. So may the header, over an index column.
-        filled = [sum(map(bool, row[1:] or row)) for row in top]
-        self._header = next((at for at, count in enumerate(filled) if count > max(filled) / 2), 0)
-        header = top[self._header] if top else ()
-        self.names = [name or "" for name in header]
-        if not self.names:
+        filled = [sum(bool(cell.strip()) for cell in row[1:]) for row in top]
+        if not any(filled):  # one column
+            filled = [bool("".join(row).strip()) for row in top]
+        if not any(filled):
             raise InputError("it is empty. Remove it, or give it a header and rows.")
-        self._spaced = len(header) > 1 and all(name.startswith(" ") for name in self.names[1:])
+        self._header = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
+        self.own = top[self._header]
+        self._spaced = len(self.own) > 1 and all(name.startswith(" ") for name in self.own[1:])
+        self.own = next(islice(self._rows(strict=False), self._header, None))
 
-    def batches(self, columns: list[int], size: int) -> Iterator[pa.Table]:
-        skip = self._header + 1
-        for whole in self._rows.to_arrow_reader(size):
-            batch, skip = whole.slice(min(skip, len(whole))), max(0, skip - len(whole))
-            filled = reduce(
-                pc.or_,
-                (
-                    pc.not_equal(pc.utf8_trim_whitespace(each), "").fill_null(False)
-                    for each in batch.columns
-                ),
-            )
-            kept = batch.select(columns).filter(filled)
-            if self._spaced:  # a space follows every separator
-                cells = (pc.utf8_ltrim(each, " ") for each in kept.columns)
-                kept = pa.table(
-                    [pc.if_else(pc.equal(each, ""), None, each) for each in cells],
-                    kept.column_names,
-                )
-            yield pa.table(kept)
+    def learn(self, needs: Needs) -> None:
+        located = {name: own for name, own in self.locate(needs).items() if own in self.own}
+        evidence = [text.Evidence(name, needs[name].role, self.dialect) for name in located]
+        self.groups = [0]
+        for batch in self._batches(list(located.values()) or self.own[:1], SCAN_ROWS):
+            self.groups[0] += len(batch)
+            for each, column in zip(evidence, batch.columns, strict=False):
+                each.see(column)
+        self.readings |= text.readings(evidence, self._separator)
+        super().learn(needs)
 
+    def _stored(self, columns: list[str], size: int, start: int) -> tuple[int, Iterator[Any]]:
+        return 0, self._batches(columns, size)
 
-@contextmanager
-def open_csv(file: DataFile, encoding: str) -> Iterator[Csv]:
-    path = file.folder.path(file.name)
-    with TemporaryDirectory() as scratch:
-        plain = Path(scratch, "table.csv")
-        source = OpenFile(file.folder.fs, path, "rt", infer_compression(path.lower()), encoding)
+    def _rows(self, strict: bool) -> Any:
+        self._source.seek(0)
+        spelling: dict[str, Any] = {"delimiter": self._separator, "skipinitialspace": self._spaced}
+        return csv.reader(self._source, strict=strict, **spelling)
+
+    def _records(self) -> Iterator[list[str]]:
+        rows, width = self._rows(strict=True), len(self.own)
         try:
-            with source as text, plain.open("w", encoding="utf-8") as copy:
-                copy.writelines(line if line.strip(" \n") else "\n" for line in text)
-        except (UnicodeError, LookupError):
+            for row in islice(rows, self._header + 1, None):
+                if not any(map(str.strip, row)):
+                    continue
+                if len(row) < width or (len(row) > width and any(row[width:])):
+                    raise csv.Error(f"it has {len(row)} cells, but the header has {width}")
+                yield row
+        except csv.Error as error:
             raise InputError(
-                f"it cannot be read as {encoding.removesuffix('-sig')} text. Save it as UTF-8, or "
-                "set data.encoding, such as 'cp1252' or 'utf-16'."
+                f"line {rows.line_num} is not regular CSV: {error}. Give every row the header's "
+                "number of cells, and put quotes around a cell that holds the separator."
             ) from None
+
+    def _batches(self, columns: list[str], size: int) -> Iterator[pa.RecordBatch]:
+        records, places = self._records(), [self.own.index(name) for name in columns]
+        while True:
+            some, parts = islice(records, size), []
+            while rows := list(islice(some, _ROWS_AT_ONCE)):
+                cells = [pa.array([row[at] or None for row in rows], pa.string()) for at in places]
+                parts.append(pa.record_batch(cells, columns))
+            if not parts:
+                return
+            yield pa.concat_batches(parts)
+
+
+def _separator(lines: str) -> str:
+    settings: Any = {"threads": 1, "autoinstall_known_extensions": False}
+    with TemporaryDirectory() as scratch, duckdb.connect(config=settings) as connection:
+        (path := Path(scratch, "top.csv")).write_text(lines, encoding="utf-8")
         try:
-            with duckdb.connect(
-                config={"threads": 1, "autoinstall_known_extensions": False}
-            ) as connection:
-                yield Csv(connection, str(plain))
-        except (duckdb.Error, OSError) as error:
-            reason = first_line(error).replace(str(plain), file.name)
-            raise InputError(
-                f"it is not a regular CSV file ({reason}). Give every row the same number of cells."
-            ) from None
+            return str(connection.execute(_SNIFF, [str(path)]).fetchall()[0][0])
+        except duckdb.Error:
+            return ","  # reading the rows will then name the line that is at fault

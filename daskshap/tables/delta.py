@@ -7,14 +7,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from daskshap.errors import InputError, first_line, listing
-from daskshap.tables.listing import DataFile, stamp
-from daskshap.tables.storage import Folder
+from daskshap.storage import Folder
+from daskshap.tables.files import DataFile, Table, stamp
 
 # Features under which a file's rows and column names are still the table's.
 _HONOURED = {"timestampNtz", "TimestampWithoutTimezone", "v2Checkpoint", "vacuumProtocolCheck"}
 
 
-def delta_files(folder: Folder) -> tuple[list[DataFile], int]:
+def delta_table(folder: Folder) -> Table:
     try:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaError
@@ -52,4 +52,4 @@ def delta_files(folder: Folder) -> tuple[list[DataFile], int]:
             )
         partition = {key: values[at] for key, values in keys.items()}
         files.append(DataFile(folder, name, stamp(folder, name, found[name]), partition, columns))
-    return sorted(files, key=lambda file: file.name), table.version()
+    return Table(sorted(files, key=lambda file: file.name), version=table.version())

@@ -6,7 +6,8 @@ A *reading* is a way to read a column, and a *role* is what the job needs the co
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal
+from functools import lru_cache
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -14,9 +15,10 @@ import pyarrow.compute as pc
 
 from daskshap.errors import InputError
 from daskshap.job import Dialect
-from daskshap.reducers.times import OFFSET
+from daskshap.times import OFFSET
 
 Role = Literal["number", "label", "open", "time", "any"]
+Readings = dict[str, str]  # by column
 
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"])
 _NUMBERS = {  # the first pattern is for any role; the second also lets a number lose its spelling
@@ -31,22 +33,9 @@ _NUMBERS = {  # the first pattern is for any role; the second also lets a number
     ),
     "boolean": ("true|false", "true|false"),
 }
-_DAYS = [
-    f"{order[0]}{mark}{order[1]}{mark}{year}"
-    for order in (("%d", "%m"), ("%m", "%d"))
-    for mark in "/-"
-    for year in ("%Y", "%y")
-]
-_DAYS += [
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d %b %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d, %Y",
-    "%d %B %Y",
-    "%B %d, %Y",
-]
+_ORDERS = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y")
+_NAMED = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
+_DAYS = [*_ORDERS, "%m-%d-%y", "%d.%m.%Y", "%d.%m.%y", *_NAMED]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 
 
@@ -54,29 +43,24 @@ class Evidence:
     """The readings that fit every value of a column so far."""
 
     def __init__(self, name: str, role: Role, dialect: Dialect) -> None:
-        self.name, self.role, self.filled = name, role, False
-        if role == "time":
-            readings = (
-                [dialect.time_format] if dialect.time_format else ["ISO8601", "zoned", *_DAYS]
-            )
-        else:
-            readings = [
-                each for each in _NUMBERS if each not in ".," or dialect.decimal in (None, each)
-            ]
+        self.name = name
+        self.role = role
+        numbers = ["integer", *(dialect.decimal or ".,"), "boolean"]
+        times = [dialect.time_format] if dialect.time_format else ["ISO8601", "zoned", *_DAYS]
         # A model with a list of labels can match text to it; one without needs booleans as such.
-        self.fits = {"label": [], "open": ["boolean"]}.get(role, readings)
-        self.stray = self.example = ""
-        self.clock = False
+        self.fits = {"time": times, "label": [], "open": ["boolean"]}.get(role, numbers)
+        self.example = ""  # a value that is not missing
+        self.stray = ""  # one that no reading fits
+        self.clock = False  # whether any time is more than a date
 
     def see(self, column: pa.Array) -> None:
         values = _cleaned(column.unique()).drop_null() if self.fits else []
         if not len(values):
             return
-        self.filled, self.example = True, values[0].as_py()
+        self.example = values[0].as_py()
         if self.role == "time":
-            self.clock |= pc.any(
-                pc.match_substring_regex(values, r"\d[T ]\d\d?(:|\d\d\d|$)")
-            ).as_py()
+            clocks = pc.match_substring_regex(values, r"\d[T ]\d\d?(:|\d\d\d|$)")
+            self.clock |= pc.any(clocks).as_py()
         misfits = {reading: self._misfits(values, reading) for reading in self.fits}
         self.fits = [reading for reading, failed in misfits.items() if not len(failed)]
         if not self.fits:
@@ -86,15 +70,14 @@ class Evidence:
         if self.role == "time":
             return values.filter(pa.array(_times(values, reading).isna()))
         pattern = _NUMBERS[reading][self.role == "number"]
-        return values.filter(
-            pc.invert(pc.match_substring_regex(values, f"^({pattern})$", ignore_case=True))
-        )
+        fitting = pc.match_substring_regex(values, f"^({pattern})$", ignore_case=True)
+        return values.filter(pc.invert(fitting))
 
 
-def readings(columns: Iterable[Evidence], separator: str = ",") -> dict[str, str]:
+def readings(columns: Iterable[Evidence], separator: str = ",") -> Readings:
     """One reading per column. A column that could have either decimal mark follows the others."""
     columns = list(columns)
-    sure = {each.fits[0] for each in columns if each.filled and each.fits in (["."], [","])}
+    sure = {each.fits[0] for each in columns if each.example and each.fits in (["."], [","])}
     return {each.name: _reading(each, sure, separator) for each in columns}
 
 
@@ -110,7 +93,7 @@ def _reading(column: Evidence, sure: set[str], separator: str) -> str:
             f"the time column {name!r} holds {column.stray!r}, which is not a time spelt like the "
             "others. Write times as 2013-01-31 08:00, or set data.time_format."
         )
-    if not fits or not column.filled:
+    if not fits or not column.example:
         return "null" if fits and column.role != "open" else "text"
     if column.role == "time":
         if len(fits) > 1 and not any("%b" in each.lower() for each in fits):
@@ -148,11 +131,17 @@ def converted(column: pa.Array, reading: str) -> pa.Array:
     return times.cast(pa.date32() if kind == "date" else pa.timestamp("us"))
 
 
-def typed(name: str, values: list[str | None], role: Role, dialect: Dialect) -> pa.Array:
-    """A short column, such as a partition key's values."""
-    column, evidence = pa.array(values, pa.string()), Evidence(name, role, dialect)
-    evidence.see(column)
-    return converted(column, readings([evidence])[name])
+@lru_cache(4096)
+def reading_of(name: str, values: tuple[Any, ...], role: Role, time_format: str | None) -> str:
+    """Of a short column, such as a partition key's values."""
+    evidence = Evidence(name, role, Dialect(decimal=".", time_format=time_format))
+    evidence.see(pa.array(values, pa.string()))
+    return readings([evidence])[name]
+
+
+@lru_cache(4096)
+def constant(value: str | None, reading: str) -> pa.Scalar:
+    return converted(pa.array([value], pa.string()), reading)[0]
 
 
 def _cleaned(column: pa.Array) -> pa.Array:
@@ -164,19 +153,16 @@ def _times(values: pa.Array, spelling: str) -> pd.DatetimeIndex:
     """In UTC, or NaT where a value is not spelt this way. A day may be followed by a clock time."""
     texts = values.to_pandas().str.replace(r" UTC$", "Z", regex=True)
     if spelling in ("ISO8601", "zoned"):
-        texts, spellings = (
-            texts.where(texts.str.contains(OFFSET) == (spelling == "zoned")),
-            ["ISO8601"],
-        )
+        texts = texts.where(texts.str.contains(OFFSET) == (spelling == "zoned"))
+        spellings = ["ISO8601"]
     else:
         spellings = [spelling + clock for clock in _CLOCKS if not clock or "%M" not in spelling]
     times = pd.Series(pd.NaT, texts.index, "datetime64[us, UTC]")
     for each in spellings:
         unread = times.isna()
         try:
-            times[unread] = pd.to_datetime(
-                texts[unread], format=each, utc=True, errors="coerce"
-            ).dt.as_unit("us")
+            read = pd.to_datetime(texts[unread], format=each, utc=True, errors="coerce")
+            times[unread] = read.dt.as_unit("us")
         except ValueError as error:
             raise InputError(f"data.time_format is not a format: {error}.") from None
     return pd.DatetimeIndex(times)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from daskshap.errors import TableError, first_line
-from daskshap.reducers.times import NO_TIME, instants
+from daskshap.times import NO_TIME, instants
 
 
 def plain(kind: pa.DataType) -> pa.DataType:
@@ -58,9 +58,9 @@ def conformed(table: pa.Table, schema: pa.Schema, time: str | None, zone: str) -
     return table
 
 
-def spelt(schema: pa.Schema) -> str:
+def as_text(schema: pa.Schema) -> str:
     return base64.b64encode(schema.serialize()).decode()
 
 
-def read_spelt(text: str) -> pa.Schema:
+def from_text(text: str) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(base64.b64decode(text)))

@@ -14,7 +14,7 @@ def one_file_per_shard(monkeypatch):
     monkeypatch.setattr(plan, "TASK_SECONDS", 0)
 
 
-@pytest.fixture(params=["dask", "spark"])
+@pytest.fixture(params=[pytest.param(each, marks=pytest.mark.slow) for each in ("dask", "spark")])
 def engine(request):
     if request.param == "dask":
         return {"cluster__engine": "dask", "cluster__address": request.getfixturevalue("scheduler")}

@@ -20,6 +20,7 @@ def empty_cluster():
         yield cluster, client
 
 
+@pytest.mark.slow
 def test_a_worker_may_join_late_and_the_client_stays_open(tmp_path, table, empty_cluster):
     cluster, client = empty_cluster
     threading.Timer(1.5, cluster.scale, [1]).start()
@@ -38,6 +39,7 @@ def test_an_absent_scheduler_is_named(tmp_path, table):
         jobs.run(tmp_path, cluster__engine="dask", cluster__address=address, cluster__timeout=1)
 
 
+@pytest.mark.slow
 def test_a_plain_script_needs_no_main_guard(tmp_path):
     frame = jobs.rows(900, days=450)
     jobs.write_days(tmp_path / "data", frame)

@@ -88,7 +88,7 @@ def test_a_sampled_background_is_seeded():
 def test_clusters_stand_for_the_rows_that_they_replace():
     background = X.iloc[[0] * 7 + [1] * 2 + [2]]
     summarised = daskshap.Explainer(BOOSTER, background, background_clusters=4)
-    assert len(summarised._attributor.question.background) == 3
+    assert len(summarised._method.game.background) == 3
     assert_close(summarised(X).values, daskshap.Explainer(BOOSTER, background)(X).values, 1e-12)
 
 

@@ -75,7 +75,7 @@ def test_the_error_bound_holds_for_wide_rows_and_narrow_kernels(features, gamma,
     for tolerance in (1e-10, 1e-3):
         explainer = daskshap.Explainer(model, background, tolerance=tolerance)
         assert np.abs(explainer(rows).values - exact.values).sum(axis=1).max() <= tolerance
-        used.append(explainer._attributor.method.game.nodes)
+        used.append(explainer._method.nodes)
     assert used[1] < used[0] < features // 4
 
 

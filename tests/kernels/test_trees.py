@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskshap.explainers.attributor import Attributor
-from daskshap.explainers.questions import ask
+from daskshap.explainers.choice import choose_method
+from daskshap.explainers.setup import make_game
 from daskshap.kernels import quadrature
-from daskshap.kernels.trees import grove
+from daskshap.kernels.trees import ensemble
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_below
 from daskshap.models.forms import Trees
 from daskshap.models.model import Model
@@ -63,16 +63,16 @@ def chain(depth, rng):
     )
 
 
-def attributor(trees, features, background=None, weights=None, **options):
+def tree_shap(trees, features, background=None, weights=None, **options):
     form = Trees(trees, np.zeros(1), "weight")
     model = Model("trees", "test", Schema.of(None, features), ("output",), None, None, form=form)
-    return Attributor(ask(model, background, Options(**options), None, weights))
+    return choose_method(make_game(model, background, Options(**options), None, weights))
 
 
-def matrices(core, rows):
-    values, (first, second) = core.explain(rows).values[0].T, core.method.pair_index()
+def matrices(method, rows):
+    values, (first, second) = method.explain(rows).values[0].T, method.pair_index()
     full = np.zeros((*values.shape, values.shape[1]))
-    full[:, first, second] = full[:, second, first] = core.method.pairs(rows)[0].T
+    full[:, first, second] = full[:, second, first] = method.pairs(rows)[0].T
     return full + np.eye(values.shape[1]) * (values - full.sum(axis=2))[:, None]
 
 
@@ -85,9 +85,9 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
         (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
     )
     groups = {"both": [0, features - 1]} if grouped else {}
-    core = attributor(trees, features, background, weights, groups=groups)
-    players, bound = core.question.players, core.bind(rows)
-    explained, pairs = core.explain(bound), matrices(core, bound)
+    method = tree_shap(trees, features, background, weights, groups=groups)
+    players, bound = method.game.players, method.game.bind(rows)
+    explained, pairs = method.explain(bound), matrices(method, bound)
 
     assert_close(explained.output[0], oracles.predict_trees(trees, rows), 1e-12)
     for row in (0, 37, 69):
@@ -112,9 +112,9 @@ def test_tables_lanes_and_both_ways_of_predicting_agree(seed, features, depth, c
         [random_tree(rng, features, depth) for _ in range(3)],
         rng.choice(CELLS, (count, features)),
     )
-    method = attributor(trees, features).method
-    by_lanes, output = method.game.values_and_output(rows.T, method.reference)
-    assert_close(method.game.values(rows.T, method.game._cover_tables), by_lanes, 1e-12)
+    method = tree_shap(trees, features)
+    by_lanes, output = method.values_and_output(rows.T, method.reference)
+    assert_close(method.values(rows.T, method._cover_tables), by_lanes, 1e-12)
     assert_close(output[0, -60:], oracles.predict_trees(trees, rows[-60:]), 1e-12)
 
 
@@ -123,12 +123,11 @@ def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
     rng = np.random.default_rng(0)
     trees = [random_tree(rng, 6, 5) for _ in range(9)]
     method, small = (
-        attributor(trees, 6, **options).method
-        for options in ({}, {"method": "quadrashap", "nodes": 1})
+        tree_shap(trees, 6, **options) for options in ({}, {"method": "quadrashap", "nodes": 1})
     )
-    assert method.game._fastest(method.reference, 10**5) is method.game._cover_tables
-    assert method.game._fastest(method.reference, 100) is method.reference
-    assert small.game._fastest(small.reference, 10**5) is small.reference
+    assert method._fastest(method.reference, 10**5) is method._cover_tables
+    assert method._fastest(method.reference, 100) is method.reference
+    assert small._fastest(small.reference, 10**5) is small.reference
 
 
 def exact_chain_values(tree, row, absent):
@@ -174,8 +173,8 @@ def test_a_hundred_distinct_features_on_one_path(with_background):
     tree.cover[:] = np.where(np.arange(201) % 2, rng.choice([1, 15], 201), 1)
     rows = np.where(rng.random((40, 100)) < np.linspace(0, 0.1, 40)[:, None], 1.0, -1.0)
     other = np.where(np.isin(np.arange(100), [70, 71, 90]), 1.0, -1.0)
-    core = attributor([tree], 100, other[None] if with_background else None)
-    explained = core.explain(core.bind(rows))
+    method = tree_shap([tree], 100, other[None] if with_background else None)
+    explained = method.explain(method.game.bind(rows))
     values = explained.values[0].T
     gap = np.abs(explained.base[0] + values.sum(axis=1) - oracles.predict_trees([tree], rows))
     assert (gap <= 1e-12 * np.abs(values).max(axis=1)).all()
@@ -193,19 +192,21 @@ def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
     rng = np.random.default_rng(2)
     trees = [random_tree(rng, 16, 13) for _ in range(6)]
     rows, background = rng.choice(CELLS, (50, 16)), rng.choice(CELLS, (3000, 16))
-    roomy, tight = (attributor(trees, 16, background, memory_mb=size) for size in (512, 1))
+    roomy, tight = (tree_shap(trees, 16, background, memory_mb=size) for size in (512, 1))
 
-    def kept(core):
+    def kept(method):
         return sum(
             array.nbytes
-            for tables in core.method.reference
+            for tables in method.reference
             for counts in tables.kept
             for array in counts
         )
 
     assert kept(tight) <= 2**19 < 2**20 < kept(roomy)
     assert_close(
-        tight.explain(tight.bind(rows)).values, roomy.explain(roomy.bind(rows)).values, 1e-13
+        tight.explain(tight.game.bind(rows)).values,
+        roomy.explain(roomy.game.bind(rows)).values,
+        1e-13,
     )
 
 
@@ -214,12 +215,12 @@ def test_layout_and_batching_do_not_change_values(monkeypatch, background_rows):
     rng = np.random.default_rng(3)
     trees, rows = [random_tree(rng, 8, 6) for _ in range(20)], rng.choice(CELLS, (2500, 8))
     background = rows[:background_rows] if background_rows else None
-    whole = attributor(trees, 8, background)
-    expected = whole.explain(whole.bind(rows)).values
-    monkeypatch.setattr(grove, "GROVE_SPLITS", 40)
-    split = attributor(trees, 8, background)
-    assert len(split.method.game.groves) > 5
-    assert_close(split.explain(split.bind(rows[1023:])).values, expected[..., 1023:], 1e-13)
+    whole = tree_shap(trees, 8, background)
+    expected = whole.explain(whole.game.bind(rows)).values
+    monkeypatch.setattr(ensemble, "MOST_SPLITS", 40)
+    split = tree_shap(trees, 8, background)
+    assert len(split.ensembles) > 5
+    assert_close(split.explain(split.game.bind(rows[1023:])).values, expected[..., 1023:], 1e-13)
 
 
 @pytest.mark.parametrize("background_rows", [0, 100])
@@ -230,12 +231,12 @@ def test_float32_survives_a_large_offset_in_the_leaves(background_rows):
         tree.value[:] += 1e4
     background = rng.choice(CELLS, (background_rows, 8)) if background_rows else None
     single, double = (
-        attributor(trees, 8, background, precision=each) for each in ("float32", "float64")
+        tree_shap(trees, 8, background, precision=each) for each in ("float32", "float64")
     )
-    values = single.explain(single.bind(rows)).values
+    values = single.explain(single.game.bind(rows)).values
     assert values.dtype == np.float32
-    assert_close(values, double.explain(double.bind(rows)).values, 1e-5)
-    pairs = (core.method.pairs(core.bind(rows)) for core in (single, double))
+    assert_close(values, double.explain(double.game.bind(rows)).values, 1e-5)
+    pairs = (method.pairs(method.game.bind(rows)) for method in (single, double))
     assert_close(*pairs, 1e-5)
 
 
@@ -243,12 +244,12 @@ def test_float32_survives_a_large_offset_in_the_leaves(background_rows):
 def test_kernels_keep_no_memory_between_calls(kernel):
     rng = np.random.default_rng(6)
     trees, rows = [random_tree(rng, 8, 6) for _ in range(20)], rng.choice(CELLS, (2000, 8))
-    method = attributor(trees, 8, rows[:9] if kernel == "background" else None).method
-    kernels = method.game._cover_tables if kernel == "cover tables" else method.reference
-    method.game.values(rows.T, kernels)
+    method = tree_shap(trees, 8, rows[:9] if kernel == "background" else None)
+    kernels = method._cover_tables if kernel == "cover tables" else method.reference
+    method.values(rows.T, kernels)
     tracemalloc.start()  # it sees Numba's arrays too
     for _ in range(10):
-        method.game.values(rows.T, kernels)
+        method.values(rows.T, kernels)
     gc.collect()
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
@@ -259,9 +260,9 @@ def test_fewer_nodes_trade_accuracy_and_still_add_up():
     rng = np.random.default_rng(5)
     trees, rows = [chain(12, rng)], rng.choice([-1.0, 1.0], (30, 12), p=[0.9, 0.1])
     results = [
-        core.explain(core.bind(rows))
-        for core in (
-            attributor(trees, 12, method="quadrashap", nodes=nodes) for nodes in (1, 2, 4, 6, None)
+        method.explain(method.game.bind(rows))
+        for method in (
+            tree_shap(trees, 12, method="quadrashap", nodes=nodes) for nodes in (1, 2, 4, 6, None)
         )
     ]
     errors = [np.abs(each.values - results[-1].values).max() for each in results[:-1]]

@@ -41,9 +41,9 @@ def test_values_match_native_ones_and_enumeration(labels, settings):
     )
     if settings.get("grow_policy") == "Depthwise":  # with an empty leaf, CatBoost's do not add up
         assert not np.allclose(native.sum(axis=-1), attribution.model_output)
-        question = daskshap.Explainer(model)._attributor.question
-        trees = [tree for tree in question.model.form.trees if tree.output == 0]
-        row = question.model.design(attribution._rows[:1])[:, 0]
+        game = daskshap.Explainer(model)._method.game
+        trees = [tree for tree in game.model.form.trees if tree.output == 0]
+        row = game.model.design(attribution._rows[:1])[:, 0]
         expected = shapley(path_dependent(trees, row, range(6)), 6)
         assert_close(attribution.values[0].reshape(6, -1)[:, 0], expected, 1e-12)
     else:

@@ -74,14 +74,14 @@ def forest_model(frame, y, rng):
 
 
 def awkward_rows(explainer, rng):
-    question = explainer._attributor.question
+    game = explainer._method.game
     rows = samples.table(600, seed=1)
-    for index, name in enumerate(question.model.schema.names):
+    for index, name in enumerate(game.model.schema.names):
         if name not in ("carrier", "gate"):
             edges = np.concatenate(
                 [
                     each.threshold[(each.feature == index) & (each.left != LEAF)]
-                    for each in question.model.form.trees
+                    for each in game.model.form.trees
                 ]
             )
             edges = edges[np.abs(edges) < 1e30]

@@ -14,10 +14,11 @@ import psutil
 import pytest
 
 import daskshap
-from daskshap.engines import engine
-from daskshap.engines.parcel import Parcel
-from daskshap.pipeline.lock import claimed
-from daskshap.tables.storage import Folder
+from daskshap import storage
+from daskshap.engines.broadcast import Broadcast
+from daskshap.storage import Folder
+from daskshap.store.lock import claimed
+from daskshap.store.staging import Staging
 from tests import jobs
 
 SLOW_MODEL = """
@@ -48,6 +49,7 @@ def run_until(step, sections, overwrite):
     daskshap.run(daskshap.Job(**sections), overwrite=overwrite)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_killed_driver_loses_nothing(tmp_path, overwrite):
     processes = multiprocessing.get_context("forkserver")
@@ -98,6 +100,7 @@ def slow_job(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_killed_workers_are_replaced(tmp_path, slow_job):
     calm = jobs.command(
         "run", slow_job, "--set", "cluster.engine=serial", "--set", "output.path=calm"
@@ -110,6 +113,7 @@ def test_killed_workers_are_replaced(tmp_path, slow_job):
     jobs.assert_same(*(daskshap.open_results(tmp_path / name) for name in ("out", "calm")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["Ctrl-C", "SIGTERM", "SIGKILL"])
 def test_a_stopped_run_leaves_no_workers(tmp_path, slow_job, stop):
     (tmp_path / "stall").touch()
@@ -157,7 +161,7 @@ def failing(monkeypatch, number, times):
         real(descriptor)
 
     monkeypatch.setattr(os, "fsync", fsync)
-    monkeypatch.setattr(engine, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(storage, "_PAUSES", (0, 0, 0))
 
 
 def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):
@@ -200,9 +204,9 @@ def test_a_corrupt_file_fails_by_name_or_is_skipped_and_tried_again(tmp_path, ta
     assert jobs.counts(jobs.run(tmp_path, data__on_error="skip")) == (100, 500)
 
 
-def test_an_altered_parcel_is_never_unpickled(tmp_path, monkeypatch):
-    parcel = Parcel.of("model", Folder(str(tmp_path)))
-    monkeypatch.setattr("daskshap.engines.parcel._OPENED", {})
-    (tmp_path / parcel.name).write_bytes(b"something else")
+def test_an_altered_broadcast_is_never_unpickled(tmp_path, monkeypatch):
+    broadcast = Broadcast.of("model", Staging(Folder(str(tmp_path))))
+    monkeypatch.setattr("daskshap.engines.broadcast._OPENED", {})
+    (tmp_path / broadcast.staging.broadcast_name(broadcast.digest)).write_bytes(b"something else")
     with pytest.raises(daskshap.RunError, match="changed"):
-        parcel.open()
+        broadcast.open()

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import daskshap
-from daskshap.results.manifest import FORMAT_VERSION
+from daskshap.store.migrations import FORMAT_VERSION
 from tests import jobs
 
 

@@ -24,7 +24,7 @@ def test_the_output_folder(tmp_path, table):
     manifest = json.loads((out / "manifest.json").read_text())
     assert manifest == results.manifest
     assert [manifest[key] for key in ("format_version", "method", "game", "scale")] == [
-        1,
+        2,
         "treeshap",
         "path-dependent",
         "raw",
@@ -38,7 +38,7 @@ def test_a_large_file_is_split_and_streamed(tmp_path, table, monkeypatch, group_
     whole = jobs.run(tmp_path, output__path=tmp_path / "whole")
     table.to_parquet(tmp_path / "one.parquet", row_group_size=group_rows)
     monkeypatch.setattr(inspection, "_MOST_PIECE_ROWS", 100)
-    monkeypatch.setattr("daskshap.pipeline.work.Work.batch_rows", 32)
+    monkeypatch.setattr("daskshap.pipeline.prepared.PreparedJob.batch_rows", 32)
     results = jobs.run(tmp_path, data__path=tmp_path / "one.parquet")
     assert len(list((tmp_path / "out" / "values").iterdir())) >= 4
     jobs.assert_explains(results, table)

@@ -10,7 +10,9 @@ from scipy.stats import wasserstein_distance
 
 import daskshap
 from daskshap.kernels.histograms import WASSERSTEIN
+from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.distributions import Distributions
+from daskshap.reducers.sample import Sample
 from tests import jobs, samples
 from tests.oracles import assert_close
 
@@ -87,8 +89,8 @@ def test_any_split_and_order_gives_the_same_summary(seed, parts):
         )
     ours, whole = found._summary, WHOLE._summary
     assert np.array_equal(ours.total.distributions.counts, whole.total.distributions.counts)
-    assert_close(ours.dependence.sums, whole.dependence.sums, 1e-12)
-    assert ours.sample.texts == whole.sample.texts
+    assert_close(ours[Dependence].sums, whole[Dependence].sums, 1e-12)
+    assert ours[Sample].texts == whole[Sample].texts
 
 
 def test_sampled_interactions_are_those_of_the_same_rows_however_split():
@@ -97,26 +99,26 @@ def test_sampled_interactions_are_those_of_the_same_rows_however_split():
         daskshap.summarize(frame, EXPLAINER, **options) for frame in (FRAME, split(0, 5))
     )
     pd.testing.assert_frame_equal(found.interactions(), other.interactions(), rtol=1e-9, atol=1e-13)
-    ids = [int(each) for each in found._summary.sample.texts["id id"][:300].to_pylist()]
+    ids = [int(each) for each in found._summary[Sample].texts["id id"][:300].to_pylist()]
     expected = EXPLAINER.interactions(FRAME[FRAME["id"].isin(ids)]).values.mean(axis=0)
     assert_close(found.interactions()["mean"][:36].to_numpy(), expected.ravel(), 1e-12)
 
 
 def test_the_sample_has_the_extremes_and_dependence_has_all_rows():
     explained, summary = EXPLAINER(FRAME), WHOLE._summary
-    assert len(summary.sample) < len(FRAME)
+    assert len(summary[Sample]) < len(FRAME)
     for end in (slice(3), slice(-3, None)):
         assert_close(
-            np.sort(summary.sample.output[:, 0])[end], np.sort(explained.model_output)[end], 0
+            np.sort(summary[Sample].output[:, 0])[end], np.sort(explained.model_output)[end], 0
         )
-    rows, hours, means = summary.dependence.curve(4, 0)
+    rows, hours, means = summary[Dependence].curve(4, 0)
     expected = pd.Series(explained.values[:, 4]).groupby(FRAME["hour"]).agg(["size", "mean"])
     assert_close(np.c_[np.sinh(hours), rows, means], expected.reset_index().to_numpy(), 1e-12)
 
 
 def test_the_sample_is_uniform_when_rows_repeat():
     frame = samples.table(2).iloc[np.random.default_rng(0).binomial(1, 0.25, 40_000)]
-    sample = daskshap.summarize(frame, EXPLAINER)._summary.sample.uniform(2000)
+    sample = daskshap.summarize(frame, EXPLAINER)._summary[Sample].uniform(2000)
     assert (sample.inputs[:, 5] == samples.table(2)["noise"][1]).mean() == pytest.approx(
         0.25, abs=0.04
     )

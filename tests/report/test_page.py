@@ -112,6 +112,7 @@ def test_a_bare_report_of_one_row_leaves_sections_out(tmp_path, opened):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("features", "outputs"), [(500, 1), (20, 12)])
 def test_the_page_stays_small_for_a_year_of_days(tmp_path, features, outputs):
     rng = np.random.default_rng(0)

@@ -44,6 +44,7 @@ def test_a_dask_scheduler(awkward, scheduler):
     assert submit(awkward, cluster, "--wait", "--set", "data.keep=absent")[0] == 2
 
 
+@pytest.mark.slow
 def test_a_dask_scheduler_with_tls(awkward):
     subprocess.run(
         shlex.split(

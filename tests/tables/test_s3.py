@@ -9,11 +9,12 @@ import fsspec
 import pytest
 
 import daskshap
-from daskshap.pipeline.lock import claimed
-from daskshap.tables.storage import Folder
+from daskshap.storage import Folder
+from daskshap.store.lock import claimed
 from tests import jobs
 
 s3fs = pytest.importorskip("s3fs", reason="needs the extra `s3`")
+pytestmark = pytest.mark.slow
 SECRET = "very-secret-key"
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from daskshap.arrays import Array
+from daskshap.arrays import Array, slices
 from daskshap.errors import InputError
-from daskshap.explainers.method import Method, Question, slices
+from daskshap.explainers.game import Game
+from daskshap.explainers.method import Method
 from daskshap.kernels.mixing import mix
 from daskshap.models.rows import Rows, concatenate
 
@@ -17,72 +18,60 @@ _CALL_ROWS = 2**15  # enough to hide a call's overhead, few enough to stay in th
 
 
 class Agnostic(Method):
-    def __init__(self, question: Question, coalitions: int) -> None:
-        super().__init__(question)
-        assert question.background is not None
-        self.background, self.players = question.background, len(question.players)
-        self.background_raw = question.model.predict(self.background.rows)
-        self.outputs = 1 if question.options.scale == "loss" else len(question.outputs)
+    def __init__(self, game: Game, coalitions: int) -> None:
+        super().__init__(game)
+        assert game.background is not None
+        self.background = game.background
+        self.background_raw = game.model.predict(self.background.rows)
+        self.outputs = 1 if game.options.scale == "loss" else len(game.outputs)
         self.calls_per_row = coalitions * len(self.background) + 1
         self.cost = 200.0 * self.calls_per_row
         per_row = (coalitions + 1) * (2 * self.players + 40 * self.outputs)
-        self.batch_rows = int(
-            np.clip(min(question.budget // 2 // per_row, 2e9 / self.cost), 1, 4096)
-        )
+        self.batch_rows = int(np.clip(min(game.budget // 2 // per_row, 2e9 / self.cost), 1, 4096))
         # The mixed rows, and a copy or two that the model may make of them.
-        call_rows = min(_CALL_ROWS, question.budget // 2 // (24 * len(question.players.of_feature)))
+        call_rows = min(_CALL_ROWS, game.budget // 2 // (24 * len(game.players.of_feature)))
         self.per_call = max(1, call_rows // len(self.background))
         self.slack = 1e-12 * float(np.abs(self.background_raw).max())
 
     def ends(self, rows: Rows) -> tuple[Array, Array]:
         """The worths of no player and of all, each as (outputs, rows)."""
-        output = self._scaled(self.question.model.predict(rows), rows.target)
-        targets, which = np.unique(
-            np.zeros(len(rows)) if rows.target is None else rows.target, return_inverse=True
-        )
-        bases = [
-            self._scaled(self.background_raw, each) @ self.background.weights for each in targets
-        ]
+        output = self._scaled(self.game.model.predict(rows), rows.target)
+        every = np.zeros(len(rows)) if rows.target is None else rows.target
+        targets, which = np.unique(every, return_inverse=True)
+        weights = self.background.weights
+        bases = [self._scaled(self.background_raw, each) @ weights for each in targets]
         return np.transpose(bases)[:, which], output
 
     def worths(self, rows: Rows, present: Array) -> Array:
         """(outputs, rows, coalitions), from (rows, coalitions, players)."""
         size, count = len(self.background), present.shape[1]
         both = concatenate([self.background.rows, rows])
-        background, own = (
-            np.ascontiguousarray(each) for each in np.split(both.columns, [size], axis=1)
-        )
+        background, own = both.columns[:, :size].copy(), both.columns[:, size:].copy()
+        player_of = self.game.players.of_feature
         worths = np.empty((self.outputs, len(rows) * count))
         for call in slices(len(rows) * count, self.per_call):
             row_of, coalition = np.divmod(np.arange(call.start, call.stop), count)
-            mixed = mix(
-                own,
-                background,
-                row_of,
-                present[row_of, coalition],
-                self.question.players.of_feature,
-            )
-            raw = self.question.model.predict(replace(both, columns=mixed))
+            mixed = mix(own, background, row_of, present[row_of, coalition], player_of)
+            raw = self.game.model.predict(replace(both, columns=mixed))
             target = None if rows.target is None else rows.target[row_of, None]
-            worths[:, call] = (
-                self._scaled(raw.reshape(len(raw), -1, size), target) @ self.background.weights
-            )
+            scaled = self._scaled(raw.reshape(len(raw), -1, size), target)
+            worths[:, call] = scaled @ self.background.weights
         return worths.reshape(self.outputs, len(rows), count)
 
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"model_calls_per_row": self.calls_per_row}
-        if self.question.options.scale != "raw":
+        if self.game.options.scale != "raw":
             facts["scale_rule"] = "The game is played on this scale itself."
         return facts
 
     def _scaled(self, raw: Array, target: Array | None) -> Array:
-        scaled = self.question.scaled(raw, target)
-        return scaled if self.question.options.scale == "loss" else scaled[self.question.outputs]
+        scaled = self.game.scaled(raw, target)
+        return scaled if self.game.options.scale == "loss" else scaled[self.game.outputs]
 
 
-def budgeted(question: Question, least: int) -> int:
+def budgeted(game: Game, least: int) -> int:
     """Coalitions per row for a sampled method."""
-    options, players = question.options, len(question.players)
+    options, players = game.options, len(game.players)
     samples = options.samples or max(2048 + 2 * players, 3 * least)
     if samples < least:
         raise InputError(

@@ -7,7 +7,9 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.explainers.agnostic.coalitions import Agnostic
-from daskshap.explainers.method import Explained, Question, every_pair
+from daskshap.explainers.explained import Explained
+from daskshap.explainers.game import Game
+from daskshap.explainers.method import every_pair
 from daskshap.kernels import enumeration
 from daskshap.models.rows import Rows
 
@@ -15,15 +17,15 @@ MOST_PLAYERS = 20
 
 
 class Exact(Agnostic):
-    def __init__(self, question: Question) -> None:
-        if len(question.players) > MOST_PLAYERS:
+    def __init__(self, game: Game) -> None:
+        if len(game.players) > MOST_PLAYERS:
             raise InputError(
                 f"exact tries every coalition, so it takes at most {MOST_PLAYERS} players, not "
-                f"{len(question.players)}. Use kernelshap, or join columns into groups."
+                f"{len(game.players)}. Use kernelshap, or join columns into groups."
             )
-        super().__init__(question, 2 ** len(question.players) - 2)
+        super().__init__(game, 2 ** len(game.players) - 2)
 
-    def explain(self, rows: Rows) -> Explained:
+    def explain_batch(self, rows: Rows) -> Explained:
         worths = self._every_worth(rows)
         values = enumeration.values(worths, self.players).swapaxes(0, 1)
         return Explained(values, worths[..., 0].copy(), worths[..., -1].copy())

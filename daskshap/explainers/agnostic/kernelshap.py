@@ -12,7 +12,8 @@ import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.explainers.agnostic.coalitions import Agnostic, budgeted, stages
-from daskshap.explainers.method import Explained, Question
+from daskshap.explainers.explained import Explained
+from daskshap.explainers.game import Game
 from daskshap.kernels import hashing, regression
 from daskshap.models.rows import Rows
 
@@ -20,17 +21,17 @@ from daskshap.models.rows import Rows
 class KernelShap(Agnostic):
     sampled = True
 
-    def __init__(self, question: Question) -> None:
-        players, options = len(question.players), question.options
+    def __init__(self, game: Game) -> None:
+        players, options = len(game.players), game.options
         every = 2**players - 2
-        pairs = min(budgeted(question, min(2 * players + 8, every)), every) // 2
-        super().__init__(question, 2 * pairs)
+        pairs = min(budgeted(game, min(2 * players + 8, every)), every) // 2
+        super().__init__(game, 2 * pairs)
         self.design = regression.draw(players, pairs, options.seed)
         sizes = stages(max(4 * players, 32), pairs, options.tolerance)
         self.fits = [regression.Fit(self.design[:size]) for size in sizes]
 
-    def explain(self, rows: Rows) -> Explained:
-        options = self.question.options
+    def explain_batch(self, rows: Rows) -> Explained:
+        options = self.game.options
         base, output = self.ends(rows)
         role = hashing.orders(rows.hashes(options.seed), self.players, 1)[:, 0]
         values, stderr = np.empty((2, self.outputs, len(rows), self.players))
@@ -58,9 +59,7 @@ class KernelShap(Agnostic):
 def _largest(values: Array, stderr: Array, count: int) -> tuple[Array, Array]:
     """Refit on the largest values alone: under the Shapley kernel they share the rest equally."""
     kept = np.argsort(-np.abs(values), axis=2).argsort(axis=2) < count
-    dropped, variance = (
-        np.where(kept, 0, each).sum(axis=2, keepdims=True) for each in (values, stderr**2)
-    )
-    return np.where(kept, values + dropped / count, 0), np.where(
-        kept, np.sqrt(stderr**2 + variance / count**2), 0
-    )
+    dropped = np.where(kept, 0, values).sum(axis=2, keepdims=True)
+    variance = np.where(kept, 0, stderr**2).sum(axis=2, keepdims=True)
+    widened = np.sqrt(stderr**2 + variance / count**2)
+    return np.where(kept, values + dropped / count, 0), np.where(kept, widened, 0)

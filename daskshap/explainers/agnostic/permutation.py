@@ -8,7 +8,8 @@ import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.explainers.agnostic.coalitions import Agnostic, budgeted, stages
-from daskshap.explainers.method import Explained, Question
+from daskshap.explainers.explained import Explained
+from daskshap.explainers.game import Game
 from daskshap.kernels import hashing
 from daskshap.models.rows import Rows
 
@@ -16,15 +17,15 @@ from daskshap.models.rows import Rows
 class Permutation(Agnostic):
     sampled = True
 
-    def __init__(self, question: Question) -> None:
-        per_order = 2 * max(len(question.players) - 1, 1)
-        orders = budgeted(question, 2 * per_order) // per_order  # an error needs two
+    def __init__(self, game: Game) -> None:
+        per_order = 2 * max(len(game.players) - 1, 1)
+        orders = budgeted(game, 2 * per_order) // per_order  # an error needs two
         self.samples = orders * per_order
-        super().__init__(question, self.samples)
-        self.stages = stages(12, orders, question.options.tolerance)
+        super().__init__(game, self.samples)
+        self.stages = stages(12, orders, game.options.tolerance)
 
-    def explain(self, rows: Rows) -> Explained:
-        options = self.question.options
+    def explain_batch(self, rows: Rows) -> Explained:
+        options = self.game.options
         base, output = self.ends(rows)
         hashes = rows.hashes(options.seed)
         values, stderr = np.empty((2, self.outputs, len(rows), self.players))

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.explainers.structured.game import Game
+from daskshap.explainers.structured.base import Structured
 from daskshap.models.forms import Linear
 
 
-class LinearGame(Game[Linear]):
-    cost = 1000.0
+class LinearShap(Structured[Linear]):
+    def prepare(self) -> None:
+        self.cost = 1000.0
 
     def magnitude(self, design: Array) -> float:
-        return float(
-            (np.abs(self.form.weights) @ np.abs(design)).max() + np.abs(self.form.intercept).max()
-        )
+        terms = np.abs(self.form.weights) @ np.abs(design)
+        return float(terms.max() + np.abs(self.form.intercept).max())
 
     def predict(self, design: Array) -> Array:
         return np.asarray(self.form.weights @ design + self.form.intercept[:, None])
 
-    def reference(self, background: Array | None, weights: Array) -> Any:
+    def reference_for(self, background: Array | None, weights: Array) -> Any:
         assert background is not None
         self.slack = max(self.slack, 1e-13 * self.magnitude(background))
         return background @ weights, weights.sum()
@@ -34,5 +34,5 @@ class LinearGame(Game[Linear]):
     def pair_index(self) -> Array:
         return np.empty((2, 0), np.int64)
 
-    def pairs(self, design: Array, reference: Any) -> Array:
+    def pair_values(self, design: Array, reference: Any) -> Array:
         return np.empty((len(self.form.weights), 0, design.shape[1]))

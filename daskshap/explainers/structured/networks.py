@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from daskshap.arrays import Array
-from daskshap.explainers.method import Question, slices
-from daskshap.explainers.structured.game import Game
-from daskshap.explainers.structured.rescaling import chord
+from daskshap.arrays import Array, slices
+from daskshap.explainers.structured.anchors import chord
+from daskshap.explainers.structured.base import Structured
 from daskshap.models.forms import Network
 
 
-class NetworkGame(Game[Network]):
-    def __init__(self, form: Network, question: Question) -> None:
-        super().__init__(form, question)
-        assert question.background is not None
-        self.cost = len(question.background) * (200.0 + sum(layer.size for layer in form.weights))
+class DeepShap(Structured[Network]):
+    def prepare(self) -> None:
+        form, game = self.form, self.game
+        assert game.background is not None
+        self.cost = len(game.background) * (200.0 + sum(layer.size for layer in form.weights))
         self.slack = 1e-9 * float(np.abs(form.weights[-1]).sum())
 
     def magnitude(self, design: Array) -> float:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from daskshap.arrays import Array
-from daskshap.explainers.method import Question, slices
-from daskshap.explainers.structured.game import Game
+from daskshap.arrays import Array, slices
+from daskshap.explainers.method import every_pair
+from daskshap.explainers.structured.base import Structured
 from daskshap.kernels import product, quadrature
 from daskshap.models.forms import ProductKernel
 
@@ -16,21 +16,18 @@ DEFAULT_TOLERANCE = 1e-10
 _CELLS = 2**16  # factors worked out at once; they stay in the L2 cache
 
 
-class ProductGame(Game[ProductKernel]):
-    def __init__(self, form: ProductKernel, question: Question) -> None:
-        super().__init__(form, question)
-        options = question.options
+class QuadraShap(Structured[ProductKernel]):
+    def prepare(self) -> None:
+        form, game = self.form, self.game
+        options = game.options
         self.total = float(np.abs(form.weights).sum(axis=1).max())
         tolerance = options.tolerance or DEFAULT_TOLERANCE
-        self.rules = product.rules(
-            self.players, tolerance / max(self.total, tolerance), options.nodes
-        )
+        relative = tolerance / max(self.total, tolerance)
+        self.rules = product.rules(self.players, relative, options.nodes)
         self.exact = not options.nodes or options.nodes >= quadrature.exact_nodes(self.players)
         self.slack = tolerance + 1e-15 * (self.players + 100) * self.total
-        self.own_base = form.intercept + form.weights.sum(axis=1)
-        self.cost = (
-            4.0 * form.support.size * (len(question.background) if question.background else 1)
-        )
+        self.base = form.intercept + form.weights.sum(axis=1)
+        self.cost = 4.0 * form.support.size * (len(game.background) if game.background else 1)
         # Whole vectors of games: the last support vector is repeated, with no weight.
         spare = -len(form.support) % product.LANES
         support = np.pad(form.support, ((0, spare), (0, 0)), mode="edge")
@@ -48,21 +45,18 @@ class ProductGame(Game[ProductKernel]):
         from scipy.spatial.distance import cdist
 
         form = self.form
-        metric, stretch = (
-            ("sqeuclidean", np.sqrt(form.gamma)) if form.power == 2 else ("cityblock", form.gamma)
-        )
+        metric = "sqeuclidean" if form.power == 2 else "cityblock"
+        stretch = form.gamma ** (1 / form.power)
         centre = form.support.mean(axis=0)
-        support, output = (
-            (form.support - centre) * stretch,
-            np.empty((len(form.weights), design.shape[1])),
-        )
+        support = (form.support - centre) * stretch
+        output = np.empty((len(form.weights), design.shape[1]))
         for rows in slices(design.shape[1], 16 * _CELLS // len(support)):
             distances = cdist(support, (design[:, rows].T - centre) * stretch, metric)
             output[:, rows] = form.weights @ np.exp(-distances) + form.intercept[:, None]
         return output
 
     def values(self, design: Array, reference: Any) -> Array:
-        values = np.zeros((design.shape[1], len(self.own_base), self.players))
+        values = np.zeros((design.shape[1], len(self.base), self.players))
         for support, weights in self.blocks:
             for absent, shares in self._absent(reference, support, 16 * self.at_once):
                 for rows in slices(len(values), self.at_once):
@@ -73,9 +67,12 @@ class ProductGame(Game[ProductKernel]):
                     self.nodes = max(self.nodes, nodes)
         return values.transpose(1, 2, 0)
 
-    def pairs(self, design: Array, reference: Any) -> Array:
+    def pair_index(self) -> Array:
+        return every_pair(self.players)
+
+    def pair_values(self, design: Array, reference: Any) -> Array:
         first, second = self.pair_index()
-        pairs = np.zeros((len(self.own_base), len(first), design.shape[1]))
+        pairs = np.zeros((len(self.base), len(first), design.shape[1]))
         for games in slices(len(self.form.support), _CELLS // len(self.player_of)):
             support, weights = self.form.support[games].T, self.form.weights[:, games]
             for [absent], [share] in self._absent(reference, support, 1):
@@ -99,6 +96,5 @@ class ProductGame(Game[ProductKernel]):
         logs = np.square(logs, out=logs) if self.form.power == 2 else np.abs(logs, out=logs)
         logs *= -self.form.gamma[:, None]
         logs = self.by_player(logs)
-        return np.asarray(
-            np.exp(np.maximum(logs, np.log(product.SMALLEST_FACTOR), out=logs), out=logs)
-        )
+        np.maximum(logs, np.log(product.SMALLEST_FACTOR), out=logs)
+        return np.asarray(np.exp(logs, out=logs))

@@ -13,7 +13,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.kernels import quadrature
 from daskshap.kernels.compiler import compiled, inlined
-from daskshap.kernels.trees.grove import NONE, Grove
+from daskshap.kernels.trees.ensemble import NONE, Ensemble
 from daskshap.kernels.trees.lookups import MOST_ROWS, blank_sums, class_buffer, look_up
 from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
 
@@ -21,10 +21,10 @@ from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_par
 class CoverTables:
     rows_at_once = MOST_ROWS
 
-    def __init__(self, grove: Grove, dtype: str) -> None:
-        self.grove, self.dtype, self.parts = grove, dtype, find_parts(grove.splits)
+    def __init__(self, ensemble: Ensemble, dtype: str) -> None:
+        self.ensemble, self.dtype, self.parts = ensemble, dtype, find_parts(ensemble.splits)
         self.rule = np.array(
-            quadrature.rule(quadrature.exact_nodes(int(grove.splits["distinct"].max())))
+            quadrature.rule(quadrature.exact_nodes(int(ensemble.splits["distinct"].max())))
         )
 
     def nanoseconds(self, rows: int) -> float:
@@ -34,9 +34,9 @@ class CoverTables:
         return float(0.68 * bits.sum() + 7 * entries.sum() / rows)
 
     def values(self, answers: Array, rows: int) -> Array:
-        """Shapley values as (the grove's players, rows)."""
-        sums = blank_sums(len(self.grove.players), rows, self.dtype)
-        _add_parts(self.grove.splits, self.parts, answers, self.rule, rows, sums)
+        """Shapley values as (the ensemble's players, rows)."""
+        sums = blank_sums(len(self.ensemble.players), rows, self.dtype)
+        _add_parts(self.ensemble.splits, self.parts, answers, self.rule, rows, sums)
         return sums[:, :rows]
 
 

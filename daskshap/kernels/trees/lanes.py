@@ -22,7 +22,7 @@ from daskshap.arrays import Array
 from daskshap.kernels import quadrature, simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, load, select, store
-from daskshap.kernels.trees.grove import NONE, Grove
+from daskshap.kernels.trees.ensemble import NONE, Ensemble
 
 # Constants per split and node. Add 2 for the edge on side 1, and 1 for a row that goes to side 1.
 _STEP, _GAIN = 0, 4
@@ -30,14 +30,14 @@ _ALL_ROWS = np.uint64(2**64 - 1)
 
 
 class Lanes:
-    """The path-dependent game of one grove; exact unless `most_nodes` caps the quadrature."""
+    """The path-dependent game of one ensemble; exact unless `most_nodes` caps the quadrature."""
 
     rows_at_once = 2048  # repays each tree's constants, while the sums stay in the L2 cache
 
-    def __init__(self, grove: Grove, dtype: DTypeLike, most_nodes: int | None = None) -> None:
-        self.grove, self.dtype = grove, dtype
-        ends = grove.splits["end"][grove.roots]
-        players = np.maximum.reduceat(grove.splits["distinct"], grove.roots)
+    def __init__(self, ensemble: Ensemble, dtype: DTypeLike, most_nodes: int | None = None) -> None:
+        self.ensemble, self.dtype = ensemble, dtype
+        ends = ensemble.splits["end"][ensemble.roots]
+        players = np.maximum.reduceat(ensemble.splits["distinct"], ensemble.roots)
         exact = np.array([quadrature.exact_nodes(count) for count in players], np.int64)
         self.nodes = np.minimum(exact, most_nodes or exact)
         self.exact = bool((self.nodes == exact).all())
@@ -45,32 +45,36 @@ class Lanes:
         self.rules = np.zeros((widest + 1, 2, widest))
         for count in set(self.nodes.tolist()):
             self.rules[count, :, :count] = quadrature.rule(count)
-        self.constants = 8 * int(((ends - grove.roots) * self.nodes).max(initial=0))
+        self.constants = 8 * int(((ends - ensemble.roots) * self.nodes).max(initial=0))
 
     def nanoseconds(self) -> float:
         """Per row, roughly."""
-        steps = (self.grove.splits["end"][self.grove.roots] - self.grove.roots) @ self.nodes
+        steps = (
+            self.ensemble.splits["end"][self.ensemble.roots] - self.ensemble.roots
+        ) @ self.nodes
         return float(15 * steps / simd.lanes(self.dtype))
 
     def values(self, answers: Array, rows: int) -> Array:
-        """Shapley values as (the grove's players, rows)."""
-        return self._walk(_values, len(self.grove.players), answers, rows)
+        """Shapley values as (the ensemble's players, rows)."""
+        return self._walk(_values, len(self.ensemble.players), answers, rows)
 
     def pairs(self, answers: Array, rows: int, slot: Array) -> Array:
         """Interaction values as (pairs, rows). `slot[i, j]` numbers the pairs that share a path."""
         return self._walk(_pairs, int(slot.max(initial=-1)) + 1, answers, rows, slot)
 
     def _walk(self, kernel: Any, width: int, answers: Any, rows: int, *extra: Any) -> Array:
-        grove, lanes = self.grove, simd.lanes(self.dtype)
+        ensemble, lanes = self.ensemble, simd.lanes(self.dtype)
         blocks = -(-rows // lanes)
         sums = simd.zeros(blocks, width, dtype=self.dtype)
-        stack = simd.zeros(2 * grove.depth + 2, self.rules.shape[2], dtype=self.dtype)
+        stack = simd.zeros(2 * ensemble.depth + 2, self.rules.shape[2], dtype=self.dtype)
         scratch = (
             np.empty(self.constants, self.dtype),
             stack,
-            np.empty(2 * grove.depth, np.uint64),
+            np.empty(2 * ensemble.depth, np.uint64),
         )
-        kernel(grove.splits, grove.roots, self.nodes, self.rules, answers, *scratch, sums, *extra)
+        kernel(
+            ensemble.splits, ensemble.roots, self.nodes, self.rules, answers, *scratch, sums, *extra
+        )
         return sums.transpose(1, 0, 2).reshape(width, blocks * lanes)[:, :rows]
 
 

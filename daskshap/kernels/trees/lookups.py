@@ -11,7 +11,7 @@ from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled
 from daskshap.kernels.shuffles import PAGE, add_shuffled
-from daskshap.kernels.trees.grove import NONE
+from daskshap.kernels.trees.ensemble import NONE
 
 # Every call works out its own tables, at the cost of a few thousand rows. Classes are 16-bit.
 MOST_ROWS = 32768

@@ -14,7 +14,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, select, store
-from daskshap.kernels.trees.grove import NONE
+from daskshap.kernels.trees.ensemble import NONE
 
 KEY_BITS = 8  # larger parts mean fewer lookups per row, but more keys to work out
 _ONE = np.uint64(1)

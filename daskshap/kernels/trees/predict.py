@@ -10,19 +10,19 @@ from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, load, select, store
-from daskshap.kernels.trees.grove import Grove
+from daskshap.kernels.trees.ensemble import Ensemble
 
 _WORDS = simd.lanes(np.uint64)
 _LANES = simd.lanes(np.uint32)
 _ALL_ROWS = np.uint64(2**64 - 1)
 
 
-def predict(grove: Grove, answers: Array, rows: int) -> Array:
-    """The grove's output for each routed row, less `grove.mean`."""
+def predict(ensemble: Ensemble, answers: Array, rows: int) -> Array:
+    """The ensemble's output for each routed row, less `ensemble.mean`."""
     output = np.zeros(rows)
     # With a few rows, following each down is cheaper than visiting every split.
     add = _add_by_row if rows <= 16 else _add_by_split
-    add(grove.splits, grove.roots, grove.depth, answers, output)
+    add(ensemble.splits, ensemble.roots, ensemble.depth, answers, output)
     return output
 
 

@@ -1,4 +1,4 @@
-"""Answer every distinct split of a grove for every row, as one bit each.
+"""Answer every distinct split of an ensemble for every row, as one bit each.
 
 Thresholds, missing values and categories end here: the Shapley kernels see only bits.
 """

@@ -11,12 +11,12 @@ from daskshap.models.schema import Labels
 
 Categories = dict[str, Labels]
 
-_LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
+LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
 
 
 def library_of(fitted: Any) -> str | None:
     modules = {kind.__module__.split(".")[0] for kind in type(fitted).__mro__}
-    return next((library for library in _LIBRARIES if library in modules), None)
+    return next((library for library in LIBRARIES if library in modules), None)
 
 
 def import_model(fitted: Any, categories: Categories) -> Model:

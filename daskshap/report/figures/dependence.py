@@ -8,29 +8,30 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.distributions import edges
 from daskshap.report.figures import style
 from daskshap.report.figures.importance import interaction_strengths
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
-from daskshap.report.subject import Subject
+from daskshap.report.plot_data import PlotData
 
 _MOST_LABELS = 16
 _CANDIDATES = 20
 _CURVE_POINTS = 30
 
 
-def dependence(subject: Subject, player: int) -> Figure:
-    inputs, feature = subject.input(subject.sample, player), subject.feature_of(player)
+def dependence(data: PlotData, player: int) -> Figure:
+    inputs, feature = data.input(data.sample, player), data.feature_of(player)
     assert inputs is not None and feature is not None
-    name = literal(subject.layout.players[player], 40)
-    rows, places, means = subject.summary.dependence.curve(feature, subject.output)
+    name = literal(data.layout.players[player], 40)
+    rows, places, means = data.summary[Dependence].curve(feature, data.output)
     curve: Figure = {
         "type": "scatter",
         "name": "mean of all rows",
         "hovertemplate": "mean %{y} over %{customdata:,} rows<extra></extra>",
     }
     if inputs.dtype == object:
-        labels = _curve_labels(subject, feature, places)
+        labels = _curve_labels(data, feature, places)
         counts = (
             pd.Series(rows, labels)
             .drop("", errors="ignore")
@@ -48,7 +49,7 @@ def dependence(subject: Subject, player: int) -> Figure:
         }
     else:
         x, hover, across = inputs, None, axis(name, zeroline=False)
-        if subject.layout.labels[feature] is None:
+        if data.layout.labels[feature] is None:
             rows, places, means = _evened(rows, places, means)
             places = np.sinh(places.clip(-700, 700))
         if len(missing := means[np.isnan(places)]):
@@ -70,8 +71,8 @@ def dependence(subject: Subject, player: int) -> Figure:
         "customdata": rows.tolist(),
         "showlegend": False,
     }
-    points, legend = _points(subject, player, x, hover)
-    return figure([*points, curve], 320, across, axis(f"attribution ({subject.unit})"), **legend)
+    points, legend = _points(data, player, x, hover)
+    return figure([*points, curve], 320, across, axis(f"attribution ({data.unit})"), **legend)
 
 
 def _evened(rows: Array, places: Array, means: Array) -> tuple[Array, Array, Array]:
@@ -90,9 +91,9 @@ def _evened(rows: Array, places: Array, means: Array) -> tuple[Array, Array, Arr
     )
 
 
-def _curve_labels(subject: Subject, feature: int, codes: Array) -> list[str]:
+def _curve_labels(data: PlotData, feature: int, codes: Array) -> list[str]:
     """Empty for a bin that several labels may share."""
-    known, found = subject.layout.labels[feature] or [], subject.summary.dependence
+    known, found = data.layout.labels[feature] or [], data.summary[Dependence]
     width = np.diff(edges(found.low[feature], found.high[feature])[:2]).item()
     return [
         "(missing)"
@@ -105,9 +106,9 @@ def _curve_labels(subject: Subject, feature: int, codes: Array) -> list[str]:
 
 
 def _points(
-    subject: Subject, player: int, x: Array, hover: list[str] | None
+    data: PlotData, player: int, x: Array, hover: list[str] | None
 ) -> tuple[list[Figure], dict[str, Any]]:
-    y = subject.sample.values[:, subject.output, player]
+    y = data.sample.values[:, data.output, player]
 
     def trace(chosen: Array, name: str, **marker: Any) -> Figure:
         chosen = chosen & np.isfinite(x)
@@ -126,11 +127,11 @@ def _points(
             },
         }
 
-    partner = _partner(subject, player, x)
-    other = None if partner is None else subject.input(subject.sample, partner)
+    partner = _partner(data, player, x)
+    other = None if partner is None else data.input(data.sample, partner)
     if partner is None or other is None:
         return [trace(np.ones(len(x), bool), "", color=style.BLUE)], {}
-    title = literal(subject.layout.players[partner], 24)
+    title = literal(data.layout.players[partner], 24)
     if other.dtype == object:
         common = list(pd.Series(other).value_counts().index[:4])
         traces = [trace(~np.isin(other, common), "other", color=style.GREY)]
@@ -160,18 +161,18 @@ def _points(
     ], {"coloraxis": colours}
 
 
-def _partner(subject: Subject, player: int, x: Array) -> int | None:
+def _partner(data: PlotData, player: int, x: Array) -> int | None:
     """By the interaction values; without them, by what best explains the vertical spread."""
-    if subject.layout.pairs is not None:
-        strengths = np.nan_to_num(interaction_strengths(subject, [player])[0])
+    if data.layout.pairs is not None:
+        strengths = np.nan_to_num(interaction_strengths(data, [player])[0])
         return int(strengths.argmax()) if strengths.any() else None
-    values = subject.sample.values[:, subject.output]
+    values = data.sample.values[:, data.output]
     bins = np.nan_to_num(style.shade(x) * 20, nan=21).astype(int)
     sizes = np.bincount(bins).clip(1)
     spread = values[:, player] - (np.bincount(bins, values[:, player]) / sizes)[bins]
     scores = {}
-    for other in subject.ranked[:_CANDIDATES]:
-        inputs = subject.input(subject.sample, other)
+    for other in data.ranked[:_CANDIDATES]:
+        inputs = data.input(data.sample, other)
         if other != player and inputs is not None:
             ranks = np.nan_to_num(
                 style.shade(values[:, other] if inputs.dtype == object else inputs), nan=0.5

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from daskshap.reducers.distributions import Distributions
-from daskshap.reducers.times import NO_TIME, stamps, window_ends
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure, axis, clock_times, figure, literal, named, rounded
-from daskshap.report.subject import Subject
+from daskshap.report.plot_data import PlotData
+from daskshap.times import NO_TIME, stamps, window_ends
 
 MOST_WINDOWS = 400
 _HEATMAP_FEATURES = 20
@@ -20,20 +20,20 @@ _MOST_LABELS = 12
 _TICKS = [{"dtickrange": ["M1", "M11"], "value": "%b<br>%Y"}]
 
 
-def recent(subject: Subject) -> pd.DataFrame:
-    table = subject.drift_table
+def recent(data: PlotData) -> pd.DataFrame:
+    table = data.drift_table
     return table[table["window"].isin(table["window"].unique()[-MOST_WINDOWS:])]
 
 
-def heatmap(subject: Subject) -> Figure:
-    table = recent(subject)
+def heatmap(data: PlotData) -> Figure:
+    table = recent(data)
     alerted = table[table["alert"]].groupby("feature")["score"].max().sort_values(ascending=False)
-    ranked = [subject.layout.players[at] for at in subject.ranked]
+    ranked = [data.layout.players[at] for at in data.ranked]
     chosen = set(list(dict.fromkeys([*alerted.index, *ranked]))[:_HEATMAP_FEATURES])
     names = [name for name in ranked if name in chosen]
     table = table[table["feature"].isin(chosen)]
     scores = table[table["segment"].isna()].pivot(index="feature", columns="window", values="score")
-    scores = scores.reindex(columns=_timeline(subject, table))
+    scores = scores.reindex(columns=_timeline(data, table))
     cells = {
         "type": "heatmap",
         "x": clock_times(scores.columns),
@@ -75,36 +75,36 @@ def heatmap(subject: Subject) -> Figure:
     return figure(
         [cells, *marks],
         110 + 22 * len(names),
-        _time_axis(subject),
+        _time_axis(data),
         named(names, most=18),
         showlegend=True,
     )
 
 
-def mean_output(subject: Subject) -> Figure:
-    summary, layout = subject.summary, subject.layout
+def mean_output(data: PlotData) -> Figure:
+    summary, layout = data.summary, data.layout
     cells = summary.windowed()[-MOST_WINDOWS:]
     line = {
         "type": "scatter",
         "mode": "lines+markers" if len(cells) < 80 else "lines",
         "x": clock_times(stamps(summary.windows[cells], layout.timezone)),
         "y": rounded(
-            summary.tallies.distributions[cells, layout.predictions.start + subject.output].mean, 6
+            summary.tallies.distributions[cells, layout.predictions.start + data.output].mean, 6
         ),
         "customdata": summary.tallies.rows[cells].tolist(),
         "hovertemplate": "%{x}<br>mean %{y} over %{customdata:,} rows<extra></extra>",
         "line": {"color": style.INK, "width": 2},
         "marker": {"size": 5},
     }
-    shapes, baseline = [], subject.drift and subject.drift.baseline
+    shapes, reference = [], data.drift and data.drift.reference
     if (
-        baseline
-        and baseline.source is summary
-        and not baseline.last
-        and baseline.windows[0] >= summary.windows[cells[0]]
+        reference
+        and reference.source is summary
+        and not reference.last
+        and reference.windows[0] >= summary.windows[cells[0]]
     ):
-        last = window_ends(baseline.windows[-1:], layout.window or "", layout.timezone)
-        start, end = clock_times(stamps(np.r_[baseline.windows[0], last], layout.timezone))
+        last = window_ends(reference.windows[-1:], layout.window or "", layout.timezone)
+        start, end = clock_times(stamps(np.r_[reference.windows[0], last], layout.timezone))
         label = {
             "text": "reference",
             "textposition": "top left",
@@ -127,14 +127,14 @@ def mean_output(subject: Subject) -> Figure:
     return figure(
         [line],
         300,
-        _time_axis(subject),
-        axis(f"mean output ({subject.unit})", zeroline=False),
+        _time_axis(data),
+        axis(f"mean output ({data.unit})", zeroline=False),
         shapes=shapes,
     )
 
 
-def shift(subject: Subject) -> Figure:
-    table = recent(subject)
+def shift(data: PlotData) -> Figure:
+    table = recent(data)
     table = table[table["segment"].isna()]
     shifts = table.pivot(index="window", columns="feature", values="mean_shift")
     total = table.groupby("window")["output_shift"].first()
@@ -160,19 +160,19 @@ def shift(subject: Subject) -> Figure:
             "marker": dots,
         }
     )
-    y = axis(f"shift in mean output ({subject.unit})")
+    y = axis(f"shift in mean output ({data.unit})")
     return figure(
-        traces, 300, _time_axis(subject), y, barmode="relative", bargap=0.15, showlegend=True
+        traces, 300, _time_axis(data), y, barmode="relative", bargap=0.15, showlegend=True
     )
 
 
-def scores(subject: Subject, player: int, segment: str | None) -> Figure:
-    table = recent(subject)
+def scores(data: PlotData, player: int, segment: str | None) -> Figure:
+    table = recent(data)
     table = table[
-        (table["feature"] == subject.layout.players[player])
+        (table["feature"] == data.layout.players[player])
         & (table["segment"].fillna("") == (segment or ""))
     ]
-    table = table.set_index("window").reindex(_timeline(subject, recent(subject)))
+    table = table.set_index("window").reindex(_timeline(data, recent(data)))
     line = {
         "type": "scatter",
         "mode": "lines+markers",
@@ -210,21 +210,19 @@ def scores(subject: Subject, player: int, segment: str | None) -> Figure:
         dtick=1,
         range=[-2.1, np.log10(max(4, 2 * table["score"].max())).item()],
     )
-    return figure([line], 280, _time_axis(subject), y, shapes=[limit])
+    return figure([line], 280, _time_axis(data), y, shapes=[limit])
 
 
 def attribution_change(
-    subject: Subject, player: int, window: pd.Timestamp, segment: str | None
+    data: PlotData, player: int, window: pd.Timestamp, segment: str | None
 ) -> Figure:
-    sides = _sides(subject, int(subject.series[player]), window, segment)
-    return _cumulative(sides, axis(f"attribution ({subject.unit})"), lambda edges: edges)
+    sides = _sides(data, int(data.series[player]), window, segment)
+    return _cumulative(sides, axis(f"attribution ({data.unit})"), lambda edges: edges)
 
 
-def input_change(
-    subject: Subject, feature: int, window: pd.Timestamp, segment: str | None
-) -> Figure:
-    layout = subject.layout
-    sides = _sides(subject, layout.inputs.start + feature, window, segment)
+def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: str | None) -> Figure:
+    layout = data.layout
+    sides = _sides(data, layout.inputs.start + feature, window, segment)
     name, labels = literal(layout.features[feature], 40), layout.labels[feature]
     if labels is None:
         return _cumulative(
@@ -250,16 +248,16 @@ def input_change(
 
 
 def _sides(
-    subject: Subject, series: int, window: pd.Timestamp, segment: str | None
+    data: PlotData, series: int, window: pd.Timestamp, segment: str | None
 ) -> dict[str, tuple[Distributions, int]]:
     """The reference's and the window's distribution, each with its number of rows."""
-    assert subject.drift is not None
+    assert data.drift is not None
     start = NO_TIME if pd.isna(window) else window.value // 1000
-    now = subject.summary.tallies[np.array([subject.summary.cells.index((start, segment or ""))])]
-    past = subject.drift.baseline.pasts(segment or "", np.array([start]))
+    now = data.summary.tallies[np.array([data.summary.cells.index((start, segment or ""))])]
+    past = data.drift.reference.pasts(segment or "", np.array([start]))
     return {
         title: (side.distributions[0, series], int(side.rows[0]))
-        for title, side in (("reference", past), (subject.window_name(window), now))
+        for title, side in (("reference", past), (data.window_name(window), now))
     }
 
 
@@ -305,15 +303,15 @@ def _label_shares(side: Distributions, rows: int, labels: list[str]) -> pd.Serie
     return counts.groupby(level=0).sum() / max(rows, 1)
 
 
-def _timeline(subject: Subject, table: pd.DataFrame) -> pd.DatetimeIndex:
+def _timeline(data: PlotData, table: pd.DataFrame) -> pd.DatetimeIndex:
     """The table's windows and those between them, so that the reference shows as a gap."""
-    every = stamps(subject.summary.windows[subject.summary.windowed()], subject.layout.timezone)
+    every = stamps(data.summary.windows[data.summary.windowed()], data.layout.timezone)
     return every[(every >= table["window"].min()) & (every <= table["window"].max())]
 
 
-def _time_axis(subject: Subject) -> Figure:
+def _time_axis(data: PlotData) -> Figure:
     return axis(
-        f"{subject.layout.window} ({subject.layout.timezone})",
+        f"{data.layout.window} ({data.layout.timezone})",
         type="date",
         showgrid=False,
         nticks=6,

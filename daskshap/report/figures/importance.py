@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.monitoring.tables import pair_cells
+from daskshap.reducers.interactions import pair_cells
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
-from daskshap.report.subject import Subject
+from daskshap.report.plot_data import PlotData
 
 TOP = 15
 _MOST_SEGMENTS = 16
 
 
-def importance(subject: Subject, top: int = TOP) -> Figure:
-    shown = subject.ranked[:top]
-    names, sizes = [subject.layout.players[at] for at in shown], subject.importance[shown]
+def importance(data: PlotData, top: int = TOP) -> Figure:
+    shown = data.ranked[:top]
+    names, sizes = [data.layout.players[at] for at in shown], data.importance[shown]
     bars = {
         "type": "bar",
         "orientation": "h",
@@ -29,16 +29,16 @@ def importance(subject: Subject, top: int = TOP) -> Figure:
         "cliponaxis": False,
         "marker": {"color": style.BLUE},
     }
-    x = axis(f"mean |attribution| ({subject.unit})", range=[0, 1.2 * float(sizes.max()) or 1])
+    x = axis(f"mean |attribution| ({data.unit})", range=[0, 1.2 * float(sizes.max()) or 1])
     return figure([bars], 70 + 28 * len(shown), x, named(names), bargap=0.35)
 
 
-def beeswarm(subject: Subject, top: int = TOP) -> Figure:
-    shown, sample, traces = subject.ranked[:top], subject.sample, []
-    values = sample.values[:, subject.output]
+def beeswarm(data: PlotData, top: int = TOP) -> Figure:
+    shown, sample, traces = data.ranked[:top], data.sample, []
+    values = sample.values[:, data.output]
     reach = np.ptp(values[:, shown]) or 1
     for row, player in enumerate(shown):
-        inputs, name = subject.input(sample, player), literal(subject.layout.players[player])
+        inputs, name = data.input(sample, player), literal(data.layout.players[player])
         numeric = inputs is not None and inputs.dtype != object
         shades = (
             style.shade(inputs) if inputs is not None and numeric else np.full(len(sample), np.nan)
@@ -67,41 +67,41 @@ def beeswarm(subject: Subject, top: int = TOP) -> Figure:
     return figure(
         [trace for trace in traces if trace["x"]],
         70 + 28 * len(shown),
-        axis(f"attribution ({subject.unit})"),
-        named(subject.layout.players[at] for at in shown),
+        axis(f"attribution ({data.unit})"),
+        named(data.layout.players[at] for at in shown),
         coloraxis={"colorscale": style.LOW_TO_HIGH, "cmin": 0, "cmax": 1, "colorbar": bar},
     )
 
 
-def interaction_strengths(subject: Subject, players: list[int]) -> Array:
+def interaction_strengths(data: PlotData, players: list[int]) -> Array:
     """(players, all players) of mean |φij|, with NaN for a player's own effect."""
-    found = subject.summary.interactions
-    first, second, place = pair_cells(subject.layout)
-    sizes = np.append(found.over(found.windows)[1][0, subject.output], 0)[place]
-    matrix = np.zeros((len(players), len(subject.layout.players)))
+    found = data.interactions
+    first, second, place = pair_cells(data.layout)
+    sizes = np.append(found.over(found.windows)[1][0, data.output], 0)[place]
+    matrix = np.zeros((len(players), len(data.layout.players)))
     for row, player in enumerate(players):
         matrix[row, second[first == player]] = sizes[first == player]
         matrix[row, player] = np.nan
     return matrix
 
 
-def interactions(subject: Subject, top: int = TOP) -> Figure:
-    shown = subject.ranked[:top]
-    names = [subject.layout.players[at] for at in shown]
-    matrix = interaction_strengths(subject, shown)[:, shown]
-    return _heatmap(matrix, names, names, "×", f"mean |interaction| ({subject.unit})")
+def interactions(data: PlotData, top: int = TOP) -> Figure:
+    shown = data.ranked[:top]
+    names = [data.layout.players[at] for at in shown]
+    matrix = interaction_strengths(data, shown)[:, shown]
+    return _heatmap(matrix, names, names, "×", f"mean |interaction| ({data.unit})")
 
 
-def segments(subject: Subject, column: str, top: int = TOP) -> Figure:
-    summary, shown = subject.summary, subject.ranked[:top]
+def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
+    summary, shown = data.summary, data.ranked[:top]
     own = {name: cells for name, cells in summary.segments.items() if name.startswith(f"{column}=")}
     rows = summary.tallies.rows
     largest = sorted(own, key=lambda name: -rows[own[name]].sum())[:_MOST_SEGMENTS]
     sizes = summary.tallies.pooled([own[name] for name in largest]).distributions.mean_abs
-    matrix = np.c_[subject.importance, sizes[:, subject.series].T][shown]
+    matrix = np.c_[data.importance, sizes[:, data.series].T][shown]
     names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]
-    players = [subject.layout.players[at] for at in shown]
-    return _heatmap(matrix, players, names, "in", f"mean |attribution| ({subject.unit})")
+    players = [data.layout.players[at] for at in shown]
+    return _heatmap(matrix, players, names, "in", f"mean |attribution| ({data.unit})")
 
 
 def shown_value(value: object) -> str:

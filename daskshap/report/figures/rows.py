@@ -11,7 +11,7 @@ from daskshap.arrays import Array
 from daskshap.report.figures import style
 from daskshap.report.figures.importance import shown_value
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
-from daskshap.report.subject import Subject
+from daskshap.report.plot_data import PlotData
 
 _KINDS = 5
 _COLUMNS = 300
@@ -27,13 +27,13 @@ class Kind:
     drivers: list[tuple[str, float]]
 
 
-def kinds(subject: Subject) -> list[Kind]:
+def kinds(data: PlotData) -> list[Kind]:
     """Clusters of the sample's attributions, from the lowest mean output to the highest."""
     from scipy.cluster.vq import kmeans2
 
     values, output = (
-        subject.sample.values[:, subject.output],
-        subject.sample.output[:, subject.output],
+        data.sample.values[:, data.output],
+        data.sample.output[:, data.output],
     )
     count = min(_KINDS, len(np.unique(values.round(9), axis=0)))
     with warnings.catch_warnings(action="ignore"):  # an empty cluster only means fewer kinds
@@ -46,19 +46,19 @@ def kinds(subject: Subject) -> list[Kind]:
     for name, rows in zip("ABCDE", members, strict=False):
         means = values[rows].mean(axis=0)
         drivers = [
-            (subject.layout.players[at], float(means[at])) for at in np.argsort(-np.abs(means))[:3]
+            (data.layout.players[at], float(means[at])) for at in np.argsort(-np.abs(means))[:3]
         ]
         found.append(Kind(name, rows, len(rows) / len(values), float(output[rows].mean()), drivers))
     return found
 
 
-def force(subject: Subject, found: list[Kind]) -> Figure:
-    values = subject.sample.values[:, subject.output]
+def force(data: PlotData, found: list[Kind]) -> Figure:
+    values = data.sample.values[:, data.output]
     drawn = [kind.rows[: max(1, round(kind.share * _COLUMNS))] for kind in found]
     values = values[np.concatenate([rows[values[rows].sum(axis=1).argsort()] for rows in drawn])]
-    top = subject.ranked[:_STEPS]
+    top = data.ranked[:_STEPS]
     parts = [
-        (literal(subject.layout.players[at], 20), values[:, at], colour)
+        (literal(data.layout.players[at], 20), values[:, at], colour)
         for at, colour in zip(top, style.PALETTE, strict=False)
     ]
     if len(top) < values.shape[1]:
@@ -99,7 +99,7 @@ def force(subject: Subject, found: list[Kind]) -> Figure:
         traces,
         380,
         x,
-        axis(f"attribution ({subject.unit})"),
+        axis(f"attribution ({data.unit})"),
         barmode="relative",
         bargap=0,
         showlegend=True,
@@ -107,25 +107,25 @@ def force(subject: Subject, found: list[Kind]) -> Figure:
     )
 
 
-def extremes(subject: Subject, each_end: int = 2) -> list[int]:
+def extremes(data: PlotData, each_end: int = 2) -> list[int]:
     """Rows of the summary's whole sample: the highest outputs, then the lowest."""
-    output = subject.summary.sample.output[:, subject.output]
+    output = data.kept_rows.output[:, data.output]
     ends = [np.argsort(sign * output, kind="stable")[:each_end] for sign in (-1, 1)]
     return list(dict.fromkeys(np.concatenate(ends).tolist()))
 
 
-def row_name(subject: Subject, row: int) -> str:
-    texts = subject.summary.sample.texts
-    return ", ".join(f"{name} = {texts[f'id {name}'][row].as_py()}" for name in subject.layout.ids)
+def row_name(data: PlotData, row: int) -> str:
+    texts = data.kept_rows.texts
+    return ", ".join(f"{name} = {texts[f'id {name}'][row].as_py()}" for name in data.layout.ids)
 
 
-def waterfall(subject: Subject, row: int) -> Figure:
-    sample = subject.summary.sample[np.array([row])]
-    values, base = sample.values[0, subject.output], float(sample.base[0, subject.output])
+def waterfall(data: PlotData, row: int) -> Figure:
+    sample = data.kept_rows[np.array([row])]
+    values, base = sample.values[0, data.output], float(sample.base[0, data.output])
     top = np.argsort(-np.abs(values))[:_STEPS].tolist()
     names, hover, steps = [], [], values[top].tolist()
     for player in top:
-        inputs, name = subject.input(sample, player), subject.layout.players[player]
+        inputs, name = data.input(sample, player), data.layout.players[player]
         value = None if inputs is None else inputs[0]
         names.append(
             literal(name, 18)
@@ -158,7 +158,7 @@ def waterfall(subject: Subject, row: int) -> Figure:
     }
     room = 0.35 * float(np.ptp(levels)) or 1
     x = axis(
-        f"output ({subject.unit})",
+        f"output ({data.unit})",
         zeroline=False,
         range=[float(levels.min()) - room, float(levels.max()) + room],
     )

@@ -1,0 +1,75 @@
+"""Carry a large object to each worker once."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import pickle
+import sys
+import threading
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import cloudpickle
+
+from daskshap.errors import InputError, RunError, first_line
+from daskshap.store.staging import Staging
+
+Content = TypeVar("Content")
+
+_KEPT = 4
+_OPENED: dict[str, Any] = {}
+_OPENING = threading.RLock()
+atexit.register(_OPENED.clear)  # a model must be freed while its library is still loaded
+
+
+@dataclass(frozen=True)
+class Broadcast(Generic[Content]):
+    """Either holds its pickle, or names a file that any worker, however late, can fetch."""
+
+    digest: str
+    pickled: bytes | None = field(repr=False)
+    staging: Staging | None = None
+    import_path: str | None = None
+
+    @classmethod
+    def of(
+        cls, content: Content, staging: Staging | None = None, import_path: str | None = None
+    ) -> Broadcast[Content]:
+        try:
+            pickled = cloudpickle.dumps(content)
+        except (pickle.PickleError, TypeError) as error:
+            raise InputError(
+                f"the model cannot be sent to workers ({first_line(error)}). "
+                "Make it a function in a module that they can import."
+            ) from None
+        digest = hashlib.sha256(pickled).hexdigest()
+        if staging:
+            staging.folder.write(staging.broadcast_name(digest), pickled)
+        broadcast = cls(digest, None if staging else pickled, staging, import_path)
+        with _OPENING:
+            broadcast._keep(content)
+        return broadcast
+
+    def open(self) -> Content:
+        with _OPENING:
+            if self.digest not in _OPENED:
+                self._keep(self._loaded())
+            content: Content = _OPENED[self.digest]
+            return content
+
+    def _loaded(self) -> Any:
+        pickled = self.pickled or b""
+        if self.staging:
+            pickled = self.staging.folder.read(self.staging.broadcast_name(self.digest))
+        # The digest came with the task, so only what the driver wrote is ever unpickled.
+        if hashlib.sha256(pickled).hexdigest() != self.digest:
+            raise RunError("the model in the output folder changed during the run. Run again.")
+        if self.import_path and self.import_path not in sys.path:
+            sys.path.insert(0, self.import_path)
+        return pickle.loads(pickled)
+
+    def _keep(self, content: Content) -> None:
+        _OPENED[self.digest] = content
+        while len(_OPENED) > _KEPT:
+            del _OPENED[next(iter(_OPENED))]

@@ -1,0 +1,42 @@
+"""What a method's values mean, for the manifest and the report."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from daskshap.explainers.game import Game
+from daskshap.explainers.method import Method
+from daskshap.models.forms import Trees
+
+
+def unit_of(game: Game) -> str:
+    link = game.model.link
+    loss = "log loss" if link.classifies else "squared error"
+    return {"raw": link.raw_unit, "response": link.response_unit, "loss": loss}[game.options.scale]
+
+
+def describe_method(method: Method) -> dict[str, Any]:
+    game, options, background = method.game, method.game.options, method.game.background
+    facts: dict[str, Any] = {
+        "model": {"kind": game.model.kind, **game.model.notes},
+        "method": options.method,
+        "method_reason": game.method_reason or None,
+        "game": "path-dependent" if isinstance(game.model.form, Trees) else "absent kernel factors",
+        "scale": options.scale,
+        "unit": unit_of(game),
+        "precision": options.precision,
+        "seed": options.seed,
+        "background": None,
+    }
+    if background is not None:
+        facts["game"] = "interventional"
+        facts["background"] = {
+            "rows": len(background),
+            "rows_offered": background.offered,
+            "seed": options.seed,
+            "weighted": bool(np.ptp(background.weights)),
+            "hash": background.digest(),
+        }
+    return facts | method.facts()

@@ -1,0 +1,135 @@
+"""From what a user hands over, to a complete and checked game."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from daskshap.errors import InputError, listing, naming, suggestion
+from daskshap.explainers.background import Background
+from daskshap.explainers.game import Game
+from daskshap.explainers.players import Players
+from daskshap.models import links
+from daskshap.models.binding import (
+    arrow_column,
+    as_table,
+    bind,
+    column_names,
+    learn_types,
+    refuse_unseen,
+)
+from daskshap.models.importers import import_model, library_of
+from daskshap.models.model import Model, output_names, outputs_of
+from daskshap.models.rows import Rows
+from daskshap.models.schema import Feature, Schema, find_columns
+from daskshap.options import Options
+
+MOST_FEATURES = 20_000
+MOST_OUTPUTS = 1_000
+
+
+def read_model(fitted: Any, options: Options) -> Model:
+    if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
+        return _function(fitted, options)
+    categories = {name: tuple(labels) for name, labels in options.categories.items()}
+    model = import_model(fitted, categories)
+    if options.scale != "raw" and model.probabilities:
+        obstacle = "its probabilities are not a function of its margin that daskshap knows"
+        return replace(
+            model, call=model.probabilities, link=links.PROBABILITY, form=None, obstacle=obstacle
+        )
+    return model
+
+
+def _function(function: Callable[[Any], Any], options: Options) -> Model:
+    link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
+    return Model("function", "function", Schema(()), (), Rows.to_pandas, function, link)
+
+
+def make_game(
+    model: Model,
+    background: Any,
+    options: Options,
+    features: Sequence[str] | None,
+    weights: Any = None,
+    offered: int | None = None,
+) -> Game:
+    """`offered` is the background's size before the caller sampled it, if it did."""
+    table = None if background is None else as_table(background)
+    columns = None if table is None else column_names(table)
+    if options.background_weights and table is not None:
+        [at] = find_columns([options.background_weights], columns or [], "background_weights")
+        weights = arrow_column(table, at).to_numpy(zero_copy_only=False)
+        columns = [name for index, name in enumerate(columns or []) if index != at]
+    model = replace(model, schema=_schema(model, table, columns, features))
+    if model.library == "function" and table is not None and columns is None:
+        model = replace(model, native=Rows.to_numpy)
+    _check_categories(model.schema, options)
+
+    reference = None
+    if table is not None:
+        with naming("the background"):
+            model = replace(model, schema=learn_types(model.schema, table))
+            reference = Background.of(bind(table, model.schema), weights, options, offered)
+            if options.unseen == "error":
+                refuse_unseen(reference.rows)
+    elif stray := [key for key, value in options if key.startswith("background_") and value]:
+        raise InputError(f"{stray[0]} is set, but there is no background. Give one.")
+    if not model.outputs and reference is not None:
+        rows = reference.rows[:2]
+        count = len(outputs_of(lambda: model.call(model.native(rows)), len(rows)))
+        model = replace(model, outputs=output_names(count))
+    players = Players.of(model.schema.names, options.groups)
+    return Game(model, players, _outputs(model, options), reference, options)
+
+
+def _schema(
+    model: Model, table: Any, columns: list[str] | None, features: Sequence[str] | None
+) -> Schema:
+    schema = model.schema
+    if not schema.features and (features or table is not None):  # only the data knows its columns
+        names = features or columns
+        schema = Schema.of(names, table.shape[1] if names is None else len(names))
+        schema = replace(schema, features=tuple(Feature(name, "any") for name in schema.names))
+    if len(schema.features) > MOST_FEATURES:
+        raise InputError(
+            f"the model has {len(schema.features):,} features; the limit is {MOST_FEATURES:,}."
+        )
+    if features and sorted(features) != sorted(schema.names):
+        return schema.renamed(list(features))
+    if not schema.named and (features or (columns and len(columns) == len(schema.features))):
+        return schema.renamed(list(features or columns or []))
+    return schema
+
+
+def _check_categories(schema: Schema, options: Options) -> None:
+    names = list(options.categories)
+    for name, at in zip(names, find_columns(names, schema.names, "categories' key"), strict=True):
+        if schema.features[at].labels != tuple(options.categories[name]):
+            raise InputError(
+                f"categories.{name} cannot apply: the model takes numbers there, or stores other "
+                "labels of its own. Remove it."
+            )
+
+
+def _outputs(model: Model, options: Options) -> list[int]:
+    """By name; a number that names no output is a position."""
+    chosen = []
+    for wanted in options.outputs or []:
+        if str(wanted) in model.outputs:
+            chosen.append(model.outputs.index(str(wanted)))
+        elif isinstance(wanted, int) and 0 <= wanted < len(model.outputs):
+            chosen.append(wanted)
+        else:
+            hint = suggestion(str(wanted), model.outputs) or f" It has {listing(model.outputs)}."
+            raise InputError(
+                f"outputs lists {wanted!r}, which is not an output of the model.{hint}"
+            )
+    chosen = list(dict.fromkeys(chosen or range(len(model.outputs))))
+    if len(chosen) > MOST_OUTPUTS:
+        raise InputError(
+            f"the model has {len(chosen):,} outputs; the limit is {MOST_OUTPUTS:,}. "
+            "Choose some with `outputs`."
+        )
+    return chosen

@@ -1,0 +1,35 @@
+"""Share the batches of an in-memory call among threads."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from daskshap.arrays import slices
+from daskshap.explainers.method import Method
+from daskshap.models.importers import LIBRARIES
+
+Result = TypeVar("Result")
+
+_WORTH_A_THREAD = 5e6  # nanoseconds
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads(
+    method: Method, work: Callable[[slice], Result], rows: int, most_rows: int = 0
+) -> list[Result]:
+    """The result of each batch of rows, in order. No rows are one empty batch."""
+    # Someone else's function need not be safe to call from two threads.
+    safe = method.game.model.library in LIBRARIES
+    threads = method.game.options.threads or (cores() if safe else 1)
+    share = max(-(-rows // threads), int(_WORTH_A_THREAD / method.cost))
+    batches = slices(rows, min(most_rows or method.batch_rows, share)) or [slice(0)]
+    if len(batches) == 1 or threads == 1:
+        return [work(batch) for batch in batches]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(work, batches))

@@ -1,0 +1,1 @@
+"""Explain or summarise a pandas, Dask or Spark DataFrame, where it lives."""

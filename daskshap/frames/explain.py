@@ -1,0 +1,69 @@
+"""Each row's values, in the kind of DataFrame that the rows came in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskshap.engines.broadcast import Broadcast
+from daskshap.explainers.explainer import Explainer
+from daskshap.explainers.threads import in_threads
+from daskshap.frames.columns import Selection, is_spark, listed, outputs, renamed, select
+from daskshap.task import Task
+
+
+def explain(
+    frame: Any, explainer: Explainer, keep: Sequence[str] | str = (), *, label: str | None = None
+) -> Any:
+    """The kept columns and each row's values, in the same kind of DataFrame; lazily, if it is lazy.
+
+    `label` names the column of labels, for `scale="loss"`.
+    """
+    selection = select(frame, explainer, listed(keep), label)
+    task = Task(selection.method, list(map(str, selection.others)), None, label)
+    if is_spark(frame):
+        return _on_spark(task, selection, frame.schema)
+    frame, kept = selection.frame, selection.others
+    task = replace(task, kept=[])  # pandas copies those itself, whatever their types
+    if isinstance(frame, pd.DataFrame):
+        parts = in_threads(task.method, lambda rows: _values(task, frame.iloc[rows]), len(frame))
+        return _beside(frame[kept], pa.concat_tables(parts), task)
+    from dask import delayed
+
+    shared = delayed(Broadcast.of(task), traverse=False)  # one node, which workers fetch once
+    meta = _beside(frame._meta[kept], task.empty_values(), task)
+    return frame.map_partitions(_on_partition, shared, kept, meta=meta, enforce_metadata=False)
+
+
+def _on_partition(frame: pd.DataFrame, shared: Broadcast[Task], kept: list[Any]) -> pd.DataFrame:
+    task = shared.open()
+    return _beside(frame[kept], _values(task, frame), task)
+
+
+def _values(task: Task, frame: pd.DataFrame) -> pa.Table:
+    return pa.concat_tables(output.values for output in outputs(task, [frame]))
+
+
+def _beside(kept: pd.DataFrame, values: pa.Table, task: Task) -> pd.DataFrame:
+    kept = kept.iloc[np.arange(len(kept)).repeat(len(task.method.game.output_names))]
+    return pd.concat([kept.reset_index(drop=True), values.to_pandas()], axis=1).set_axis(kept.index)
+
+
+def _on_spark(task: Task, selection: Selection, schema: Any) -> Any:
+    from pyspark.sql.pandas.types import from_arrow_schema
+    from pyspark.sql.types import StructType
+
+    shared, names = Broadcast.of(task), selection.names
+
+    def explain_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for output in outputs(shared.open(), renamed(batches, names)):
+            yield from output.values.to_batches()
+
+    results = from_arrow_schema(replace(task, kept=[]).empty_values().schema)
+    fields = [schema[name] for name in selection.others] + results.fields
+    return selection.frame.mapInArrow(explain_partition, StructType(fields))

@@ -1,0 +1,46 @@
+"""Bind the true labels that a loss needs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError
+from daskshap.models.binding import bind, numbers
+from daskshap.models.model import Model
+from daskshap.models.schema import Feature, Schema
+
+
+def bind_targets(labels: Any, rows: int, model: Model) -> Array:
+    """Each row's target as a number; a class is its position."""
+    if labels is None or len(labels) != rows:
+        raise InputError(
+            "scale = 'loss' needs one label for each row: explainer(X, y), or data.label."
+        )
+    if not isinstance(labels, pa.Array):
+        labels = pa.array(pd.Series(np.ravel(labels)), from_pandas=True)
+    if model.classes:
+        schema = Schema((Feature("label", "label", model.classes),))
+        targets = bind(pa.table({"label": labels}), schema).known()[0]
+    elif "string" in str(labels.type):
+        raise InputError(
+            f"the labels are text, such as {labels[0].as_py()!r}, but this {model.kind} does "
+            "not store the names of its classes. Give their numbers, from 0 in training order."
+        )
+    else:
+        targets = numbers(labels, Feature("label"))
+    valid = np.isfinite(targets)
+    if model.link.classifies and len(model.outputs) > 1:
+        valid &= np.isin(targets, range(len(model.outputs)))
+    elif model.link.classifies:
+        valid &= (targets >= 0) & (targets <= 1)
+    if not valid.all():
+        raise InputError(
+            f"the label {labels[int(valid.argmin())].as_py()!r} is missing or not one that the "
+            "model predicts. A loss needs a valid label on every row."
+        )
+    return targets

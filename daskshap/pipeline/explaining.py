@@ -1,0 +1,60 @@
+"""Step 3: hand the new pieces to the workers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+from daskshap.logs import log, progress
+from daskshap.pipeline.estimate import estimate, outline
+from daskshap.pipeline.opening import OpenRun
+from daskshap.pipeline.plan import Plan
+from daskshap.pipeline.planning import make_plan
+from daskshap.pipeline.shard import copy_as_parquet, explain_shard, retype
+from daskshap.storage import retried
+
+
+def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
+    """The plan as it turned out: some files prove to be bad only when they are explained."""
+    log.info(outline(plan))
+    with run.watch.timing("explain"):
+        if plan.pieces and (failed := _explain(run, plan)):
+            explained = [piece for piece in plan.pieces if piece.file.name not in failed]
+            plan = retried(make_plan, run, plan.ledger.files, plan.skipped | failed)
+            if plan.pieces:  # without the bad files, some columns are no longer text
+                _explain(run, plan)
+            plan = replace(plan, pieces=explained)
+        if plan.retyped:
+            stage = partial(retype, run.shared, plan.kept)
+            run.engine.gather(stage, plan.retyped, 0.02 * len(plan.retyped))
+    return plan
+
+
+def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:
+    """Returns the files to skip, and why."""
+    several = len(plan.shards) > 1
+    run.engine.expect(plan.seconds if several else 0)
+    if several or run.prepared.task.method.calls_per_row:
+        log.info(retried(estimate, run.prepared, plan, run.engine.workers()))
+    shards = _with_copies(run, plan).shards
+    failed: dict[str, str] = {}
+    outcomes = run.engine.map(partial(explain_shard, run.shared, plan.kept), shards, plan.seconds)
+    with progress(plan.new_rows) as advance, closing(outcomes):
+        for at, outcome in outcomes:
+            for stage, seconds in outcome.seconds.items():
+                run.workers_watch.seconds[stage] += seconds
+            failed |= outcome.failed
+            advance(sum(piece.rows for piece in shards[at]))
+    return failed
+
+
+def _with_copies(run: OpenRun, plan: Plan) -> Plan:
+    """CSV can only be read from its start, so a file of several pieces is copied as Parquet."""
+    counts = Counter(piece.file.name for piece in plan.pieces if piece.file.is_csv)
+    long = {piece.file.name: piece for piece in plan.pieces if counts[piece.file.name] > 1}
+    copy = partial(copy_as_parquet, run.shared)
+    copies = dict(zip(long, run.engine.gather(copy, list(long.values()), len(long)), strict=True))
+    pieces = [replace(piece, copy=copies.get(piece.file.name)) for piece in plan.pieces]
+    return replace(plan, pieces=pieces)

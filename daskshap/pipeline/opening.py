@@ -1,0 +1,108 @@
+"""Step 1: check the job, load its model, claim the folder and reach the workers."""
+
+from __future__ import annotations
+
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from daskshap.engines.broadcast import Broadcast
+from daskshap.engines.choice import open_engine
+from daskshap.engines.engine import Engine
+from daskshap.errors import InputError, RunError, listing
+from daskshap.explainers.description import describe_method
+from daskshap.job import Job
+from daskshap.logs import Stopwatch, counted, log
+from daskshap.monitoring.references import check_comparable
+from daskshap.pipeline.history import History
+from daskshap.pipeline.prepared import PreparedJob, prepare
+from daskshap.reducers.summary import Summary
+from daskshap.results.summarised import read_reference
+from daskshap.storage import retried
+from daskshap.store.lock import check_ours, claimed
+from daskshap.store.names import output_folder
+from daskshap.tables.files import DataFile, Table
+from daskshap.tables.listing import list_table, reaches
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    """What the later steps share."""
+
+    job: Job
+    table: Table
+    prepared: PreparedJob
+    reference: Summary | None  # for drift, if that is another folder
+    history: History
+    engine: Engine
+    shared: Broadcast[PreparedJob]
+    confirm_claim: Callable[[], None] = lambda: None
+    started: float = 0.0
+    watch: Stopwatch = field(default_factory=Stopwatch)
+    workers_watch: Stopwatch = field(default_factory=Stopwatch)
+
+
+@contextmanager
+def open_run(job: Job, client: Any, overwrite: bool) -> Iterator[OpenRun]:
+    started, watch = time.perf_counter(), Stopwatch()
+    with watch.timing("prepare"):
+        table, prepared, reference = _checked(job)
+    with claimed(prepared.staging.folder) as confirm:
+        history = retried(History.read, prepared, overwrite)
+        with closing(open_engine(job.cluster, client)) as engine:
+            with watch.timing("plan"):
+                shared = retried(Broadcast.of, prepared, prepared.staging, job.model.import_path)
+                engine.check(partial(_probe, shared, table.files[0]))
+            loaded = (job, table, prepared, reference, history)
+            yield OpenRun(*loaded, engine, shared, confirm, started, watch)
+
+
+def open_dry_run(job: Job, overwrite: bool) -> OpenRun:
+    """It writes nothing, and uses no cluster."""
+    table, prepared, reference = _checked(job)
+    history = History.read(prepared, overwrite)
+    return OpenRun(job, table, prepared, reference, history, Engine(), Broadcast.of(prepared))
+
+
+def _checked(job: Job) -> tuple[Table, PreparedJob, Summary | None]:
+    output = output_folder(job.output.path)
+    inputs = {"data.path": job.data.path, "explainer.background": job.explainer.background}
+    for key, path in inputs.items():
+        if path and retried(reaches, path, output):
+            raise InputError(
+                f"the output folder {output.url} and the input {path} ({key}) lie one inside the "
+                "other, so a run would read its own results. Choose an output folder elsewhere."
+            )
+    retried(check_ours, output)
+    table = retried(list_table, job.data.path)
+    if table.version is not None and job.output.retain:
+        raise InputError(
+            "output.retain cannot tell expired rows from rewritten ones in a Delta table, and "
+            "would count some twice. Remove it."
+        )
+    if ignored := table.ignored:
+        log.info(
+            f"Ignoring {counted(len(ignored), 'file')} of another kind: {listing(ignored, 3)}."
+        )
+    prepared = retried(prepare, job, list(table.files[0].partition))
+    reference = retried(read_reference, job.drift, describe_method(prepared.task.method))
+    if reference is not None:
+        check_comparable(prepared.layout, reference.layout)
+    return table, prepared, reference
+
+
+def _probe(shared: Broadcast[PreparedJob], file: DataFile) -> None:
+    """On a worker: reach the output and the input, and load the model."""
+    assert shared.staging is not None
+    model = shared.staging.broadcast_name(shared.digest)
+    for folder, name in ((shared.staging.folder, model), (file.folder, file.name)):
+        if not folder.exists(name):
+            raise RunError(
+                f"the worker on {socket.gethostname()} cannot reach {folder.url}. Put the input "
+                "and the output on storage that all workers share, and give them its credentials."
+            )
+    shared.open()

@@ -1,0 +1,77 @@
+"""What every reducer declares, and what it is given."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskshap.arrays import Array
+from daskshap.explainers.explained import Explained
+from daskshap.explainers.method import Method
+from daskshap.kernels.histograms import BINS
+from daskshap.models.rows import Rows
+from daskshap.reducers.cells import Cells, cells_of, times_of, windows_of
+from daskshap.reducers.layout import Layout
+
+
+class Batch:
+    """Some explained rows. `table` has their time, segment and id columns."""
+
+    def __init__(
+        self, method: Method, layout: Layout, rows: Rows, explained: Explained, table: pa.Table
+    ) -> None:
+        self.method = method
+        self.layout = layout
+        self.rows = rows
+        self.explained = explained
+        self.table = table
+        self.times = times_of(table, layout, len(rows))
+        self.windows = windows_of(self.times, layout)
+        self.cells, self.places = cells_of(table, self.windows, layout)
+        self.inputs = _binnable(rows, layout)
+
+
+class Reducer(ABC):
+    """A state that merges in any order. A subclass is a dataclass with its schema's fields."""
+
+    name: ClassVar[str]  # in stored summaries
+    schema: ClassVar[dict[str, type]]  # each stored field, with its NumPy type or `pa.Table`
+
+    @classmethod
+    @abstractmethod
+    def update(cls, batch: Batch) -> Self:
+        """The state of one batch."""
+
+    @classmethod
+    @abstractmethod
+    def merge(cls, parts: Sequence[Self], cells: Cells, places: Sequence[Array]) -> Self:
+        """The state of all parts. `places` says where each part's cells are among `cells`."""
+
+    def results(self, cells: Cells) -> dict[str, pd.DataFrame | None]:
+        """Tables for the output folder, by name; None for one that this job does not make."""
+        return {}
+
+    @staticmethod
+    def size(layout: Layout, windows: int, cells: int) -> int:
+        """Bytes in memory, which count towards `reduce.summary_mb`."""
+        return 0
+
+
+def _binnable(rows: Rows, layout: Layout) -> Array:
+    """Inputs as they are binned: labels by code, and numbers by arcsinh, which tames outliers."""
+    known = rows.known()
+    inputs = np.arcsinh(known).clip(-711, 711)
+    for at, feature in enumerate(rows.schema.features):
+        if feature.kind == "open":  # new labels have no code that all batches agree on
+            own = len(feature.labels)
+            codes = own + (rows.label_hashes(at) % max(BINS - own, 16)).astype(np.float64)
+            codes[:own] = np.arange(own)
+            inputs[at] = rows.by_label(at, codes, np.nan)
+        elif layout.labels[at] is not None:
+            inputs[at] = known[at].clip(-1, 2**31)
+    return np.asarray(inputs)

@@ -1,0 +1,49 @@
+"""The record of what a set of values means and how it was checked."""
+
+from __future__ import annotations
+
+import platform
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import import_module
+from typing import Any
+
+from daskshap.explainers.description import describe_method
+from daskshap.explainers.method import Method
+from daskshap.reducers.summary import Summary
+from daskshap.reducers.worst import Worst
+from daskshap.store.migrations import FORMAT_VERSION
+
+
+def describe(method: Method, summary: Summary) -> dict[str, Any]:
+    layout, total = summary.layout, summary.total
+    additivity, difference, nodes = summary[Worst].maxima.tolist()
+    with_time = int(total.distributions.count[0, -1])
+
+    def per_feature(counts: Any) -> dict[str, int]:
+        pairs = zip(layout.features, counts[0], strict=True)
+        return {name: int(count) for name, count in pairs if count}
+
+    return {
+        "format_version": FORMAT_VERSION,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        **describe_method(method),
+        "nodes": int(nodes) or None,
+        "features": layout.players,
+        "outputs": layout.outputs,
+        "rows": summary.rows,
+        "rows_without_time": summary.rows - with_time if layout.time else None,
+        "nulls": per_feature(total.nulls(layout)),
+        "unseen": per_feature(total.unseen),
+        "max_additivity_error": additivity,
+        "max_library_difference": difference,
+        "versions": _versions(method.game.model.library),
+    }
+
+
+def _versions(library: str) -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for name in ("daskshap", library, "numba", "numpy", "pandas", "pyarrow", "dask"):
+        with suppress(ImportError, AttributeError, ValueError):  # a function has no library
+            versions[name] = import_module(name).__version__
+    return versions

@@ -1,0 +1,158 @@
+"""A folder on any fsspec file system, whose files appear whole or not at all."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any, TypeVar
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from daskshap.errors import InputError, RunError, first_line
+
+Result = TypeVar("Result")
+
+_PAUSES = (0.2, 1, 4)  # seconds before each retry
+
+
+@dataclass(frozen=True)
+class Folder:
+    url: str
+    drafts: str = ""  # the subfolder for files that are being written
+
+    @property
+    def fs(self) -> Any:
+        return file_system(self.url)[0]
+
+    @property
+    def local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def path(self, name: str = "") -> str:
+        return str(posixpath.join(file_system(self.url)[1], name).rstrip("/") or "/")
+
+    def open(self, name: str) -> IO[bytes]:
+        return open(self.path(name), "rb") if self.local else self.fs.open(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    def exists(self, name: str) -> bool:
+        return bool(self.fs.exists(self.path(name)))
+
+    def listing(self, name: str = "") -> dict[str, Any]:
+        """Every file below a subfolder, by its name there, with its details."""
+        root = self.path(name)
+        if self.local:  # unlike fsspec's, this walk follows links and stops at an error
+            paths = (
+                posixpath.join(parent, each)
+                for parent, _, files in os.walk(root, onerror=_raise_unless_gone, followlinks=True)
+                for each in files
+            )
+            return {path[len(root) :].lstrip("/"): None for path in paths}
+        found = self.fs.find(root, detail=True)
+        return {
+            path[len(root) + 1 :]: info for path, info in found.items() if not path.endswith("/")
+        }
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
+        """An exception inside leaves nothing behind."""
+        if not self.local:
+            upload = self.fs.open(self.path(name), "wb", autocommit=False)
+            try:
+                yield upload
+            except BaseException:
+                upload.discard()
+                raise
+            upload.close()
+            upload.commit()
+            return
+        draft = posixpath.join(self.drafts, uuid.uuid4().hex)
+        try:
+            with self._space():
+                os.makedirs(self.path(self.drafts), exist_ok=True)
+                with open(self.path(draft), "wb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())  # or a power cut could leave a done marker empty
+                self.move(draft, name)
+        finally:
+            with suppress(FileNotFoundError):
+                os.remove(self.path(draft))
+
+    def write(self, name: str, content: bytes) -> None:
+        with self.writing(name) as file:
+            file.write(content)
+
+    def move(self, name: str, to: str) -> None:
+        if self.local:
+            os.makedirs(posixpath.dirname(self.path(to)), exist_ok=True)
+            os.replace(self.path(name), self.path(to))
+        else:
+            self.fs.cp_file(self.path(name), self.path(to))
+            self.fs.rm_file(self.path(name))
+
+    def remove(self, name: str) -> None:
+        """Also the folders that this leaves empty."""
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.path(name))
+        with suppress(OSError):
+            while self.local and "/" in (name := posixpath.dirname(name)):
+                os.rmdir(self.path(name))
+
+    @contextmanager
+    def _space(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise RunError(
+                f"the disk that holds {self.url} is full ({error.strerror}). Free some space and "
+                "run again; finished work is kept."
+            ) from None
+
+
+def retried(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Try again after an I/O error, which may pass; never after bad data."""
+    pauses = iter(_PAUSES)
+    while True:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            # S3's client has errors of its own for lost connections and missing credentials.
+            from_client = type(error).__module__.startswith(("botocore", "aiohttp"))
+            if not (isinstance(error, OSError) or from_client):
+                raise
+            if (pause := next(pauses, None)) is None:
+                raise RunError(
+                    f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
+                    "Run again once it is back; finished work is kept."
+                ) from None
+        time.sleep(pause)
+
+
+def file_system(url: str) -> tuple[Any, str]:
+    if "://" not in url:  # fsspec would read `::` in a name as a chain of file systems
+        return LocalFileSystem(), url
+    try:
+        fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"cannot open {url}: {first_line(error)}. For S3, install the extra `s3`."
+        ) from None
+    return fs, path
+
+
+def _raise_unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError | NotADirectoryError):
+        raise error

@@ -1,0 +1,1 @@
+"""The output folder: its names, records, lock, staging, commit and reading."""

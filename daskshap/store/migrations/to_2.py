@@ -1,0 +1,20 @@
+"""Format 2 seals each record, and stores every array of a summary under its reducer's name."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+
+def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
+    if kind == "ledger":
+        for file in record["files"].values():
+            file["stamp"] = ""  # so that it is inspected again, for the types of its partition keys
+    if kind == "summary":
+        arrays, worst = {}, record.pop("worst")
+        for name, array in record["arrays"].items():
+            name = re.sub(r"^distributions\.", "tallies.", name)
+            arrays[re.sub(r"^texts\.", "sample.texts.", name)] = array
+        maxima = np.array([worst["additivity"], worst["library"], worst["nodes"]], np.float64)
+        record["arrays"] = arrays | {"worst.maxima": maxima}
+    return record

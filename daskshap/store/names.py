@@ -1,0 +1,57 @@
+"""Where things are in an output folder."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from daskshap.job import anchored
+from daskshap.storage import Folder
+
+MANIFEST = "manifest.json"
+REPORT = "report.html"
+VALUES = "values"
+STATE = "_state"
+MARK = f"{STATE}/daskshap"
+LOCK = f"{STATE}/lock"
+RUN = f"{STATE}/run"  # the records of the last finished run
+PIECES = f"{STATE}/pieces"  # each finished piece's summary
+# These hold the files of a run under way.
+STAGED = f"{STATE}/staged"
+MERGES = f"{STATE}/merges"
+COPIES = f"{STATE}/copies"
+BROADCASTS = f"{STATE}/parcels"
+DRAFTS = f"{STATE}/unfinished"
+
+_VALUES_FILE = re.compile(r"(?:^|/)part-([0-9a-f]{32})-[0-9a-f]{6}\.parquet$")
+
+
+def output_folder(path: str | os.PathLike[str]) -> Folder:
+    return Folder(anchored(os.fspath(path), Path.cwd()).rstrip("/"), DRAFTS)
+
+
+def report_url(folder: Folder) -> str:
+    return f"{folder.url}/{REPORT}"
+
+
+def values_name(key: str, kept: pa.Schema, partition_path: str = "") -> str:
+    """Below `values/`. It ends in a hash of the kept columns' types."""
+    types = digest([(field.name, str(field.type)) for field in kept])[:6]
+    return posixpath.join(partition_path, f"part-{key}-{types}.parquet")
+
+
+def key_of(name: str) -> str | None:
+    """The piece whose values a file holds; None for a file that is not ours."""
+    found = _VALUES_FILE.search(name)
+    return found[1] if found else None
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,81 @@
+"""The schemas of the stored JSON records. A change here needs a migration."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class FileRecord(Record):
+    """What inspecting an input file found. It holds while the stamp and dialect are the same."""
+
+    stamp: str
+    dialect: str
+    identity: str
+    readings: dict[str, str]
+    types: str | None  # of the kept columns
+    span: list[int]  # earliest time, latest time, and rows without one
+    clip: list[int] | None  # the period, if it left rows out
+    pieces: list[list[int]]  # first row, end, and rows in the period
+    cells: list[list[int]]  # each window's start, and its number of cells
+
+
+class PieceRecord(Record):
+    """A finished piece: some consecutive rows of one input file."""
+
+    key: str
+    file: str
+    rows: int
+    values: str | None  # below `values/`
+
+
+class Ledger(Record):
+    """All that makes up a finished run."""
+
+    pieces: list[PieceRecord] = []
+    files: dict[str, FileRecord] = {}
+    types: str | None = None  # of the kept columns
+
+
+class Inputs(Record):
+    path: str
+    delta_version: int | None
+    files: int
+    retained_files: int
+    skipped: list[dict[str, str]]  # file and reason
+
+
+class LastRun(Record):
+    rows_explained: int
+    rows_reused: int
+    shards: int
+    engine: str
+    workers: int
+    windows: list[str | None]  # that it added or changed
+
+
+class RunRecord(Record):
+    """The manifest's account of a run. The other keys describe the values."""
+
+    model_hash: str
+    model_source: str | None
+    inputs: Inputs
+    drift: dict[str, Any] | None
+    last_run: LastRun
+    settings: dict[str, Any]
+    timings: dict[str, Any]
+
+
+class State(Record):
+    """The manifest's `state`, which names the run's other records."""
+
+    generation: int  # part of every piece's key; it rises when an overwrite commits
+    ledger: str
+    summary: str
+    reference: str | None = None
+    checksum: str | None = None  # of the manifest, with this key null

@@ -1,0 +1,71 @@
+"""Read the rows of a finished run's `values/`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from daskshap.errors import InputError
+from daskshap.storage import Folder
+from daskshap.store.names import VALUES
+from daskshap.store.records import Ledger
+from daskshap.tables import text
+from daskshap.tables.partitions import partition_of
+
+
+@dataclass(frozen=True)
+class ValuesFile:
+    folder: Folder
+    name: str
+    rows: int  # of the input
+    keys: dict[str, pa.Scalar]  # of its partition
+
+    def empty(self) -> pa.Table:
+        with self.folder.open(self.name) as file:
+            return self._with_keys(pq.read_schema(file).empty_table())
+
+    def read(self, columns: list[str]) -> pa.Table:
+        stored = [name for name in columns if name not in self.keys]
+        with self.folder.open(self.name) as file:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True)
+            return self._with_keys(parquet.read(stored or ["base_value"])).select(columns)
+
+    def matching(self, column: str, value: pa.Scalar) -> Iterator[pa.Table]:
+        """Only the row groups that hold the value are read whole."""
+        if column in self.keys:
+            if self.keys[column] == value:
+                yield self.read(self.empty().column_names)
+            return
+        with self.folder.open(self.name) as file:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True)
+            for group in range(parquet.num_row_groups):
+                match = pc.equal(parquet.read_row_group(group, [column])[0], value)
+                if pc.any(match).as_py():
+                    yield self._with_keys(parquet.read_row_group(group).filter(match))
+
+    def _with_keys(self, table: pa.Table) -> pa.Table:
+        for name, value in self.keys.items():
+            table = table.append_column(name, pa.repeat(value, len(table)))
+        return table
+
+
+def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
+    rows = {f"{VALUES}/{piece.values}": piece.rows for piece in ledger.pieces if piece.values}
+    if not rows:
+        raise InputError(
+            f"{folder.url} holds summaries only. Set output.values = true, and run again."
+        )
+    partitions = [partition_of(name) for name in rows]
+    columns = {}
+    for key in dict.fromkeys(key for each in partitions for key in each):
+        spelt = tuple(each.get(key) for each in partitions)
+        reading = text.reading_of(key, spelt, "any", None)
+        columns[key] = text.converted(pa.array(spelt, pa.string()), reading)
+    return [
+        ValuesFile(folder, name, count, {key: column[at] for key, column in columns.items()})
+        for at, (name, count) in enumerate(rows.items())
+    ]

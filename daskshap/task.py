@@ -1,0 +1,66 @@
+"""The one path that rows take, from a file or a DataFrame: bind, explain, check, reduce."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from daskshap.explainers.checks import check_against_library
+from daskshap.explainers.method import Method
+from daskshap.logs import Stopwatch
+from daskshap.models.binding import arrow_columns
+from daskshap.models.rows import concatenate
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.reducer import Batch
+from daskshap.reducers.summary import Summary, summarise
+
+
+class Output(NamedTuple):
+    values: Any  # an Arrow table of the kept columns and the values, if the task makes one
+    summary: Any  # if the task has a layout
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to do with each batch of rows."""
+
+    method: Method
+    kept: list[str] | None  # the columns beside the values; None makes no values
+    layout: Layout | None
+    label: str | None
+
+    def __post_init__(self) -> None:
+        self.empty_values()  # refuses a kept column that has the name of a result
+
+    def run(self, tables: Sequence[Any], watch: Stopwatch | None = None) -> Iterator[Output]:
+        """An output for each pandas or Arrow table. They share one call of the kernel."""
+        game, watch = self.method.game, watch or Stopwatch()
+        with watch.timing("read"):
+            bound = [game.bind(table, self._labels(table)) for table in tables]
+        with watch.timing("explain"):
+            together = concatenate(bound)
+            mismatch = check_against_library(self.method, together)
+            whole = replace(self.method.explain(together), mismatch=mismatch)
+        for table, rows in zip(tables, bound, strict=True):
+            explained, whole = whole[: len(rows)], whole[len(rows) :]
+            values: pa.Table | None = None
+            summary: Summary | None = None
+            if self.kept is not None:
+                with watch.timing("write"):
+                    kept = arrow_columns(table, self.kept)
+                    values = explained.table(game.players.names, game.output_names, kept)
+            if self.layout is not None and len(rows):
+                with watch.timing("reduce"):
+                    keys = arrow_columns(table, self.layout.columns)
+                    summary = summarise(Batch(self.method, self.layout, rows, explained, keys))
+            yield Output(values, summary)
+
+    def empty_values(self) -> pa.Table:
+        game, kept = self.method.game, pa.table({name: pa.nulls(0) for name in self.kept or []})
+        return self.method.explain_nothing().table(game.players.names, game.output_names, kept)
+
+    def _labels(self, table: Any) -> pa.Array | None:
+        return arrow_columns(table, [self.label])[0].combine_chunks() if self.label else None

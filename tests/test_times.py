@@ -1,0 +1,57 @@
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import daskshap
+from daskshap.times import NO_TIME, instants, stamps, window_ends, window_starts
+
+ZONE = "America/New_York"
+NOON = pd.Timestamp("2013-07-01 12:00", tz=ZONE)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *(
+            pa.array([NOON, None], pa.timestamp(unit, "Asia/Tokyo"))
+            for unit in ("s", "ms", "us", "ns")
+        ),
+        pa.array([NOON.tz_localize(None), None]),
+        pa.array(["2013-07-01T16:00:00Z", None]),
+        pa.array(["2013-07-01 18:00:00.000+02:00", ""]),
+        pa.array([" 2013-07-01 12:00", None]).dictionary_encode(),
+        pa.array(["2013-07-01 16:00:00 UTC", None], pa.large_string()),
+    ],
+)
+def test_every_spelling_of_a_time(column):
+    assert instants(column, "t", ZONE).tolist() == [NOON.value // 1000, NO_TIME]
+
+
+@pytest.mark.parametrize("day", [datetime.date(2013, 7, 1), "2013-07-01", "20130701"])
+def test_a_date_is_local_midnight(day):
+    assert instants(pa.array([day]), "t", ZONE)[0] == NOON.normalize().value // 1000
+
+
+@pytest.mark.parametrize("value", ["01/07/2013", 1372680000])
+def test_what_could_be_misread_is_refused(value):
+    with pytest.raises(daskshap.InputError, match=f"'t' holds .*{value}"):
+        instants(pa.array([value]), "t", ZONE)
+
+
+@pytest.mark.parametrize("zone", [ZONE, "Asia/Kolkata", "America/Sao_Paulo", "America/Havana"])
+@pytest.mark.parametrize("window", ["hour", "day", "week", "month"])
+def test_windows_follow_the_local_clock_all_year(zone, window):
+    moments = pd.date_range("2013-01-01", "2014-01-01", freq="10min", tz="UTC", unit="us")
+    starts, local = window_starts(moments.asi8, window, zone), moments.tz_convert(zone)
+    names = local.strftime(
+        {"hour": "%j %Y %H %z", "day": "%j %Y", "week": "%G %V", "month": "%Y %m"}[window]
+    )
+    expected = pd.Series(moments.asi8).groupby(names).transform("min").to_numpy()
+    whole = starts > starts[0]
+    assert np.array_equal(starts[whole], expected[whole])
+    distinct = np.unique(starts)
+    assert np.array_equal(window_ends(distinct[:-1], window, zone), distinct[1:])
+    assert window != "week" or set(stamps(distinct, zone).day_of_week) == {0}
