@@ -1,7 +1,5 @@
 """The command line. Heavy modules load inside the commands, so that `--help` is instant."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import signal
@@ -20,6 +18,7 @@ from daskshap.logs import log
 from daskshap.options import keys
 
 _DRIFT_EXIT = 3
+_SETTING = "SECTION.KEY=VALUE"
 # Every job key that has a description is also a flag of `explain`.
 _FLAGS = {key.rpartition(".")[2]: (key, field) for key, field in keys(Job) if field.description}
 
@@ -63,11 +62,7 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--fail-on-drift", is_flag=True, help="Exit with 3 if a new or changed window alerts."
         ),
         click.option(
-            "--set",
-            "settings",
-            multiple=True,
-            metavar="SECTION.KEY=VALUE",
-            help="Change a job key.",
+            "--set", "settings", multiple=True, metavar=_SETTING, help="Change a job key."
         ),
     ):
         command = option(command)
@@ -94,9 +89,8 @@ def _job_flags(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] | None:
     lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
-    return [
-        each for found in lists for each in (found if isinstance(found, list) else [found])
-    ] or None
+    nested = (found if isinstance(found, list) else [found] for found in lists)
+    return [each for found in nested for each in found] or None
 
 
 def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
@@ -111,18 +105,12 @@ def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str,
 
 
 @commands.command()
-@click.option(
-    "--out",
-    default="daskshap-demo",
-    show_default=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-)
-def demo(out: Path) -> int:
+@click.option("--out", default="daskshap-demo", show_default=True, metavar="DIR")
+def demo(out: str) -> int:
     """Explain a year of New York flights, and find a fault put into them."""
     from daskshap.demo import prepare
 
-    return _execute(Job.load(prepare(out)))
+    return _execute(Job.load(prepare(Path(out))))
 
 
 @commands.command()
@@ -151,9 +139,8 @@ def explain(
     for name, value in flags.items():
         if value is not None:
             sections.setdefault(_FLAGS[name][0].partition(".")[0], {})[name] = value
-    return _execute(
-        Job.changed(sections, settings).anchored(Path.cwd()), dry_run, overwrite, fail_on_drift
-    )
+    job = Job.changed(sections, settings).anchored(Path.cwd())
+    return _execute(job, dry_run, overwrite, fail_on_drift)
 
 
 @commands.command()
@@ -190,9 +177,8 @@ def report(folder: str, row: str | None) -> None:
     found, most = results.row(key, value), max(5, len(results.manifest["outputs"]))
     if found.empty:
         raise InputError(f"no stored row has {key} = {value!r}.")
-    click.echo(
-        "\n\n".join(waterfall(each, results.manifest) for each in found[:most].to_dict("records"))
-    )
+    shown = found[:most].to_dict("records")
+    click.echo("\n\n".join(waterfall(each, results.manifest) for each in shown))
     if len(found) > most:
         log.info(f"{len(found) - most:,} more rows match.")
 

@@ -1,15 +1,11 @@
 """The demo: a year of flights from New York, a model of their delays, and a job."""
 
-from __future__ import annotations
-
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 import xgboost
 
 from daskshap.errors import InputError
@@ -17,17 +13,8 @@ from daskshap.logs import log
 
 CALENDAR = ["month", "day", "weekday"]
 CATEGORIES = ["carrier", "origin", "dest"]
-WEATHER = [
-    "temp",
-    "dewp",
-    "humid",
-    "wind_dir",
-    "wind_speed",
-    "wind_gust",
-    "precip",
-    "pressure",
-    "visib",
-]
+WIND = ["wind_dir", "wind_speed", "wind_gust"]
+WEATHER = ["temp", "dewp", "humid", *WIND, "precip", "pressure", "visib"]
 FEATURES = [*CALENDAR, "sched_dep_time", "sched_arr_time", "distance", *CATEGORIES, *WEATHER]
 ZONE = "America/New_York"
 FAULT_START = "2013-12-09"
@@ -106,18 +93,15 @@ def prepare(folder: Path) -> Path:
     log.info(f"Training a model of delays on {len(table):,} flights.")
     features = table[FEATURES[len(CALENDAR) :]].astype(dict.fromkeys(CATEGORIES, "category"))
     matrix = xgboost.DMatrix(features, table["late"], enable_categorical=True)
-    xgboost.train(
-        {"objective": "binary:logistic", "max_depth": 6, "eta": 0.1}, matrix, 300
-    ).save_model(folder / "model.json")
+    settings = {"objective": "binary:logistic", "max_depth": 6, "eta": 0.1}
+    xgboost.train(settings, matrix, 300).save_model(folder / "model.json")
 
     faulty = table["time_hour"] >= FAULT_START
     table.loc[faulty, "temp"] = (table["temp"] - 32) / 1.8
     shutil.rmtree(folder / "flights", ignore_errors=True)  # left by a demo that was stopped
     for day, rows in table.groupby(table["time_hour"].dt.date):
         (partition := folder / "flights" / f"date={day}").mkdir(parents=True)
-        pq.write_table(
-            pa.Table.from_pandas(rows, preserve_index=False), partition / "flights.parquet"
-        )
+        rows.to_parquet(partition / "flights.parquet", index=False)
     job.write_text(_JOB)
     log.info(f"Wrote the table, the model and {job}.")
     return job

@@ -1,7 +1,5 @@
 """Failures that users see as one message, without a traceback."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager

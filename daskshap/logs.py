@@ -1,7 +1,5 @@
 """Messages, progress and timings. Messages go to the logger `daskshap`."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import time

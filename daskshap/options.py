@@ -1,7 +1,5 @@
 """An explainer's options: the keywords of `Explainer`, the keys of `[explainer]`, and the flags."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError

@@ -3,8 +3,6 @@
 `output` names one of several outputs; the default is the first. `reference` is as in `drift()`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd
@@ -112,9 +110,8 @@ def attribution_change(
 ) -> Figure:
     """The reference against a window, given by its start; by default the latest."""
     data = _compared(results, output, reference)
-    return Figure(
-        _drift.attribution_change(data, _player(data, feature), _window(data, window), None)
-    )
+    player = _player(data, feature)
+    return Figure(_drift.attribution_change(data, player, _window(data, window), None))
 
 
 def input_change(
@@ -160,10 +157,8 @@ def _column(data: PlotData, name: str) -> int:
 
 def _place(name: str, known: list[str], what: str) -> int:
     if name not in known:
-        raise InputError(
-            f"there is no {what} {name!r}."
-            + (suggestion(name, known) or f" There are {listing(known)}.")
-        )
+        hint = suggestion(name, known) or f" There are {listing(known)}."
+        raise InputError(f"there is no {what} {name!r}.{hint}")
     return known.index(name)
 
 
@@ -177,6 +172,5 @@ def _sampled(figure: dict[str, Any], data: PlotData) -> Figure:
 
 
 def _titled(figure: dict[str, Any], title: str) -> Figure:
-    return Figure(figure).update_layout(
-        title={"text": title, "font": {"size": 13}, "y": 0.98}, margin={"t": 56}
-    )
+    heading = {"text": title, "font": {"size": 13}, "y": 0.98}
+    return Figure(figure).update_layout(title=heading, margin={"t": 56})

@@ -1,7 +1,5 @@
 """A folder on any fsspec file system, whose files appear whole or not at all."""
 
-from __future__ import annotations
-
 import errno
 import os
 import posixpath

@@ -1,7 +1,5 @@
 """The one path that rows take, from a file or a DataFrame: bind, explain, check, reduce."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

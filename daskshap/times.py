@@ -1,7 +1,5 @@
 """Times as microseconds since 1970 in UTC, and the windows that hold them."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any
 

@@ -1,10 +1,12 @@
 import os
 import shutil
 import sys
+import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from daskshap import cli
 from tests import jobs
 
 settings.register_profile(
@@ -40,6 +42,24 @@ def table(tmp_path):
     frame = jobs.rows()
     jobs.write_days(tmp_path / "data", frame)
     return frame
+
+
+@pytest.fixture
+def call(tmp_path, monkeypatch, capfd):
+    """The real entry point, in this process: its exit code, output and log."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+    monkeypatch.setattr(cli.log, "propagate", True)  # restored afterwards, like the next
+    monkeypatch.setattr("warnings.showwarning", warnings.showwarning)
+
+    def called(*arguments):
+        monkeypatch.setattr(sys, "argv", ["daskshap", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return stopped.value.code or 0, *capfd.readouterr()
+
+    return called
 
 
 @pytest.fixture(scope="session")

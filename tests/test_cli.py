@@ -10,21 +10,6 @@ from daskshap.options import Options
 from tests import jobs
 
 
-@pytest.fixture
-def call(tmp_path, monkeypatch, capfd):
-    """The real entry point, in this process: its exit code, output and log."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def called(*arguments):
-        monkeypatch.setattr(sys, "argv", ["daskshap", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return stopped.value.code or 0, *capfd.readouterr()
-
-    return called
-
-
 def test_help_imports_nothing_heavy():
     code = (
         "import sys, daskshap.cli; print({'numpy', 'pandas', 'numba', 'dask'} & set(sys.modules))"

@@ -1,7 +1,5 @@
 """The engine that a job asks for."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

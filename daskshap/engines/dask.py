@@ -1,7 +1,5 @@
 """Run tasks on a Dask cluster: the caller's, one at an address, or one that we start."""
 
-from __future__ import annotations
-
 import logging
 import os
 import queue
@@ -55,9 +53,8 @@ class DaskEngine(Remote):
 
         def submit(numbers: list[int]) -> None:
             key = f"daskshap-{uuid.uuid4().hex}"
-            futures = self._client.map(
-                runner(), [tasks[at] for at in numbers], key=[(key, at) for at in numbers]
-            )
+            keys = [(key, at) for at in numbers]
+            futures = self._client.map(runner(), [tasks[at] for at in numbers], key=keys)
             pending.update(zip(futures, numbers, strict=True))
             for future in futures:
                 future.add_done_callback(finished.put)
@@ -90,9 +87,8 @@ class DaskEngine(Remote):
     def warm_up(self, probe: Callable[[], None]) -> None:
         """Have each worker load what it needs, without waiting. Real tasks will show any fault."""
         for worker in self._client.nthreads():
-            fire_and_forget(
-                self._client.submit(runner(), pickled(probe), workers=worker, pure=False)
-            )
+            loading = self._client.submit(runner(), pickled(probe), workers=worker, pure=False)
+            fire_and_forget(loading)
 
     def workers(self) -> int:
         return sum(self._client.nthreads().values())

@@ -1,7 +1,5 @@
 """What every engine does, and the one that runs in this process."""
 
-from __future__ import annotations
-
 import os
 import pickle
 from collections.abc import Callable, Generator, Sequence

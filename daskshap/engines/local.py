@@ -1,7 +1,5 @@
 """A Dask cluster on this machine, started only for work that repays starting it."""
 
-from __future__ import annotations
-
 import signal
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Run tasks on Spark, through the DataFrame API alone so that Spark Connect works too."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import sys
@@ -93,9 +91,8 @@ def _session(settings: ClusterSection) -> tuple[Any, bool]:
     builder, address = SparkSession.builder.appName("daskshap"), settings.address
     builder = builder.config("spark.ui.showConsoleProgress", "false")
     if address:
-        builder = (
-            builder.remote(address) if address.startswith("sc://") else builder.master(address)
-        )
+        connect = builder.remote if address.startswith("sc://") else builder.master
+        builder = connect(address)
     elif "PYSPARK_GATEWAY_PORT" not in os.environ:  # under spark-submit, that has chosen the master
         address = f"local[{settings.workers or '*'},4]"
         builder = builder.master(address)

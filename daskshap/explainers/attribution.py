@@ -1,7 +1,5 @@
 """The result of explaining rows in memory."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

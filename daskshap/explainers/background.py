@@ -32,9 +32,8 @@ class Background:
             raise InputError("the background has no rows. Give at least one.")
         shares, offered = _checked(weights, len(rows)), offered or len(rows)
         if options.background_rows and options.background_rows < len(rows):
-            chosen = lowest(
-                np.random.default_rng(options.seed).random(len(rows)), options.background_rows
-            )
+            draws = np.random.default_rng(options.seed).random(len(rows))
+            chosen = lowest(draws, options.background_rows)
             rows, shares = rows[chosen], _checked(shares[chosen], len(chosen))
         if options.background_clusters and options.background_clusters < len(rows):
             chosen, shares = _summarised(rows, shares, options.background_clusters, options.seed)
@@ -45,9 +44,8 @@ class Background:
         """Of the rows and weights, in any order."""
         hashes = self.rows.hashes(0)
         order = np.lexsort((self.weights, hashes))
-        return hashlib.sha256(
-            hashes[order].tobytes() + self.weights[order].astype("f4").tobytes()
-        ).hexdigest()
+        weights = self.weights[order].astype("f4")
+        return hashlib.sha256(hashes[order].tobytes() + weights.tobytes()).hexdigest()
 
 
 def lowest(draws: Array, count: int) -> Array:
@@ -60,12 +58,8 @@ def _checked(weights: Any, rows: int) -> Array:
         shares = np.ones(rows) if weights is None else np.asarray(weights, np.float64)
     except ValueError as error:
         raise InputError(f"background_weights must be numbers ({first_line(error)}).") from None
-    if (
-        shares.shape != (rows,)
-        or not np.isfinite(shares).all()
-        or shares.min() < 0
-        or not shares.any()
-    ):
+    valid = np.isfinite(shares) & (shares >= 0)
+    if shares.shape != (rows,) or not valid.all() or not shares.any():
         raise InputError(
             f"background_weights must be one number for each of the {rows} background rows: "
             "none missing or negative, and not all zero."
@@ -87,9 +81,8 @@ def _summarised(rows: Rows, weights: Array, count: int, seed: int) -> tuple[Arra
             codes, counts = np.unique(column[finite], return_counts=True)
             axes += [column == code for code in codes[np.argsort(-counts)[:16]]]
         elif finite.any():
-            axes.append(
-                np.where(finite, (column - column[finite].mean()) / (column[finite].std() or 1), 0)
-            )
+            standard = (column - column[finite].mean()) / (column[finite].std() or 1)
+            axes.append(np.where(finite, standard, 0))
         axes.append(~finite)
     points = np.array(axes, np.float64).T
     distinct = np.random.default_rng(seed).permutation(np.unique(points, axis=0))

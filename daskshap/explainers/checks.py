@@ -1,7 +1,5 @@
 """Compare our reading of a model with its library's own predictions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.errors import RunError

@@ -1,7 +1,5 @@
 """Which method plays a game, and why the others cannot."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any

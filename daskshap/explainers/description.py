@@ -1,7 +1,5 @@
 """What a method's values mean, for the manifest and the report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The public explainer for rows in memory."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any

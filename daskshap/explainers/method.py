@@ -1,7 +1,5 @@
 """What every method does: from a game and bound rows, to values that add up."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any

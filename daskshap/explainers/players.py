@@ -26,19 +26,16 @@ class Players:
         for group, members in groups.items():
             if not members:
                 raise InputError(f"group {group!r} has no columns. List some, or remove it.")
-            names = [
-                features[int(each)] if each in range(len(features)) else str(each)
-                for each in members
-            ]
+            places = range(len(features))
+            names = [features[int(each)] if each in places else str(each) for each in members]
             for index in find_columns(names, features, f"group {group!r}'s member"):
                 if owner.setdefault(index, group) != group:
                     raise InputError(
                         f"column {features[index]!r} is in both groups {owner[index]!r} and "
                         f"{group!r}. Keep it in one."
                     )
-        if clash := [
-            name for at, name in enumerate(features) if at not in owner and name in groups
-        ]:
+        alone = [name for at, name in enumerate(features) if at not in owner]
+        if clash := [name for name in alone if name in groups]:
             raise InputError(
                 f"group {clash[0]!r} has the name of a column outside it. Rename the group."
             )

@@ -1,7 +1,5 @@
 """From what a user hands over, to a complete and checked game."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -36,9 +34,8 @@ def read_model(fitted: Any, options: Options) -> Model:
     model = import_model(fitted, categories)
     if options.scale != "raw" and model.probabilities:
         obstacle = "its probabilities are not a function of its margin that daskshap knows"
-        return replace(
-            model, call=model.probabilities, link=links.PROBABILITY, form=None, obstacle=obstacle
-        )
+        model = replace(model, call=model.probabilities, link=links.PROBABILITY)
+        return replace(model, form=None, obstacle=obstacle)
     return model
 
 

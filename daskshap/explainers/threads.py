@@ -1,7 +1,5 @@
 """Share the batches of an in-memory call among threads."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

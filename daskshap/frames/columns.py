@@ -1,7 +1,5 @@
 """Which of a DataFrame's columns a task reads."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Each row's values, in the kind of DataFrame that the rows came in."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any

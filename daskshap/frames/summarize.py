@@ -1,7 +1,5 @@
 """The summary of a DataFrame: each partition is reduced where it lies, and the parts merged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 

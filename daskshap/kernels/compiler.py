@@ -1,7 +1,5 @@
 """All Numba compile options, and the key of its cache."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from pathlib import Path

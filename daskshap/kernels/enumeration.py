@@ -3,8 +3,6 @@
 Worths lie along the last axis; bit j of a coalition's index says whether player j is in it.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Randomness that depends on a row's content alone, and so not on where or when it is explained."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.arrays import Array

@@ -5,8 +5,6 @@ width, and cover its values. So its grid follows from its extremes alone, and ev
 lies inside one bin of the whole.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -138,10 +136,8 @@ def _measure(now: Array, past: Array, counts: Array, deciles: Array, into: Array
     first, width = _grid(min(now[LOW], past[LOW]), max(now[HIGH], past[HIGH]))
     lowest, highest = _bin(past[LOW], first, 1 / width), _bin(past[HIGH], first, 1 / width)
     margin = (past[HIGH] - past[LOW]) / 4
-    near_low, near_high = (
-        _bin(past[LOW] - margin, first, 1 / width),
-        _bin(past[HIGH] + margin, first, 1 / width),
-    )
+    near_low = _bin(past[LOW] - margin, first, 1 / width)
+    near_high = _bin(past[HIGH] + margin, first, 1 / width)
     ahead = below = moved = variation = outside = far = psi = peak = 0.0
     decile = 0
     for at in range(BINS):

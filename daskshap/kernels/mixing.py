@@ -1,7 +1,5 @@
 """The rows that a black box is asked about: part a row's own, part a background row's."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.arrays import Array

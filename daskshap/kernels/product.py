@@ -4,8 +4,6 @@ A player's factor is a when present and b when absent, both in (0, 1]. No partia
 smaller than the whole, so whatever underflows was negligible, and no logarithms are needed.
 """
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 
@@ -90,9 +88,8 @@ def add_values(
                 t, rest = rules.nodes[rule, node], rules.nodes[rule, count - 1 - node]
                 product = blank(gains) + 1.0
                 for player in range(players):
-                    product = product * (
-                        t * load(present, own + player) + rest * load(absent, other + player)
-                    )
+                    factor = t * load(present, own + player) + rest * load(absent, other + player)
+                    product = product * factor
                 store(products, node, product * (rules.weights[rule, node] * shares[reference]))
 
             for player in range(players):

@@ -1,7 +1,5 @@
 """Gauss–Legendre rules on [0, 1]: n nodes integrate polynomials of degree 2n − 1 exactly."""
 
-from __future__ import annotations
-
 from functools import cache
 
 import numpy as np

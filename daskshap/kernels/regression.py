@@ -4,8 +4,6 @@ Coalitions come in complementary pairs, drawn without replacement from each size
 fit through half the difference of its two worths, so pairwise interactions cancel exactly.
 """
 
-from __future__ import annotations
-
 import math
 from itertools import combinations
 
@@ -74,16 +72,11 @@ class Fit:
                 break
             weights = weights * correction
             self.solve, leverage = self._projection(weights)
-        left_out = np.array(
-            [
-                1 - count / min(population(self.players, each), 2**62) if count else 0
-                for each, count in enumerate(drawn.tolist())
-            ]
-        )
+        sizes = [min(population(self.players, each), 2**62) for each in range(len(drawn))]
+        left_out = np.where(drawn > 0, 1 - drawn / np.maximum(sizes, 1), 0)
         # The jackknife's variance: each residual as if its pair had been left out of the fit.
-        self.variance = (
-            self.solve**2 * (left_out[size] / np.maximum(1 - leverage, 1e-3) ** 2)[:, None]
-        )
+        inflation = left_out[size] / np.maximum(1 - leverage, 1e-3) ** 2
+        self.variance = self.solve**2 * inflation[:, None]
 
     def _projection(self, weights: Array) -> tuple[Array, Array]:
         weighted = self.centred * weights[:, None]

@@ -3,8 +3,6 @@
 In float64 a shuffle reaches half the entries for half the rows, and plain loads are as quick.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -6,8 +6,6 @@ or NEON. Vectors do arithmetic with each other and with scalars. Indices count w
 vectors from the start of a contiguous array, and are not checked.
 """
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

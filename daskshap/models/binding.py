@@ -1,7 +1,5 @@
 """Bind a user's table to a model's columns: by name, and by label rather than by code."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -104,9 +102,8 @@ def bind(data: Any, schema: Schema) -> Rows:
 
 def _all_doubles(frame: pd.DataFrame, schema: Schema) -> bool:
     """Then one step binds it, where a step per column would take longer than explaining a row."""
-    return set(frame.dtypes) == {np.dtype(float)} and not any(
-        f.categorical for f in schema.features
-    )
+    numeric = not any(feature.categorical for feature in schema.features)
+    return numeric and set(frame.dtypes) == {np.dtype(float)}
 
 
 def densify(matrix: Any, absent: float) -> Array:
@@ -221,15 +218,10 @@ def learn_types(schema: Schema, background: Any) -> Schema:
     """Settle, from the background, what the model leaves open about its columns."""
     table = as_table(background)
     names = column_names(table)
-    undecided = [
-        at for at, feature in enumerate(schema.features) if feature.kind in ("any", "open")
-    ]
+    undecided = [at for at, each in enumerate(schema.features) if each.kind in ("any", "open")]
     by_name = names is not None and schema.named
-    if (
-        not undecided
-        or sparse.issparse(table)
-        or not (by_name or table.shape[1] == len(schema.features))
-    ):
+    binds = by_name or table.shape[1] == len(schema.features)
+    if not undecided or sparse.issparse(table) or not binds:
         return schema
     places = find_columns(schema.names, names or [], "the model's feature") if by_name else None
     changes = {}
@@ -238,15 +230,11 @@ def learn_types(schema: Schema, background: Any) -> Schema:
         column = arrow_column(table, places[index] if places else index)
         dtype: Any = column.slice(0, 0).to_pandas().dtype
         if feature.kind == "any" and (is_numeric(column.type) or pa.types.is_null(column.type)):
-            changes[index] = replace(
-                feature, kind="number", dtype=dtype if dtype.kind in "biuf" else None
-            )
+            dtype = dtype if dtype.kind in "biuf" else None
+            changes[index] = replace(feature, kind="number", dtype=dtype)
             continue
-        listed = (
-            column.dictionary if pa.types.is_dictionary(column.type) else column.unique().sort()
-        )
-        labels = tuple(
-            label for label in listed.to_pylist() if label is not None and label == label
-        )
+        encoded = pa.types.is_dictionary(column.type)
+        listed = (column.dictionary if encoded else column.unique().sort()).to_pylist()
+        labels = tuple(label for label in listed if label is not None and label == label)
         changes[index] = replace(feature, kind="open", labels=labels, dtype=dtype)
     return schema.updated(changes)

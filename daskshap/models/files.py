@@ -1,7 +1,5 @@
 """Load a model from a file, telling its library by the content."""
 
-from __future__ import annotations
-
 import io
 import re
 from importlib import import_module
@@ -62,11 +60,8 @@ def load_model(path: str, content: bytes, allow_pickle: bool) -> Any:
 def _library(path: str, content: bytes) -> str:
     start = content[:200].removeprefix(b"\xef\xbb\xbf").lstrip()
     if start.startswith(b"{"):
-        return (
-            "catboost"
-            if b'"features_info"' in content and b'"learner"' not in content
-            else "xgboost"
-        )
+        catboost = b'"features_info"' in content and b'"learner"' not in content
+        return "catboost" if catboost else "xgboost"
     marks = {b"tree": "lightgbm", b"CBM": "catboost", b"PK": "skops", b"\x80": "joblib"}
     found = next((library for mark, library in marks.items() if start.startswith(mark)), None)
     if found is None and not any(suffix in path.rpartition("/")[2] for suffix in _PICKLES):
@@ -89,9 +84,8 @@ def _load(library: str, content: bytes) -> Any:
                 "with skops and save it with joblib, then set allow_pickle."
             )
         return skops.loads(content, trusted=types)
-    return import_module(f"daskshap.models.importers.{library}").load(
-        content.removeprefix(b"\xef\xbb\xbf")
-    )
+    importer = import_module(f"daskshap.models.importers.{library}")
+    return importer.load(content.removeprefix(b"\xef\xbb\xbf"))
 
 
 def _is_plain_part(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,12 +17,11 @@ class Trees:
     intercept: Array
     cover: str  # what a node's cover adds up
 
-    def select(self, outputs: Sequence[int]) -> Trees:
+    def select(self, outputs: list[int]) -> Trees:
         place = {output: at for at, output in enumerate(outputs)}
-        trees = [
-            replace(tree, output=place[tree.output]) for tree in self.trees if tree.output in place
-        ]
-        return replace(self, trees=trees, intercept=self.intercept[list(outputs)])
+        chosen = (tree for tree in self.trees if tree.output in place)
+        trees = [replace(tree, output=place[tree.output]) for tree in chosen]
+        return replace(self, trees=trees, intercept=self.intercept[outputs])
 
     def magnitude(self) -> float:
         """The most that any partial sum can reach; rounding errors scale with it."""
@@ -35,10 +34,8 @@ class Linear:
     weights: Array  # (outputs, columns)
     intercept: Array
 
-    def select(self, outputs: Sequence[int]) -> Linear:
-        return replace(
-            self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)]
-        )
+    def select(self, outputs: list[int]) -> Linear:
+        return replace(self, weights=self.weights[outputs], intercept=self.intercept[outputs])
 
 
 @dataclass(frozen=True)
@@ -51,10 +48,8 @@ class ProductKernel:
     gamma: Array  # per column
     power: int
 
-    def select(self, outputs: Sequence[int]) -> ProductKernel:
-        return replace(
-            self, weights=self.weights[list(outputs)], intercept=self.intercept[list(outputs)]
-        )
+    def select(self, outputs: list[int]) -> ProductKernel:
+        return replace(self, weights=self.weights[outputs], intercept=self.intercept[outputs])
 
 
 @dataclass(frozen=True)
@@ -65,11 +60,9 @@ class Network:
     biases: list[Array]
     activation: Callable[[Array], Array]
 
-    def select(self, outputs: Sequence[int]) -> Network:
-        weights = [*self.weights[:-1], self.weights[-1][:, list(outputs)]]
-        return replace(
-            self, weights=weights, biases=[*self.biases[:-1], self.biases[-1][list(outputs)]]
-        )
+    def select(self, outputs: list[int]) -> Network:
+        weights = [*self.weights[:-1], self.weights[-1][:, outputs]]
+        return replace(self, weights=weights, biases=[*self.biases[:-1], self.biases[-1][outputs]])
 
     def layers(self, rows: Array) -> list[Array]:
         """Each layer's sums, before the activation, for (rows, columns)."""

@@ -1,7 +1,5 @@
 """From a model's raw output to its response and its loss."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One description of a fitted model, whichever library made it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any

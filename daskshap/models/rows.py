@@ -99,9 +99,8 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         for index, labels in part.extras.items():
             own, common = len(first.schema.features[index].labels), extras.setdefault(index, {})
             codes = [*range(own), *(common.setdefault(each, own + len(common)) for each in labels)]
-            columns[index, start : start + len(part)] = part.by_label(
-                index, np.array(codes, float), np.nan
-            )
+            recoded = part.by_label(index, np.array(codes, float), np.nan)
+            columns[index, start : start + len(part)] = recoded
         start += len(part)
     targets = [part.target for part in parts if part.target is not None]
     return Rows(

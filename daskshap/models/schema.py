@@ -112,11 +112,9 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
         missing += [] if matches else [name]
     if missing:
         spare_names = [column for column in columns if column not in asked]
-        raise InputError(
-            f"there is no column for {role} {listing(missing)}."
-            + (suggestion(missing[0], spare_names) or f" The columns are {listing(columns, 30)}.")
-            + " A pandas index needs reset_index() first." * ("keep" in role)
-        )
+        hint = suggestion(missing[0], spare_names) or f" The columns are {listing(columns, 30)}."
+        index = " A pandas index needs reset_index() first." if "keep" in role else ""
+        raise InputError(f"there is no column for {role} {listing(missing)}.{hint}{index}")
     return found
 
 

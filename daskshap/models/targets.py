@@ -1,7 +1,5 @@
 """Bind the true labels that a loss needs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

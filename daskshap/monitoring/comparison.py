@@ -1,7 +1,5 @@
 """How some windows differ from their references."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.arrays import Array
@@ -20,9 +18,8 @@ class Comparison:
         self.numeric = np.array([labels is None for labels in layout.labels])
 
     def shift(self, series: slice) -> Array:
-        return np.asarray(
-            self.now.distributions[:, series].mean - self.past.distributions[:, series].mean
-        )
+        now, past = self.now.distributions[:, series], self.past.distributions[:, series]
+        return np.asarray(now.mean - past.mean)
 
     def rates(self, side: Tallies) -> tuple[Array, Array]:
         """Of nulls, and of unseen labels."""
@@ -32,13 +29,10 @@ class Comparison:
     def input_distance(self) -> Array:
         """Wasserstein in reference standard deviations; for labels, the share that moved."""
         found = self.found[:, self.layout.inputs]
-        spread = self.past.distributions[:, self.layout.inputs].std
-        varied = self.numeric & (
-            spread > 1e-9 * self.past.distributions[:, self.layout.inputs].mean_abs
-        )
-        return np.where(
-            varied, found[..., WASSERSTEIN] / np.where(varied, spread, 1), found[..., VARIATION]
-        )
+        past = self.past.distributions[:, self.layout.inputs]
+        varied = self.numeric & (past.std > 1e-9 * past.mean_abs)
+        in_deviations = found[..., WASSERSTEIN] / np.where(varied, past.std, 1)
+        return np.where(varied, in_deviations, found[..., VARIATION])
 
     def signals(self) -> dict[str, Array]:
         """What alerts are raised on. Each is zero where nothing changed, or nothing is known."""
@@ -63,12 +57,10 @@ class Comparison:
         """The measures of `drift.parquet`, each as (windows, outputs × players)."""
         layout, inputs = self.layout, self.found[:, self.layout.inputs]
         own, players = layout.attributions, len(layout.players)
-        size, past_size = np.broadcast_arrays(
-            *(
-                side.distributions[:, own].mean_abs.reshape(-1, len(layout.outputs), players)
-                for side in (self.now, self.past)
-            )
-        )
+        shape = (-1, len(layout.outputs), players)
+        size = self.now.distributions[:, own].mean_abs.reshape(shape)
+        past_size = self.past.distributions[:, own].mean_abs.reshape(shape)
+        past_size = np.broadcast_to(past_size, size.shape)
         output_shift, shift = self.shift(layout.predictions), self.shift(own)
         (nulls, unseen), (past_nulls, _) = self.rates(self.now), self.rates(self.past)
         of_features = {

@@ -1,7 +1,5 @@
 """The drift table: every window against its reference, with scores and alerts."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np
@@ -41,9 +39,7 @@ class Drift:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        table = pd.concat(
-            [self._segment(each) for each in self.summary.segments], ignore_index=True
-        )
+        table = pd.concat(map(self._segment, self.summary.segments), ignore_index=True)
         return table.sort_values(["window", "score"], ascending=[True, False], ignore_index=True)
 
     def _segment(self, segment: str) -> pd.DataFrame:
@@ -51,26 +47,22 @@ class Drift:
         cells = summary.windowed(segment)
         cells = cells[np.isin(summary.windows[cells], self.reference.judged)]
         windows = summary.windows[cells]
-        comparison = Comparison(
-            layout, summary.tallies[cells], self.reference.pasts(segment, windows)
-        )
+        pasts = self.reference.pasts(segment, windows)
+        comparison = Comparison(layout, summary.tallies[cells], pasts)
         excess, calibrated = self._excess(segment, comparison, windows)
         own = excess.pop("attribution")
         inputs = np.array(list(excess.values()))
         cause = per_series(inputs.max(axis=0), layout)
         # An input that moved is a likelier cause than attributions that moved, perhaps as its echo.
-        score = np.where(
-            cause >= 1, 1 + cause, np.maximum(cause, np.minimum(own, 2 - 1 / own.clip(1)))
-        )
+        echo = np.minimum(own, 2 - 1 / own.clip(1))
+        score = np.where(cause >= 1, 1 + cause, np.maximum(cause, echo))
         said = np.full(score.shape, None)
         for window, series in np.argwhere(score >= 1):
             if cause[window, series] >= 1:
                 members = np.equal(layout.player_of, series % len(layout.players))
-                signal, feature = np.unravel_index(
-                    (inputs[:, window] * members).argmax(), inputs[:, 0].shape
-                )
+                signal, feature = divmod(int((inputs[:, window] * members).argmax()), len(members))
                 sentence = reasons.of_input(
-                    comparison, window, int(feature), list(excess)[signal], series
+                    comparison, window, feature, list(excess)[signal], series
                 )
             else:
                 sentence = reasons.of_attribution(comparison, window, series)
@@ -87,15 +79,11 @@ class Drift:
             **{name: column.ravel() for name, column in columns.items()},
             reason=texts(list(said.ravel()), np.arange(said.size)),
         )
-        if (
-            segment == ALL_ROWS
-            and layout.pairs
-            and layout.pairs == self.reference.source.layout.pairs
-        ):
+        same_pairs = layout.pairs == self.reference.source.layout.pairs
+        if segment == ALL_ROWS and layout.pairs and same_pairs:
             partner, change = self._interaction_changes(windows)
-            return table.assign(
-                interaction_with=texts(layout.players, partner), interaction_change=change
-            )
+            partners = texts(layout.players, partner)
+            return table.assign(interaction_with=partners, interaction_change=change)
         return table
 
     def _excess(
@@ -113,13 +101,11 @@ class Drift:
             usual = float(np.median(sizes[used])) if len(used) else 0.0
             calibrated[chosen] = len(used) >= LEAST_WINDOWS
             usual = usual if len(used) >= LEAST_WINDOWS else max(usual, FIXED_ROWS)
-            ordinary = discounted(
-                _some(history, used), sizes[used] / usual, np.ones(len(used), bool)
-            )
+            whole = np.ones(len(used), bool)
+            ordinary = discounted(_some(history, used), sizes[used] / usual, whole)
             limits = thresholds(ordinary, len(self.summary.segments), self.settings)
-            least = np.minimum(
-                rows[chosen], comparison.past.rows[chosen % len(comparison.past.rows)]
-            )
+            past_rows = comparison.past.rows
+            least = np.minimum(rows[chosen], past_rows[chosen % len(past_rows)])
             share = np.where(least >= LEAST_ROWS, least / usual, 0)
             for name, signal in discounted(_some(signals, chosen), share, complete[chosen]).items():
                 signals[name][chosen] = signal / limits[name]
@@ -147,15 +133,13 @@ class Drift:
         for at, window in enumerate(windows):
             now = self.summary[Interactions].over(window)[1][0]
             past = self.reference.source[Interactions].over(self.reference.of_window(window))[1][0]
-            strength = np.where(
-                (place >= 0) & (first != second), np.maximum(now, past)[:, place], 0
-            )
+            paired = (place >= 0) & (first != second)
+            strength = np.where(paired, np.maximum(now, past)[:, place], 0)
             for output, own in enumerate(strength):
                 best = np.lexsort((-own, first))[first.searchsorted(np.arange(shape[2]))]
                 partner[at, output] = np.where(own[best] > 0, second[best], -1)
-                change[at, output] = np.where(
-                    own[best] > 0, (now - past)[output, place[best]], np.nan
-                )
+                moved = (now - past)[output, place[best]]
+                change[at, output] = np.where(own[best] > 0, moved, np.nan)
         return partner.ravel(), change.ravel()
 
 

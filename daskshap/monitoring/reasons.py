@@ -1,7 +1,5 @@
 """An alert as one plain sentence."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.kernels.histograms import OUTSIDE, WASSERSTEIN

@@ -4,8 +4,6 @@ Rows of one day move together, so the noise that matters is that between the ref
 not between its rows.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.special import stdtrit
 
@@ -56,9 +54,8 @@ def thresholds(ordinary: Signals, segments: int, settings: DriftSection) -> Sign
         }
     # A signal that stays far below its floor cannot alert by chance, and so takes no share.
     tests = segments * max(1, sum(int((largest[name] > floors[name] / 8).sum()) for name in floors))
-    reach = stdtrit(count - 1 + _BORROWED, 1 - settings.false_alarm_rate / tests) * np.sqrt(
-        1 + 1 / count
-    )
+    quantile = stdtrit(count - 1 + _BORROWED, 1 - settings.false_alarm_rate / tests)
+    reach = quantile * np.sqrt(1 + 1 / count)
     limits = {
         name: np.maximum(_bound(past, reach), floors[name]) for name, past in ordinary.items()
     }

@@ -1,7 +1,5 @@
 """Step 5: work out drift, the tables and the report, and make the run the finished one."""
 
-from __future__ import annotations
-
 import time
 from typing import Any
 

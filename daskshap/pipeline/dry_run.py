@@ -1,7 +1,5 @@
 """Say what a run would do."""
 
-from __future__ import annotations
-
 from daskshap.explainers.threads import cores
 from daskshap.job import Job
 from daskshap.pipeline.estimate import estimate, outline

@@ -1,7 +1,5 @@
 """What a plan will do, and what that will cost, measured on its first rows."""
 
-from __future__ import annotations
-
 import io
 import time
 from contextlib import closing

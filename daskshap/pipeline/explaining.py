@@ -1,7 +1,5 @@
 """Step 3: hand the new pieces to the workers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace

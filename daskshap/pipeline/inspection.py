@@ -1,7 +1,5 @@
 """A first look at each new input file: its pieces, types and times. Faults show here, early."""
 
-from __future__ import annotations
-
 import hashlib
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """Step 4: merge the pieces' summaries in a tree of fixed shape, on the workers."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Step 1: check the job, load its model, claim the folder and reach the workers."""
 
-from __future__ import annotations
-
 import socket
 import time
 from collections.abc import Callable, Iterator

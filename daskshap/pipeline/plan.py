@@ -1,7 +1,5 @@
 """What a run has to do."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

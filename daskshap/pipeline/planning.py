@@ -1,7 +1,5 @@
 """Step 2: which pieces the table has, and which of them are already done."""
 
-from __future__ import annotations
-
 import posixpath
 from functools import partial
 

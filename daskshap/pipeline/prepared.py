@@ -1,7 +1,5 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import sys
@@ -57,9 +55,8 @@ class PreparedJob:
     def row_seconds(self) -> float:
         """A guess that is the same on every machine, so that pieces are too."""
         every_pair = self.layout.pairs is not None and not self.layout.interaction_rows
-        return (
-            float(self.task.method.cost * (4 if every_pair else 1) + 30 * self.layout.series) / 1e9
-        )
+        kernel = self.task.method.cost * (4 if every_pair else 1)
+        return float(kernel + 30 * self.layout.series) / 1e9
 
     def reason_to_skip(self, error: InputError) -> str:
         """Raises the error, unless the job skips bad files and the fault is one file's."""
@@ -156,9 +153,8 @@ def _settings(job: Job, game: Game, layout: Layout, content: bytes) -> dict[str,
     if job.model.callable and background:  # it may load weights that its source does not show
         content += game.model.predict(background.rows[:64]).astype(np.float32).tobytes()
     # Defaults are left out, so that a new option does not make older results look changed.
-    options = game.options.model_dump(
-        mode="json", exclude_defaults=True, exclude={"background", "threads", "memory_mb"}
-    )
+    aside = {"background", "threads", "memory_mb"}
+    options = game.options.model_dump(mode="json", exclude_defaults=True, exclude=aside)
     settings = {
         "model": hashlib.sha256(content).hexdigest(),
         "explainer.background": background.digest() if background else None,

@@ -1,7 +1,5 @@
 """Which old results `output.retain` keeps, so that no row is lost and none counts twice."""
 
-from __future__ import annotations
-
 import posixpath
 
 from daskshap.errors import InputError

@@ -1,7 +1,5 @@
 """Run a job in five steps: open, plan, explain, merge, commit."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,10 +1,8 @@
 """What workers do in step 3: read some pieces, explain them, and stage the results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -79,8 +77,8 @@ class Shard:
         return True
 
     def explain_alone(self, piece: Piece) -> None:
-        outputs = (
-            each for table in self.read(piece) for each in self.task.run([table], self.watch)
+        outputs = chain.from_iterable(
+            self.task.run([each], self.watch) for each in self.read(piece)
         )
         try:
             with naming(str(piece.file)):
@@ -94,9 +92,8 @@ class Shard:
             batches = reader.batches(job.needs, job.batch_rows, piece.start, piece.stop)
             for table in self.watch.timed("read", batches):
                 if piece.rows < piece.stop - piece.start:
-                    table = table.filter(
-                        within(times_of(table, job.layout, len(table)), job.period)
-                    )
+                    times = times_of(table, job.layout, len(table))
+                    table = table.filter(within(times, job.period))
                 count += len(table)
                 if len(table):
                     yield table

@@ -1,7 +1,5 @@
 """Which window and segments each row counts in."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

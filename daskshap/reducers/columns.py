@@ -1,7 +1,5 @@
 """The columns that result tables share."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every reducer declares, and what it is given."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self

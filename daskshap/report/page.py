@@ -1,7 +1,5 @@
 """The report as one HTML file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -34,13 +32,8 @@ def page(data: PlotData) -> str:
     outputs = data.layout.outputs
     alerts = latest_alerts(data.drift.table) if data.drift else None
     shown = [] if alerts is None else list(alerts.head(_MOST_ALERTS).itertuples())
-    chosen = sorted(
-        list(
-            dict.fromkeys(
-                [*(outputs.index(each.output_name) for each in shown), *range(len(outputs))]
-            )
-        )[:_MOST_OUTPUTS]
-    )
+    alerting = [outputs.index(each.output_name) for each in shown]
+    chosen = sorted(list(dict.fromkeys([*alerting, *range(len(outputs))]))[:_MOST_OUTPUTS])
     thinning = -(-len(chosen) // 3)  # keeps the page's size about the same for many outputs
     views = [data.of_output(at, data.points // thinning) for at in chosen]
     figures: list[Figure] = []
@@ -49,42 +42,30 @@ def page(data: PlotData) -> str:
         figures.append(figure)
         return len(figures) - 1
 
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            **_shared(data),
-            views=[_view(view, shown, _EVIDENCE_FEATURES // thinning) for view in views],
-            alerts=shown,
-            more_alerts=0 if alerts is None else len(alerts) - len(shown),
-            evidence_key=_key,
-            figures=figures,
-            register=register,
-            plotly=get_plotlyjs(),
-        )
+    template = _templates().get_template("page.html")
+    return template.render(
+        **_shared(data),
+        views=[_view(view, shown, _EVIDENCE_FEATURES // thinning) for view in views],
+        alerts=shown,
+        more_alerts=0 if alerts is None else len(alerts) - len(shown),
+        evidence_key=_key,
+        figures=figures,
+        register=register,
+        plotly=get_plotlyjs(),
     )
 
 
 def notebook_card(data: PlotData) -> str:
     alerts = list(latest_alerts(data.drift.table).head(3).itertuples()) if data.drift else []
     sizes = data.summary.total.distributions.mean_abs[0, data.layout.attributions]
-    overall = pd.Series(
-        sizes.reshape(-1, len(data.layout.players)).mean(axis=0), data.layout.players
-    )
-    return (
-        _templates()
-        .get_template("card.html")
-        .render(**_shared(data), alerts=alerts, top=overall.nlargest(10))
-    )
+    players = data.layout.players
+    overall = pd.Series(sizes.reshape(-1, len(players)).mean(axis=0), players)
+    template = _templates().get_template("card.html")
+    return template.render(**_shared(data), alerts=alerts, top=overall.nlargest(10))
 
 
 def _shared(data: PlotData) -> dict[str, Any]:
-    return {
-        "data": data,
-        "layout": data.layout,
-        "manifest": data.manifest,
-        "wording": wording,
-    }
+    return {"data": data, "layout": data.layout, "manifest": data.manifest, "wording": wording}
 
 
 def _view(data: PlotData, alerts: list[Any], evidence_features: int) -> dict[str, Any]:
@@ -116,15 +97,11 @@ def _view(data: PlotData, alerts: list[Any], evidence_features: int) -> dict[str
 def _all_evidence(data: PlotData, alerts: list[Any], features: int) -> list[Evidence]:
     """For the listed alerts, then for the worst window of the main features."""
     table, layout = data.drift_table, data.layout
-    worst = (
-        table[table["segment"].isna()]
-        .sort_values("score", ascending=False)
-        .drop_duplicates("feature")
-    )
+    of_all_rows = table[table["segment"].isna()]
+    worst = of_all_rows.sort_values("score", ascending=False).drop_duplicates("feature")
     important = [layout.players[at] for at in data.ranked]
-    names = list(
-        dict.fromkeys([*worst.loc[worst["alert"], "feature"][: features // 2], *important])
-    )[:features]
+    alerting = worst.loc[worst["alert"], "feature"][: features // 2]
+    names = list(dict.fromkeys([*alerting, *important]))[:features]
     own = [each for each in alerts if each.output_name == layout.outputs[data.output]]
     findings = {
         _key(each): each for each in [*own, *worst[worst["feature"].isin(names)].itertuples()]
@@ -143,12 +120,9 @@ def _evidence(data: PlotData, finding: Any) -> Evidence:
     if layout.window:
         figures.append(("Its score over time", drift.scores(data, player, segment)))
     title = " · ".join(filter(None, [finding.feature, data.window_name(finding.window), segment]))
-    return Evidence(
-        _key(finding),
-        title + " · alert" * bool(finding.alert),
-        finding.reason if finding.alert else None,
-        figures,
-    )
+    if finding.alert:
+        return Evidence(_key(finding), f"{title} · alert", finding.reason, figures)
+    return Evidence(_key(finding), title, None, figures)
 
 
 def _key(finding: Any) -> str:

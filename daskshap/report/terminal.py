@@ -1,7 +1,5 @@
 """Results as plain text."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd
@@ -54,27 +52,21 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
 def waterfall(row: dict[str, Any], manifest: dict[str, Any], most: int = 20) -> str:
     values = pd.Series({name: row[f"phi_{name}"] for name in manifest["features"]}, dtype=float)
     values = values.sort_values(key=abs, ascending=False)
-    steps = list(values[:most].items()) + [
-        (f"{len(values) - most} others", values[most:].sum())
-    ] * (len(values) > most)
+    steps = list(values[:most].items())
+    if len(values) > most:
+        steps.append((f"{len(values) - most} others", values[most:].sum()))
     levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
-    places = (
-        ((levels - levels.min()) / (levels.max() - levels.min() or 1) * _BAR).round().astype(int)
-    )
+    shares = (levels - levels.min()) / (levels.max() - levels.min() or 1)
+    places = (shares * _BAR).round().astype(int)
     lines = [("base value", f"{row['base_value']:11.4g}  {' ' * places[0]}│")]
     for (name, step), start, end in zip(steps, places[:-1], places[1:], strict=True):
         bar = ("▶" if step > 0 else "◀") * abs(end - start) or "·"
         lines.append((name, f"{step:+11.4g}  {' ' * min(start, end)}{bar}"))
     lines.append(("model output", f"{row['model_output']:11.4g}  {' ' * places.iloc[-1]}│"))
     computed = {f"{kind}_{name}" for kind in ("phi", "stderr") for name in manifest["features"]}
-    kept = (
-        f"{name} = {value}"
-        for name, value in row.items()
-        if name not in {*computed, "base_value", "model_output"}
-    )
-    return "\n".join(
-        map(_printable, [f"{', '.join(kept)} (in {manifest['unit']})", *_aligned(lines)])
-    )
+    computed |= {"base_value", "model_output"}
+    kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
+    return "\n".join(map(_printable, [f"{kept} (in {manifest['unit']})", *_aligned(lines)]))
 
 
 def _aligned(lines: list[tuple[str, str]]) -> list[str]:

@@ -1,7 +1,5 @@
 """The report's sentences."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd
@@ -24,11 +22,8 @@ def meaning(manifest: dict[str, Any]) -> str:
     background = manifest["background"]
     if background is None:
         trees = manifest["game"] == "path-dependent"
-        against = (
-            "the training data, as the trees recorded it"
-            if trees
-            else "the kernel without that feature"
-        )
+        own = "the training data, as the trees recorded it"
+        against = own if trees else "the kernel without that feature"
     else:
         against = f"a background of {counted(background['rows'], 'row')}"
         if background["rows"] < background["rows_offered"]:
@@ -48,9 +43,8 @@ def reference(data: PlotData) -> str:
         return f"the {counted(reference.last, window)} before it"
     if reference.source is not data.summary:
         return f"other results, of {counted(reference.source.rows, 'row')}"
-    first, last = (
-        _start(data, each) for each in stamps(reference.windows[[0, -1]], data.layout.timezone)
-    )
+    ends = stamps(reference.windows[[0, -1]], data.layout.timezone)
+    first, last = (_start(data, each) for each in ends)
     return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
 
 
@@ -68,14 +62,11 @@ def verdict(data: PlotData) -> tuple[str, str]:
     alerting = len(table.loc[table["alert"], "window"].unique())
     count = f"{alerting:,} of {counted(len(table['window'].unique()), window)}"
     state = "" if latest["complete"].all() else ", still incomplete"
-    whole = "whole " * bool(last < table["window"].iloc[-1])
+    whole = "whole " if last < table["window"].iloc[-1] else ""
     name = f"the latest {whole}{window} ({_start(data, last)}{state})"
     if latest["alert"].any():
-        return (
-            "alert",
-            f"Drift in {name}; the likeliest cause is {latest['feature'].iloc[0]}. {count} "
-            "alerted.",
-        )
+        cause = latest["feature"].iloc[0]
+        return "alert", f"Drift in {name}; the likeliest cause is {cause}. {count} alerted."
     if alerting:
         return "earlier", f"No drift in {name}, but {count} alerted before."
     return "quiet", f"No drift: {count} alerted."

@@ -1,7 +1,5 @@
 """The record of what a set of values means and how it was checked."""
 
-from __future__ import annotations
-
 import platform
 from contextlib import suppress
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """The results in an output folder."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """The results that need only a summary."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Make a run the folder's finished one. Writing the manifest is the one step that switches."""
 
-from __future__ import annotations
-
 import json
 import posixpath
 from collections.abc import Callable, Iterable

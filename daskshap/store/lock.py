@@ -1,7 +1,5 @@
 """One run at a time in an output folder, which must be ours."""
 
-from __future__ import annotations
-
 import json
 import os
 import socket

@@ -1,7 +1,5 @@
 """Where things are in an output folder."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

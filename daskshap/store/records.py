@@ -1,7 +1,5 @@
 """The schemas of the stored JSON records. A change here needs a migration."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict

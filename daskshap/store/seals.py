@@ -1,7 +1,5 @@
 """A record's first line says which release and format wrote it, and has its checksum."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What a run writes before it commits. No reader of the finished run sees any of it."""
 
-from __future__ import annotations
-
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """Summaries as bytes: one compressed Arrow record, with no pickle in it."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read the rows of a finished run's `values/`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A `DaskJob` for the Dask Kubernetes operator, now or on a schedule."""
 
-from __future__ import annotations
-
 import json
 import subprocess
 import time

@@ -1,7 +1,5 @@
 """`spark-submit`, in client mode: the driver runs where the job file is."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 from pathlib import Path

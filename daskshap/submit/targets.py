@@ -1,7 +1,5 @@
 """Read a cluster file."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

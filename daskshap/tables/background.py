@@ -1,7 +1,5 @@
 """Read a background from files, sampling it on the way."""
 
-from __future__ import annotations
-
 import numpy as np
 import pyarrow as pa
 

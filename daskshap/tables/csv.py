@@ -1,7 +1,5 @@
 """CSV and TSV files, streamed as text. DuckDB tells the separator from the first lines."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Iterator
 from itertools import islice

@@ -1,7 +1,5 @@
 """The files of a Delta table's current version."""
 
-from __future__ import annotations
-
 from urllib.parse import unquote
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """The files of an input table."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Open a file with the reader of its format."""
 
-from __future__ import annotations
-
 import lzma
 import zipfile
 import zlib

@@ -1,7 +1,5 @@
 """Which files make up a table: one file, a folder, a glob, or a Delta table's current version."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """Hive partitions: folders named key=value."""
 
-from __future__ import annotations
-
 import re
 from urllib.parse import quote, unquote
 

@@ -1,7 +1,5 @@
 """What the reader of every file format does: find a job's columns, and stream them in batches."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 A *reading* is a way to read a column, and a *role* is what the job needs the column to be.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Literal

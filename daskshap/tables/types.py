@@ -1,7 +1,5 @@
 """One type for a kept column, whatever types the input files give it."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable
 

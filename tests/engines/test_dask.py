@@ -53,3 +53,16 @@ def test_a_plain_script_needs_no_main_guard(tmp_path):
     assert (done.returncode, done.stdout) == (0, "started\n"), done.stderr
     assert "dashboard: http://127.0.0.1" in done.stderr
     jobs.assert_explains(daskshap.open_results(tmp_path / "out"), frame)
+
+
+def test_a_cluster_of_threads_gives_the_explainers_values(tmp_path, table):
+    settings = {"processes": False, "n_workers": 1, "dashboard_address": None}
+    with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
+        results = jobs.run(tmp_path, client=client)
+    assert results.manifest["last_run"]["engine"] == "dask"
+    jobs.assert_explains(results, table)
+
+
+def test_a_small_job_starts_no_cluster(tmp_path, table, monkeypatch):
+    monkeypatch.setattr("daskshap.engines.dask.LocalCluster", None)
+    jobs.assert_explains(jobs.run(tmp_path, cluster__engine="dask"), table)

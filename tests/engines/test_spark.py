@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pandas as pd
+import pytest
 
 import daskshap
 from tests import jobs
@@ -23,6 +24,12 @@ def check_frames(session):
     )
     pd.testing.assert_frame_equal(ours.windows(), expected.windows())
     pd.testing.assert_frame_equal(ours.interactions(), expected.interactions())
+
+
+def test_without_pyspark_the_extra_is_named(tmp_path, table, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyspark.errors", None)
+    with pytest.raises(daskshap.InputError, match="extra `spark`"):
+        jobs.run(tmp_path, cluster__engine="spark")
 
 
 def test_frames(spark):

@@ -119,15 +119,30 @@ def test_tables_lanes_and_both_ways_of_predicting_agree(seed, features, depth, c
 
 
 def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
-    monkeypatch.setattr("daskshap.kernels.trees.lanes.Lanes.nanoseconds", lambda _: 1e9)
     rng = np.random.default_rng(0)
     trees = [random_tree(rng, 6, 5) for _ in range(9)]
-    method, small = (
-        tree_shap(trees, 6, **options) for options in ({}, {"method": "quadrashap", "nodes": 1})
-    )
-    assert method._fastest(method.reference, 10**5) is method._cover_tables
-    assert method._fastest(method.reference, 100) is method.reference
-    assert small._fastest(small.reference, 10**5) is small.reference
+    shallow = tree_shap(trees, 6)
+    deep = tree_shap([random_tree(rng, 40, 14) for _ in range(9)], 40)
+    assert shallow._fastest(shallow.reference, 10**5) is shallow._cover_tables
+    assert deep._fastest(deep.reference, 10**5) is deep.reference
+
+    monkeypatch.setattr("daskshap.kernels.trees.lanes.Lanes.nanoseconds", lambda _: 1e9)
+    inexact = tree_shap(trees, 6, method="quadrashap", nodes=1)
+    assert shallow._fastest(shallow.reference, 10**5) is shallow._cover_tables
+    assert shallow._fastest(shallow.reference, 100) is shallow.reference
+    assert inexact._fastest(inexact.reference, 10**5) is inexact.reference
+
+
+@pytest.mark.parametrize("depth", [3, 6, 9])
+def test_float32_tables_match_brute_force(depth):
+    rng = np.random.default_rng(depth)
+    trees, rows = [random_tree(rng, 6, depth) for _ in range(5)], rng.choice(CELLS, (5000, 6))
+    single, double = (tree_shap(trees, 6, precision=each) for each in ("float32", "float64"))
+    values = single.values(rows.T, single._cover_tables)[0]
+    assert_close(values, double.values(rows.T, double.reference)[0], 1e-5)
+    for row in (0, 2500, 4999):
+        expected = oracles.shapley(oracles.path_dependent(trees, rows[row], range(6)), 6)
+        assert_close(values[:, row], expected, 1e-5)
 
 
 def exact_chain_values(tree, row, absent):

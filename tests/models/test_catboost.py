@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import catboost
 import numpy as np
 import pytest
 
 import daskshap
+from daskshap.kernels.trees.tree import LEAF
 from tests import jobs, samples
-from tests.oracles import assert_close, path_dependent, shapley
+from tests.oracles import assert_close, goes_left, path_dependent, shapley
 
 X = samples.table().astype({"carrier": object, "gate": int}).fillna({"carrier": "東京"})
 Y = samples.target(X)
@@ -19,6 +22,19 @@ def train(labels=Y, **settings):
     }
     quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
     return catboost.CatBoost(base | quiet | settings).fit(X, labels)
+
+
+def counted(tree, rows):
+    """The tree with covers counted from the training rows, not read from the model."""
+    cover = np.zeros(len(tree.left))
+    for row in rows:
+        node = 0
+        while tree.left[node] != LEAF:
+            cover[node] += 1
+            left = goes_left(tree, node, row[tree.feature[node]])
+            node = tree.left[node] if left else tree.right[node]
+        cover[node] += 1
+    return replace(tree, cover=cover)
 
 
 @pytest.mark.parametrize(
@@ -40,12 +56,14 @@ def test_values_match_native_ones_and_enumeration(labels, settings):
         catboost.Pool(X, cat_features=["carrier", "gate"]), type="ShapValues"
     )
     if settings.get("grow_policy") == "Depthwise":  # with an empty leaf, CatBoost's do not add up
-        assert not np.allclose(native.sum(axis=-1), attribution.model_output)
         game = daskshap.Explainer(model)._method.game
-        trees = [tree for tree in game.model.form.trees if tree.output == 0]
-        row = game.model.design(attribution._rows[:1])[:, 0]
-        expected = shapley(path_dependent(trees, row, range(6)), 6)
-        assert_close(attribution.values[0].reshape(6, -1)[:, 0], expected, 1e-12)
+        rows = game.model.design(attribution._rows).T
+        for output in game.outputs:
+            trees = [counted(tree, rows) for tree in game.model.form.trees if tree.output == output]
+            for row in (0, 1, 2):
+                expected = shapley(path_dependent(trees, rows[row], range(6)), 6)
+                assert_close(attribution.values[row].reshape(6, -1)[:, output], expected, 1e-12)
+        assert_close(attribution.base_values[0], attribution.model_output.mean(axis=0), 1e-12)
     else:
         assert_close(attribution.values, np.moveaxis(native, -1, 1)[:, :-1], 1e-9)
     ours, exact = (

@@ -5,6 +5,7 @@ import xgboost
 from scipy import sparse
 
 import daskshap
+from daskshap.models.importers import xgboost as importer
 from tests import samples
 from tests.oracles import assert_close
 
@@ -81,6 +82,20 @@ def test_interventional_values_match_enumeration_of_the_librarys_predictions(lab
         for method in ("treeshap", "exact")
     )
     assert_close(ours.values, exact.values, 1e-5)
+    assert_close(ours.base_values, exact.base_values, 1e-5)
+    assert_close(ours.model_output, native(booster, frame[7:20], output_margin=True), 1e-5)
+    assert np.abs(ours.values).max() > 0.1
+    if "gamma" in settings:  # the case is about nodes that pruning left behind
+        assert b"2147483647" in booster.save_raw("json")
+
+
+@pytest.mark.parametrize("objective", ["reg:expectileerror", "reg:pseudohubererror"])
+def test_stored_intercepts_become_margins(objective):
+    """XGBoost 3.2 cannot train expectiles, so this needs no model."""
+    margins = importer._intercept("[1,2.5,3]", objective)
+    if objective == "reg:expectileerror":  # each adds the softplus of its margin to the last
+        margins = np.cumsum([margins[0], *np.logaddexp(0, margins[1:])])
+    assert_close(margins, [1, 2.5, 3], 1e-5)
 
 
 @pytest.mark.parametrize("suffix", ["json", "ubj"])

@@ -1,5 +1,6 @@
 """An output folder of every released format still opens, and can be built on."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -40,3 +41,21 @@ def test_a_newer_format_is_refused(folder):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
     with pytest.raises(daskshap.InputError, match="Upgrade"):
         daskshap.open_results(folder / "out")
+
+
+def test_every_record_is_sealed(tmp_path, table):
+    jobs.run(tmp_path)
+    state = tmp_path / "out" / "_state"
+    records = [*(state / "run").iterdir(), *(state / "pieces").iterdir()]
+    assert len(records) >= 8
+    for record in records:
+        line, _, content = record.read_bytes().partition(b"\n")
+        assert json.loads(line.removeprefix(b"daskshap ")) == {
+            "format_version": FORMAT_VERSION,
+            "release": daskshap.__version__,
+            "sha256": hashlib.sha256(content).hexdigest(),
+        }
+    [ledger] = state.glob("run/ledger-*")
+    ledger.write_bytes(ledger.read_bytes().replace(b'"rows":100', b'"rows":101'))
+    with pytest.raises(daskshap.InputError, match="ledger"):
+        daskshap.open_results(tmp_path / "out")

@@ -1,5 +1,6 @@
 import inspect
 
+import numpy as np
 import pytest
 
 import daskshap
@@ -19,7 +20,58 @@ def test_every_plot_is_a_valid_figure(name, feature):
         SUMMARY,
         **{key: offered[key] for key in inspect.signature(draw).parameters if key in offered},
     )
-    assert figure.data
+    numbers = [[trace[axis] for axis in "xyz" if axis in trace] for trace in figure.data]
+    lengths = [{len(each) for each in axes if each is not None} for axes in numbers]
+    assert max(map(max, lengths)) > 1
+    assert figure.data[0].type == "heatmap" or all(len(each) == 1 for each in lengths)
+
+
+def test_plots_of_rows_show_those_rows():
+    rows = jobs.rows()
+    values = EXPLAINER(rows).to_frame()
+    points = [each for each in plots.dependence(SUMMARY, "hour").data if each.mode == "markers"]
+    drawn = sorted((x, y) for each in points for x, y in zip(each.x, each.y, strict=True))
+    expected = sorted(zip(rows["hour"], values["phi_hour"], strict=True))
+    np.testing.assert_allclose(drawn, expected, rtol=6e-3)
+    swarm = np.sort(np.concatenate([each.x for each in plots.beeswarm(SUMMARY).data]))
+    np.testing.assert_allclose(swarm, np.sort(values.filter(like="phi_"), axis=None), rtol=6e-3)
+    heights = np.sum([each.y for each in plots.kinds(SUMMARY).data], axis=0)
+    totals = (values["model_output"] - values["base_value"]).to_numpy()
+    assert np.abs(heights[:, None] - totals).min(axis=1).max() < 0.02 < np.ptp(heights)
+
+
+def test_plots_of_tables_show_those_tables():
+    ranked = SUMMARY.importance()["feature"]
+    overall = SUMMARY.interactions().query("window.isna() and feature_a != feature_b")
+    matrix = overall.pivot(index="feature_a", columns="feature_b", values="mean_abs")
+    found = np.array(plots.interactions(SUMMARY).data[0].z, float)
+    np.testing.assert_allclose(found, matrix.loc[ranked, ranked], rtol=6e-3)
+    figure = plots.segments(SUMMARY)
+    sizes = SUMMARY.segments().pivot(index="feature", columns="segment", values="mean_abs")
+    columns = [f"gate={each}" for each in figure.layout.xaxis.ticktext[1:]]
+    found = np.array(figure.data[0].z)[:, 1:]
+    np.testing.assert_allclose(found, sizes.loc[ranked, columns], rtol=6e-3)
+
+
+def test_plots_over_time_show_the_windows():
+    rows = jobs.rows()
+    values, day = EXPLAINER(rows).to_frame(), rows["ts"].dt.day
+    means = values["model_output"].groupby(day).mean()
+    np.testing.assert_allclose(plots.mean_output(SUMMARY).data[0].y, means, rtol=1e-5)
+    scores = SUMMARY.drift(3).query("segment.isna()")
+    scores = scores.pivot(index="feature", columns="window", values="score")
+    found = plots.drift(SUMMARY, reference=3).data[0].z
+    np.testing.assert_allclose(found, scores.loc[SUMMARY.importance()["feature"]], rtol=0.06)
+    found = plots.drift_score(SUMMARY, "temp", reference=3).data[0].y
+    np.testing.assert_allclose(found, scores.loc["temp"].clip(0.01), rtol=6e-3)
+    for draw, column in (
+        (plots.attribution_change, values["phi_temp"]),
+        (plots.input_change, rows["temp"]),
+    ):
+        curves = draw(SUMMARY, "temp", reference=3).data
+        for curve, own in zip(curves, (column[day.between(6, 8)], column[day == 9]), strict=True):
+            shares = [(own <= x + 1e-4).mean() for x in curve.x[1:]]
+            np.testing.assert_allclose(curve.y[1:], shares, atol=0.011)
 
 
 def test_plots_show_the_summarys_numbers():

@@ -131,6 +131,13 @@ def test_a_batch_script_keeps_its_arguments_whole(awkward, kind, header):
     assert not (awkward / "logs").exists()
 
 
+def test_spark_submit_gets_the_job_whole(awkward):
+    request = Request.of(str(awkward / "job.toml"), str(CLUSTERS / "spark.toml"), [], [], False)
+    command = load_target(str(CLUSTERS / "spark.toml")).submission(request).command
+    assert any(each.endswith("spark-submit") for each in command)
+    assert str(awkward / "job.toml") in command
+
+
 @pytest.mark.parametrize(
     ("cluster", "message"),
     [

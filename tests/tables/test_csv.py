@@ -5,6 +5,8 @@ import gzip
 import pytest
 
 import daskshap
+from daskshap.pipeline import inspection
+from daskshap.tables.csv import CsvReader
 from tests import jobs
 
 FRAME = jobs.rows(60, days=20).assign(id=[f"{at:04}" for at in range(60)])
@@ -33,6 +35,8 @@ SPELLINGS = {
     "padded title": "Flights,,,,,,,\n,,,,,,,\n" + csv(),
     "empty rows": csv().replace("\n", "\n\n", 5).replace("\n", "\n,,,,,,,\n", 3) + ",,,,,,,\n",
     "spaces": csv().replace(",", ", ").replace("\n", "\n  \n", 2),
+    "spaces before quotes": csv(quoting=1).replace('","', '", "'),
+    "separator after each row": csv().replace("\n", ",\n"),
     "index": FRAME.to_csv(),
     "Excel's hint": "sep=;\n" + csv(sep=";"),
     "missing numbers": FRAME.assign(temp=FRAME["temp"].astype(object).fillna("NA")).to_csv(
@@ -103,3 +107,26 @@ def test_an_ambiguity_is_named_with_its_fix(tmp_path, content, message, fix):
 def test_a_bad_file_is_refused(tmp_path, content, message):
     with pytest.raises(daskshap.InputError, match=message):
         run(tmp_path, content)
+
+
+def test_a_column_that_is_text_in_one_file_is_text_in_all(tmp_path):
+    (tmp_path / "data").mkdir()
+    changes = {"data__keep": ["id", "code"], "reduce__by": ["code"]}
+    FRAME[:30].assign(code=["1.50", "NA"] * 15).to_csv(tmp_path / "data" / "a.csv")
+    assert jobs.values(jobs.run(tmp_path, **changes))["code"][0] == 1.5
+    FRAME[30:].assign(code="007").to_csv(tmp_path / "data" / "b.csv")
+    results = jobs.run(tmp_path, **changes)
+    assert jobs.values(results)["code"].tolist() == ["1.50", "NA"] * 15 + ["007"] * 30
+    assert set(results.segments()["segment"]) == {"code=1.50", "code=NA", "code=007"}
+    assert jobs.counts(jobs.run(tmp_path, **changes)) == (0, 60)
+
+
+def test_a_long_file_is_not_read_again_for_each_piece(tmp_path, monkeypatch):
+    passes, records = [], CsvReader._records
+    monkeypatch.setattr(CsvReader, "_records", lambda self: passes.append(1) or records(self))
+    monkeypatch.setattr(inspection, "_MOST_PIECE_ROWS", 3)
+    results = run(tmp_path, gzip.compress(csv().encode()), "rows.csv.gz")
+    jobs.assert_explains(results, FRAME)
+    assert len(list((tmp_path / "out" / "values").iterdir())) == 20
+    assert len(passes) == 3  # for the types, for the times, and to copy it
+    assert not list((tmp_path / "out" / "_state").rglob("*.parquet"))

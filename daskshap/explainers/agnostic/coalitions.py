@@ -1,7 +1,5 @@
 """A coalition's worth: the mean output with its players from a row, others from the background."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

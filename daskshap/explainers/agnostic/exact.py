@@ -1,7 +1,5 @@
 """Shapley values by their definition, from every coalition."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.arrays import Array

@@ -4,8 +4,6 @@ One design keeps the fit a single matrix product. The relabelling, drawn from th
 row's content, keeps one row's error from repeating in the next.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -38,9 +36,8 @@ class KernelShap(Agnostic):
         unsure, halves = np.arange(len(rows)), np.empty((self.outputs, len(rows), 0))
         for fit in self.fits:
             present = self.design[halves.shape[2] : fit.pairs][:, role[unsure]].swapaxes(0, 1)
-            inside, outside = np.split(
-                self.worths(rows[unsure], np.hstack([present, ~present])), 2, axis=2
-            )
+            worths = self.worths(rows[unsure], np.hstack([present, ~present]))
+            inside, outside = np.split(worths, 2, axis=2)
             halves = np.concatenate([halves, (inside - outside) / 2], axis=2)
             values[:, unsure], stderr[:, unsure] = fit(halves, (output - base)[:, unsure])
             again = stderr[:, unsure].max(axis=(0, 2)) > (options.tolerance or np.inf)

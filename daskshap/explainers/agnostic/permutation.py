@@ -1,7 +1,5 @@
 """Mean marginal gains over random orders of the players, each order also walked backwards."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -31,9 +29,8 @@ class Permutation(Agnostic):
         values, stderr = np.empty((2, self.outputs, len(rows), self.players))
         unsure, gains = np.arange(len(rows)), np.empty((self.outputs, len(rows), 0, self.players))
         for count in self.stages:
-            rank = hashing.orders(
-                hashes[unsure], self.players, count - gains.shape[2], gains.shape[2]
-            )
+            drawn = gains.shape[2]
+            rank = hashing.orders(hashes[unsure], self.players, count - drawn, drawn)
             more = self._gains(rows[unsure], rank, base[:, unsure], output[:, unsure])
             gains = np.concatenate([gains, more], axis=2)
             values[:, unsure] = gains.mean(axis=2)
@@ -49,9 +46,8 @@ class Permutation(Agnostic):
         present = rank[:, :, None, :] < np.arange(1, self.players)[:, None]
         both = np.stack([present, ~present], axis=1).reshape(len(rows), -1, self.players)
         worths = self.worths(rows, both).reshape(self.outputs, len(rows), 2, *present.shape[1:3])
-        ends = np.broadcast_to(
-            (output - base)[..., None, None], (*worths.shape[:2], rank.shape[1], 1)
-        )
+        total = (output - base)[..., None, None]
+        ends = np.broadcast_to(total, (*worths.shape[:2], rank.shape[1], 1))
         walk = np.concatenate([-ends, worths[:, :, 0] - worths[:, :, 1], ends], axis=3)
         return np.take_along_axis(np.diff(walk, axis=3) / 2, rank[None], axis=3)
 

@@ -5,8 +5,6 @@ f(z) to f(x). That slope is a smooth function of f(z), so its values at a few *a
 for every z. Each anchor is one reweighted background, and the cost stays rows + background.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

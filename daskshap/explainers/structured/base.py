@@ -1,7 +1,5 @@
 """What the methods that read a model's form share. They work on designs of (columns, rows)."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Any, Generic, TypeVar
 

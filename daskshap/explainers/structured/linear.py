@@ -1,7 +1,5 @@
 """Linear models: a feature's value is its weight times its distance from the background's mean."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

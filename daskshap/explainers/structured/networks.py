@@ -3,8 +3,6 @@
 The values add up exactly, but they only approximate Shapley values.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

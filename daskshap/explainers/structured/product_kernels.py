@@ -1,7 +1,5 @@
 """QuadraSHAP for kernel machines: one product game per support vector."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

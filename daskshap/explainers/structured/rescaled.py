@@ -1,7 +1,5 @@
 """Values of the response or the loss, from a structured method's raw ones. See `anchors`."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """TreeSHAP: lanes or tables for the trees' own covers, and tables for a background."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any

@@ -6,8 +6,6 @@ players that only the row passes and q that only the background passes, each of 
 B(p − 1, q) of the leaf and each of the q loses B(p, q − 1), where B(p, q) = ∫ tᵖ(1 − t)^q dt.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,12 +49,10 @@ class BackgroundTables:
     def __init__(
         self, ensemble: Ensemble, background: Array, weights: Array, budget: Budget, dtype: str
     ) -> None:
-        self.ensemble, self.background, self.weights, self.dtype = (
-            ensemble,
-            background,
-            weights,
-            dtype,
-        )
+        self.ensemble = ensemble
+        self.background = background
+        self.weights = weights
+        self.dtype = dtype
         parts = find_parts(ensemble.splits)
         longest = int(parts[:, 3].max(initial=1))
         self.words, self.beta = -(-longest // WORD), _beta_table(longest)

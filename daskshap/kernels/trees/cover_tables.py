@@ -4,8 +4,6 @@ A leaf's values depend only on the players that a row fails on the way to it. So
 `lanes` is done once per pattern that occurs, and rows look their values up.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -23,9 +21,8 @@ class CoverTables:
 
     def __init__(self, ensemble: Ensemble, dtype: str) -> None:
         self.ensemble, self.dtype, self.parts = ensemble, dtype, find_parts(ensemble.splits)
-        self.rule = np.array(
-            quadrature.rule(quadrature.exact_nodes(int(ensemble.splits["distinct"].max())))
-        )
+        nodes = quadrature.exact_nodes(int(ensemble.splits["distinct"].max()))
+        self.rule = np.array(quadrature.rule(nodes))
 
     def nanoseconds(self, rows: int) -> float:
         """Per row, roughly: a lookup for each bit of each part's key, and a share of the tables."""

@@ -1,7 +1,5 @@
 """Trees laid out for the kernels: a few thousand splits of one output, in depth-first order."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -65,7 +63,8 @@ def _batches(trees: Sequence[Tree]) -> Iterator[list[Tree]]:
     batch: list[Tree] = []
     splits = 0
     for tree in sorted(trees, key=lambda tree: tree.output):
-        if batch and (splits + len(tree.left) // 2 > MOST_SPLITS or tree.output != batch[0].output):
+        full = splits + len(tree.left) // 2 > MOST_SPLITS
+        if batch and (full or tree.output != batch[0].output):
             yield batch
             batch, splits = [], 0
         batch.append(tree)
@@ -107,9 +106,8 @@ def _ensemble(trees: list[Tree], player_of: Array) -> Ensemble:
     )
     roots = np.flatnonzero(splits["parent"] == NONE)
     depth = int(splits["depth"].max(initial=0)) + 1
-    return Ensemble(
-        trees[0].output, mean, splits, roots, players.astype(np.int64), questions, depth
-    )
+    players = players.astype(np.int64)
+    return Ensemble(trees[0].output, mean, splits, roots, players, questions, depth)
 
 
 @compiled

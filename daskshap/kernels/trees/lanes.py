@@ -11,8 +11,6 @@ At a split a row goes to side 0, goes to side 1, or has already failed on this p
 multipliers are a choice among constants. Nothing is divided per row, and nothing cancels.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -49,9 +47,8 @@ class Lanes:
 
     def nanoseconds(self) -> float:
         """Per row, roughly."""
-        steps = (
-            self.ensemble.splits["end"][self.ensemble.roots] - self.ensemble.roots
-        ) @ self.nodes
+        roots = self.ensemble.roots
+        steps = (self.ensemble.splits["end"][roots] - roots) @ self.nodes
         return float(15 * steps / simd.lanes(self.dtype))
 
     def values(self, answers: Array, rows: int) -> Array:
@@ -67,11 +64,8 @@ class Lanes:
         blocks = -(-rows // lanes)
         sums = simd.zeros(blocks, width, dtype=self.dtype)
         stack = simd.zeros(2 * ensemble.depth + 2, self.rules.shape[2], dtype=self.dtype)
-        scratch = (
-            np.empty(self.constants, self.dtype),
-            stack,
-            np.empty(2 * ensemble.depth, np.uint64),
-        )
+        passed = np.empty(2 * ensemble.depth, np.uint64)
+        scratch = (np.empty(self.constants, self.dtype), stack, passed)
         kernel(
             ensemble.splits, ensemble.roots, self.nodes, self.rules, answers, *scratch, sums, *extra
         )

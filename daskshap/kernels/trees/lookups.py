@@ -1,7 +1,5 @@
 """The inner loop of the tables: each row adds the entry of its class."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -65,8 +63,8 @@ def look_up(
 def _add(lookups: Any, sums: Any) -> None:
     """Each lookup is a line of `sums`, a table, and every row's place in that table.
 
-    What shuffles cannot do goes four at a time. These share one read and write of the line, which
-    would otherwise be half the work.
+    Tables too large for a shuffle are gathered, four per pass over the sums: reading and writing
+    the line would otherwise be half the work.
     """
     left = []
     for at in np.argsort(np.array([lookup[0] for lookup in lookups])):

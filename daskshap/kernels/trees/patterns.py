@@ -5,8 +5,6 @@ has one bit for each player above it (has the row failed there?) and one for eac
 Rows with equal keys get equal values from the part's leaves, so each key is worked out once.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

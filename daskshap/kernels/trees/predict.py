@@ -1,7 +1,5 @@
 """The trees' own output, computed apart from the Shapley values so that it can check them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -32,9 +30,8 @@ def _add_by_row(splits: Array, roots: Array, depth: int, answers: Array, output:
         for index in roots:
             while True:
                 split = splits[index]
-                side = 1 - int(
-                    (answers[split.question, 0] ^ split.flip) >> np.uint64(row) & np.uint64(1)
-                )
+                first = answers[split.question, 0] ^ split.flip
+                side = 1 - int(first >> np.uint64(row) & np.uint64(1))
                 if side >= split.branches:
                     output[row] += split.value[side]
                     break
@@ -55,9 +52,8 @@ def _add_by_split(splits: Array, roots: Array, depth: int, answers: Array, outpu
             for index in range(root, splits[root].end):
                 split = splits[index]
                 for word in range(width):
-                    words[word] = answers[
-                        np.uint64(split.question), np.uint64(start // WORD + word)
-                    ]
+                    at = np.uint64(start // WORD + word)
+                    words[word] = answers[np.uint64(split.question), at]
                 here = load(arrived, 2 * split.depth + (split.parent & 1))
                 first = here & (load(words, 0) ^ split.flip)
                 store(arrived, 2 * split.depth + 2, first)

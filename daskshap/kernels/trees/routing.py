@@ -86,9 +86,8 @@ def route(questions: Questions, columns: Array) -> Array:
                 left = members[word] & ~left
             elif questions.zero_is_missing[question]:
                 missing |= _at_most(columns, at, ALMOST_ZERO) & ~_at_most(columns, at, _BELOW_ZERO)
-            answers[question, word] = (
-                left | missing if questions.missing_left[question] else left & ~missing
-            )
+            default_left = questions.missing_left[question]
+            answers[question, word] = left | missing if default_left else left & ~missing
     return answers
 
 
@@ -130,7 +129,6 @@ def _rows_by_label(labels: Array, columns: Array) -> Array:
                     half = size >> 1
                     low += half * (labels[low + half] <= label)
                     size -= half
-                holders[low, row // WORD] |= np.uint64(labels[low] == label) << np.uint64(
-                    row % WORD
-                )
+                listed = np.uint64(labels[low] == label)
+                holders[low, row // WORD] |= listed << np.uint64(row % WORD)
     return holders

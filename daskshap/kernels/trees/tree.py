@@ -1,7 +1,5 @@
 """The one form that every library's trees are converted to."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

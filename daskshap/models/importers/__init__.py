@@ -1,7 +1,5 @@
 """One importer per library. A library is imported only when a user brings its model."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

@@ -1,7 +1,5 @@
 """CatBoost models with numeric and one-hot splits."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -110,11 +108,9 @@ def _trees(
         nodes += [node["left"], node["right"]] if "split" in node else []
     left, right = np.array(children).T
     feature, missing_left = np.zeros(len(nodes), int), np.zeros(len(nodes), bool)
-    border, cover, values = (
-        np.zeros(len(nodes), np.float32),
-        np.zeros(len(nodes)),
-        np.zeros((len(nodes), count)),
-    )
+    border = np.zeros(len(nodes), np.float32)
+    cover = np.zeros(len(nodes))
+    values = np.zeros((len(nodes), count))
     categories = {}
     for at, node in reversed(list(enumerate(nodes))):
         if "split" not in node:
@@ -123,27 +119,16 @@ def _trees(
         split, cover[at] = node["split"], cover[left[at]] + cover[right[at]]
         if split["split_type"] == "FloatFeature":
             column = features["float_features"][split["float_feature_index"]]
-            border[at], missing_left[at] = (
-                split["border"],
-                column["nan_value_treatment"] != "AsTrue",
-            )
+            border[at] = split["border"]
+            missing_left[at] = column["nan_value_treatment"] != "AsTrue"
         else:
             column = features["categorical_features"][split["cat_feature_index"]]
             categories[at] = np.array([1 + column["values"].index(split["value"])])
             left[at], right[at] = right[at], left[at]
         feature[at] = column["flat_feature_index"]
+    splits = (left, right, feature, float32_at_most(border), missing_left)
     for output, value in enumerate(values.T * scale):
-        yield Tree(
-            left,
-            right,
-            feature,
-            float32_at_most(border),
-            missing_left,
-            cover,
-            value,
-            output,
-            categories,
-        )
+        yield Tree(*splits, cover, value, output, categories)
 
 
 def _decoder(hashes: list[int]) -> catboost.CatBoost | None:

@@ -1,7 +1,5 @@
 """LightGBM boosters and their scikit-learn wrappers, read from the lossless text model."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from functools import partial
@@ -99,9 +97,8 @@ def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
     def nodes(values: Array, fill: Any = 0) -> Array:
         return np.concatenate([values[:splits], np.full(len(leaves), fill, values.dtype)])
 
-    left, right = (
-        np.where(c < 0, splits + ~c, c) for c in map(read, ("left_child", "right_child"))
-    )
+    children = np.array([read("left_child"), read("right_child")])
+    left, right = np.where(children < 0, splits + ~children, children)
     decision, threshold = read("decision_type"), read("threshold", np.float64)
     missing_type = decision >> 2 & 3
     missing_left = np.where(missing_type == _AS_ZERO, threshold >= 0, decision & 2 > 0)
@@ -179,11 +176,8 @@ def _owners(
                 score, owners, alone = best[placed]
                 rival = best.get(placed + 1, (0, [], True))
                 if score + fit >= rival[0]:
-                    best[placed + 1] = (
-                        score + fit,
-                        [*owners, column],
-                        alone and score + fit > rival[0],
-                    )
+                    alone = alone and score + fit > rival[0]
+                    best[placed + 1] = (score + fit, [*owners, column], alone)
     _, owners, alone = best.get(len(sizes), (0, [], False))
     return owners if alone else None
 

@@ -1,7 +1,5 @@
 """XGBoost boosters and their scikit-learn wrappers."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -54,11 +52,8 @@ def convert(fitted: Any, categories: Categories) -> Model:
     rounds = rounds if best is None else int(best) + 1
     missing = fitted.missing if wrapped and fitted.missing is not None else np.nan
     link = _link(objective, count)
-    classes = (
-        tuple(np.asarray(getattr(fitted, "classes_", ())).tolist())
-        if int(sizes["num_target"]) == 1
-        else ()
-    )
+    listed = getattr(fitted, "classes_", ()) if int(sizes["num_target"]) == 1 else ()
+    classes = tuple(np.asarray(listed).tolist())
     schema = _schema(learner, stored.get("cats", {}).get("enc", []), categories)
     model = Model(
         f"XGBoost {objective}",
@@ -132,20 +127,17 @@ def _trees(stored: dict[str, Any], output: int, weight: float) -> Iterator[Tree]
             missing_left[node], threshold[node] = not missing_left[node], 0.0
     feature, cover = np.array(stored["split_indices"]), np.array(stored["sum_hessian"], np.float32)
     for offset, value in enumerate(values.T.astype(np.float64) * float(np.float32(weight))):
-        yield Tree(
-            left, right, feature, threshold, missing_left, cover, value, output + offset, categories
-        )
+        splits = (left, right, feature, threshold, missing_left)
+        yield Tree(*splits, cover, value, output + offset, categories)
 
 
 def _schema(learner: dict[str, Any], encodings: list[Any], given: Categories) -> Schema:
     count = int(learner["learner_model_param"]["num_feature"])
     schema = Schema.of(learner["feature_names"], count, absent=np.nan, arrays_hold_codes=True)
+    encodings = encodings or [{}] * count
+    places = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
     return schema.updated(
-        {
-            index: _categorical(schema.names[index], encodings[index] if encodings else {}, given)
-            for index, kind in enumerate(learner["feature_types"])
-            if kind == "c"
-        }
+        {at: _categorical(schema.names[at], encodings[at], given) for at in places}
     )
 
 
@@ -204,10 +196,5 @@ def _predict(booster: Any, rounds: int, missing: float, has_trees: bool, data: A
     if not has_trees:
         matrix = xgboost.DMatrix(data, missing=missing, nthread=1)
         return booster.predict(matrix, output_margin=True, validate_features=False)
-    return booster.inplace_predict(
-        data,
-        iteration_range=(0, rounds),
-        predict_type="margin",
-        missing=missing,
-        validate_features=False,
-    )
+    settings = {"predict_type": "margin", "missing": missing, "validate_features": False}
+    return booster.inplace_predict(data, iteration_range=(0, rounds), **settings)

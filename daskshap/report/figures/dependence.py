@@ -1,7 +1,5 @@
 """How a feature's attribution depends on its value."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -32,11 +30,8 @@ def dependence(data: PlotData, player: int) -> Figure:
     }
     if inputs.dtype == object:
         labels = _curve_labels(data, feature, places)
-        counts = (
-            pd.Series(rows, labels)
-            .drop("", errors="ignore")
-            .combine_first(pd.Series(inputs).value_counts())
-        )
+        of_all_rows = pd.Series(rows, labels).drop("", errors="ignore")
+        counts = of_all_rows.combine_first(pd.Series(inputs).value_counts())
         common = counts.nlargest(_MOST_LABELS).index
         place = pd.Series(range(len(common)), common, float)
         x = place.reindex(inputs).to_numpy() + np.linspace(-0.3, 0.3, len(inputs))
@@ -56,11 +51,8 @@ def dependence(data: PlotData, player: int) -> Figure:
             across = axis(f"{name} (when missing: {missing[0]:+.3g})", zeroline=False)
         if np.isfinite(x).any():  # beyond the sample, bins hold too few rows to draw
             low, high = np.quantile(x[np.isfinite(x)], [0, 1])
-            places = np.where(
-                (places >= low - (high - low) / 20) & (places <= high + (high - low) / 20),
-                places,
-                np.nan,
-            )
+            margin = (high - low) / 20
+            places = np.where((places >= low - margin) & (places <= high + margin), places, np.nan)
         curve |= {
             "mode": "lines" if len(places) > 4 else "lines+markers",
             "line": {"color": style.INK, "width": 2},
@@ -79,30 +71,21 @@ def _evened(rows: Array, places: Array, means: Array) -> tuple[Array, Array, Arr
     """Join neighbouring bins that hold few rows, whose means would only be noise."""
     if len(rows) <= _CURVE_POINTS:
         return rows, places, means
-    group = np.where(
-        np.isnan(places), -1, (rows.cumsum() - rows / 2) * 4 * _CURVE_POINTS // rows.sum()
-    )
+    middles = rows.cumsum() - rows / 2
+    group = np.where(np.isnan(places), -1, middles * 4 * _CURVE_POINTS // rows.sum())
     group = np.unique(group, return_inverse=True)[1]
     sizes = np.bincount(group, rows)
-    return (
-        sizes,
-        np.bincount(group, rows * places) / sizes,
-        np.bincount(group, rows * means) / sizes,
-    )
+    places, means = (np.bincount(group, rows * each) / sizes for each in (places, means))
+    return sizes, places, means
 
 
 def _curve_labels(data: PlotData, feature: int, codes: Array) -> list[str]:
     """Empty for a bin that several labels may share."""
     known, found = data.layout.labels[feature] or [], data.summary[Dependence]
     width = np.diff(edges(found.low[feature], found.high[feature])[:2]).item()
-    return [
-        "(missing)"
-        if np.isnan(code)
-        else known[int(code)]
-        if width <= 1 and code < len(known)
-        else ""
-        for code in codes
-    ]
+    names = known if width <= 1 else []
+    labels = [names[int(code)] if code < len(names) else "" for code in codes]
+    return np.where(np.isnan(codes), "(missing)", np.array(labels, object)).tolist()
 
 
 def _points(
@@ -155,10 +138,9 @@ def _points(
         "cmax": float(high),
         "colorbar": style.colour_bar(title),
     }
-    return [
-        trace(~known, "", color=style.GREY),
-        trace(known, "", color=other, coloraxis="coloraxis"),
-    ], {"coloraxis": colours}
+    traces = [trace(~known, "", color=style.GREY)]
+    traces.append(trace(known, "", color=other, coloraxis="coloraxis"))
+    return traces, {"coloraxis": colours}
 
 
 def _partner(data: PlotData, player: int, x: Array) -> int | None:
@@ -174,8 +156,7 @@ def _partner(data: PlotData, player: int, x: Array) -> int | None:
     for other in data.ranked[:_CANDIDATES]:
         inputs = data.input(data.sample, other)
         if other != player and inputs is not None:
-            ranks = np.nan_to_num(
-                style.shade(values[:, other] if inputs.dtype == object else inputs), nan=0.5
-            )
+            ordered = values[:, other] if inputs.dtype == object else inputs
+            ranks = np.nan_to_num(style.shade(ordered), nan=0.5)
             scores[other] = np.abs(np.bincount(bins, spread * ranks)).sum()
     return max(scores, key=lambda other: scores[other]) if any(scores.values()) else None

@@ -1,7 +1,5 @@
 """What changed over time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -46,11 +44,8 @@ def heatmap(data: PlotData) -> Figure:
         "colorbar": style.colour_bar("drift score", tickvals=[0, 1, 2], ticktext=["0", "1", "2+"]),
         "hovertemplate": "%{x}<br>score %{z}<extra></extra>",
     }
-    alerts = (
-        table[table["alert"]]
-        .sort_values("segment", na_position="first")
-        .drop_duplicates(["window", "feature"])
-    )
+    alerts = table[table["alert"]].sort_values("segment", na_position="first")
+    alerts = alerts.drop_duplicates(["window", "feature"])
     marks = [
         {
             "type": "scatter",
@@ -72,13 +67,8 @@ def heatmap(data: PlotData) -> Figure:
         )
         if len(part)
     ]
-    return figure(
-        [cells, *marks],
-        110 + 22 * len(names),
-        _time_axis(data),
-        named(names, most=18),
-        showlegend=True,
-    )
+    y = named(names, most=18)
+    return figure([cells, *marks], 110 + 22 * len(names), _time_axis(data), y, showlegend=True)
 
 
 def mean_output(data: PlotData) -> Figure:
@@ -97,40 +87,16 @@ def mean_output(data: PlotData) -> Figure:
         "marker": {"size": 5},
     }
     shapes, reference = [], data.drift and data.drift.reference
-    if (
-        reference
-        and reference.source is summary
-        and not reference.last
-        and reference.windows[0] >= summary.windows[cells[0]]
-    ):
+    is_period = reference and reference.source is summary and not reference.last
+    if reference and is_period and reference.windows[0] >= summary.windows[cells[0]]:
         last = window_ends(reference.windows[-1:], layout.window or "", layout.timezone)
         start, end = clock_times(stamps(np.r_[reference.windows[0], last], layout.timezone))
-        label = {
-            "text": "reference",
-            "textposition": "top left",
-            "font": {"size": 11, "color": style.FAINT},
-        }
-        shapes = [
-            {
-                "type": "rect",
-                "x0": start,
-                "x1": end,
-                "yref": "paper",
-                "y0": 0,
-                "y1": 1,
-                "fillcolor": "#eef2f6",
-                "layer": "below",
-                "line": {"width": 0},
-                "label": label,
-            }
-        ]
-    return figure(
-        [line],
-        300,
-        _time_axis(data),
-        axis(f"mean output ({data.unit})", zeroline=False),
-        shapes=shapes,
-    )
+        label = {"text": "reference", "textposition": "top left", "font": style.NOTE}
+        area = {"type": "rect", "x0": start, "x1": end, **style.FULL_HEIGHT}
+        look = {"fillcolor": "#eef2f6", "layer": "below", "line": {"width": 0}}
+        shapes = [area | look | {"label": label}]
+    y = axis(f"mean output ({data.unit})", zeroline=False)
+    return figure([line], 300, _time_axis(data), y, shapes=shapes)
 
 
 def shift(data: PlotData) -> Figure:
@@ -150,20 +116,11 @@ def shift(data: PlotData) -> Figure:
         for name, part, colour in parts
     ]
     dots = {"color": style.INK, "size": 5 if len(x) < 100 else 2}
-    traces.append(
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": "total",
-            "x": x,
-            "y": rounded(total),
-            "marker": dots,
-        }
-    )
+    totals = {"type": "scatter", "mode": "markers", "name": "total"}
+    traces.append(totals | {"x": x, "y": rounded(total), "marker": dots})
     y = axis(f"shift in mean output ({data.unit})")
-    return figure(
-        traces, 300, _time_axis(data), y, barmode="relative", bargap=0.15, showlegend=True
-    )
+    stacked = {"barmode": "relative", "bargap": 0.15, "showlegend": True}
+    return figure(traces, 300, _time_axis(data), y, **stacked)
 
 
 def scores(data: PlotData, player: int, segment: str | None) -> Figure:
@@ -194,22 +151,10 @@ def scores(data: PlotData, player: int, segment: str | None) -> Figure:
         "yanchor": "bottom",
         "font": {"size": 11, "color": style.RED},
     }
-    limit = {
-        "type": "line",
-        "xref": "paper",
-        "x0": 0,
-        "x1": 1,
-        "y0": 1,
-        "y1": 1,
-        "line": {"color": style.RED, "dash": "dash", "width": 1},
-        "label": label,
-    }
-    y = axis(
-        "drift score",
-        type="log",
-        dtick=1,
-        range=[-2.1, np.log10(max(4, 2 * table["score"].max())).item()],
-    )
+    limit: Figure = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
+    limit |= {"line": {"color": style.RED, "dash": "dash", "width": 1}, "label": label}
+    top = np.log10(max(4, 2 * table["score"].max())).item()
+    y = axis("drift score", type="log", dtick=1, range=[-2.1, top])
     return figure([line], 280, _time_axis(data), y, shapes=[limit])
 
 
@@ -225,12 +170,10 @@ def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: st
     sides = _sides(data, layout.inputs.start + feature, window, segment)
     name, labels = literal(layout.features[feature], 40), layout.labels[feature]
     if labels is None:
-        return _cumulative(
-            sides, axis(name, zeroline=False), lambda edges: np.sinh(edges.clip(-700, 700))
-        )
-    shares = pd.DataFrame(
-        {title: _label_shares(side, rows, labels) for title, (side, rows) in sides.items()}
-    ).fillna(0)
+        x = axis(name, zeroline=False)
+        return _cumulative(sides, x, lambda edges: np.sinh(edges.clip(-700, 700)))
+    by_side = {title: _label_shares(side, rows, labels) for title, (side, rows) in sides.items()}
+    shares = pd.DataFrame(by_side).fillna(0)
     shares = shares.loc[shares.diff(axis=1).abs().max(axis=1).nlargest(_MOST_LABELS).index]
     traces = [
         {
@@ -266,11 +209,8 @@ def _cumulative(sides: dict[str, tuple[Distributions, int]], x: Figure, to_value
     traces = []
     for (title, (side, rows)), colour in zip(sides.items(), (style.BLUE, style.RED), strict=True):
         used = side.counts > 0
-        ends = (
-            np.r_[side.low, np.minimum(side.edges()[1:], side.high)[used]]
-            if used.any()
-            else np.empty(0)
-        )
+        highs = np.minimum(side.edges()[1:], side.high)[used]
+        ends = np.r_[side.low, highs] if used.any() else highs
         missing = 1 - side.count / max(rows, 1)
         traces.append(
             {
@@ -310,11 +250,5 @@ def _timeline(data: PlotData, table: pd.DataFrame) -> pd.DatetimeIndex:
 
 
 def _time_axis(data: PlotData) -> Figure:
-    return axis(
-        f"{data.layout.window} ({data.layout.timezone})",
-        type="date",
-        showgrid=False,
-        nticks=6,
-        tickangle=0,
-        tickformatstops=_TICKS,
-    )
+    title = f"{data.layout.window} ({data.layout.timezone})"
+    return axis(title, type="date", showgrid=False, nticks=6, tickangle=0, tickformatstops=_TICKS)

@@ -1,7 +1,5 @@
 """What drives the model: overall, row by row, in pairs, and by segment."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from daskshap.arrays import Array
@@ -39,17 +37,14 @@ def beeswarm(data: PlotData, top: int = TOP) -> Figure:
     reach = np.ptp(values[:, shown]) or 1
     for row, player in enumerate(shown):
         inputs, name = data.input(sample, player), literal(data.layout.players[player])
-        numeric = inputs is not None and inputs.dtype != object
-        shades = (
-            style.shade(inputs) if inputs is not None and numeric else np.full(len(sample), np.nan)
-        )
+        shades = np.full(len(sample), np.nan)
+        if inputs is not None and inputs.dtype != object:
+            shades = style.shade(inputs)
         heights = row + _swarm(values[:, player] / reach)
         for chosen, colour in ((np.isnan(shades), None), (~np.isnan(shades), shades)):
-            marker = (
-                {"color": style.GREY}
-                if colour is None
-                else {"color": rounded(colour[chosen], 2), "coloraxis": "coloraxis"}
-            )
+            marker = {"color": style.GREY}
+            if colour is not None:
+                marker = {"color": rounded(colour[chosen], 2), "coloraxis": "coloraxis"}
             traces.append(
                 {
                     "type": "scatter",
@@ -127,13 +122,8 @@ def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, tit
     }
     roomy = len(columns) <= 5
     cells |= {"texttemplate": "%{z:.2g}", "textfont": {"size": 10}} if roomy else {}
-    x = named(
-        columns,
-        downward=False,
-        most=18,
-        tickangle=None if roomy else -90,
-        tickfont={"size": 12 if roomy else 10},
-    )
+    ticks = {"tickangle": None if roomy else -90, "tickfont": {"size": 12 if roomy else 10}}
+    x = named(columns, False, 18, **ticks)
     return figure([cells], max(300, 120 + 26 * len(rows)), x, named(rows, most=18))
 
 

@@ -1,7 +1,5 @@
 """Whole rows: kinds of explanation, and single waterfalls."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 
@@ -31,17 +29,13 @@ def kinds(data: PlotData) -> list[Kind]:
     """Clusters of the sample's attributions, from the lowest mean output to the highest."""
     from scipy.cluster.vq import kmeans2
 
-    values, output = (
-        data.sample.values[:, data.output],
-        data.sample.output[:, data.output],
-    )
+    values = data.sample.values[:, data.output]
+    output = data.sample.output[:, data.output]
     count = min(_KINDS, len(np.unique(values.round(9), axis=0)))
     with warnings.catch_warnings(action="ignore"):  # an empty cluster only means fewer kinds
         cluster = kmeans2(values, count, iter=25, minit="++", rng=0)[1]
-    members = sorted(
-        (np.flatnonzero(cluster == each) for each in np.unique(cluster)),
-        key=lambda rows: output[rows].mean(),
-    )
+    members = [np.flatnonzero(cluster == each) for each in np.unique(cluster)]
+    members.sort(key=lambda rows: output[rows].mean())
     found = []
     for name, rows in zip("ABCDE", members, strict=False):
         means = values[rows].mean(axis=0)
@@ -75,36 +69,12 @@ def force(data: PlotData, found: list[Kind]) -> Figure:
     ]
     bounds = np.r_[0, np.cumsum([len(rows) for rows in drawn])] - 0.5
     middles = ((bounds[1:] + bounds[:-1]) / 2).tolist()
-    x = axis(
-        "sampled rows, by kind",
-        tickvals=middles,
-        ticktext=[kind.name for kind in found],
-        tickangle=0,
-        showgrid=False,
-        zeroline=False,
-    )
-    lines = [
-        {
-            "type": "line",
-            "x0": at,
-            "x1": at,
-            "yref": "paper",
-            "y0": 0,
-            "y1": 1,
-            "line": {"color": style.INK, "width": 1},
-        }
-        for at in bounds[1:-1].tolist()
-    ]
-    return figure(
-        traces,
-        380,
-        x,
-        axis(f"attribution ({data.unit})"),
-        barmode="relative",
-        bargap=0,
-        showlegend=True,
-        shapes=lines,
-    )
+    ticks = {"tickvals": middles, "ticktext": [kind.name for kind in found], "tickangle": 0}
+    x = axis("sampled rows, by kind", showgrid=False, zeroline=False, **ticks)
+    rule = {"type": "line", **style.FULL_HEIGHT, "line": {"color": style.INK, "width": 1}}
+    lines = [rule | {"x0": at, "x1": at} for at in bounds[1:-1].tolist()]
+    y = axis(f"attribution ({data.unit})")
+    return figure(traces, 380, x, y, barmode="relative", bargap=0, showlegend=True, shapes=lines)
 
 
 def extremes(data: PlotData, each_end: int = 2) -> list[int]:
@@ -127,14 +97,8 @@ def waterfall(data: PlotData, row: int) -> Figure:
     for player in top:
         inputs, name = data.input(sample, player), data.layout.players[player]
         value = None if inputs is None else inputs[0]
-        names.append(
-            literal(name, 18)
-            + (
-                ""
-                if value is None
-                else f" = {literal(value, 12) if isinstance(value, str) else shown_value(value)}"
-            )
-        )
+        short = literal(value, 12) if isinstance(value, str) else shown_value(value)
+        names.append(literal(name, 18) + ("" if value is None else f" = {short}"))
         hover.append(literal(name) + ("" if value is None else f" = {shown_value(value)}"))
     if len(values) > len(top):
         names.append(f"{len(values) - len(top)} others")
@@ -157,9 +121,6 @@ def waterfall(data: PlotData, row: int) -> Figure:
         "connector": {"line": {"color": style.GREY, "width": 1}},
     }
     room = 0.35 * float(np.ptp(levels)) or 1
-    x = axis(
-        f"output ({data.unit})",
-        zeroline=False,
-        range=[float(levels.min()) - room, float(levels.max()) + room],
-    )
+    reach = [float(levels.min()) - room, float(levels.max()) + room]
+    x = axis(f"output ({data.unit})", zeroline=False, range=reach)
     return figure([bars], 70 + 27 * len(steps), x, named(names) | {"ticktext": names})

@@ -1,7 +1,5 @@
 """The look that all figures share. The colours stay distinct to colour-blind readers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +15,8 @@ BLUE, RED = "#1f6fb5", "#d4502a"
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#8c6d31"]
 LOW_TO_HIGH = [[0, BLUE], [0.5, "#b39ab5"], [1, RED]]
 STRENGTH = [[0, "#f7fafd"], [0.5, "#7db2dc"], [1, "#0b3c6f"]]
+NOTE = {"size": 11, "color": FAINT}  # a font
+FULL_HEIGHT = {"yref": "paper", "y0": 0, "y1": 1}  # of a shape
 
 # Plotly reads tags, entities and %{...} in text.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
@@ -38,9 +38,8 @@ def rounded(values: Any, digits: int = 4) -> Any:
 
 
 def clock_times(starts: Any) -> list[str]:
-    return [
-        each.removesuffix(" 00:00") for each in pd.DatetimeIndex(starts).strftime("%Y-%m-%d %H:%M")
-    ]
+    clocks = pd.DatetimeIndex(starts).strftime("%Y-%m-%d %H:%M")
+    return [each.removesuffix(" 00:00") for each in clocks]
 
 
 def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: Any) -> Figure:
@@ -72,10 +71,8 @@ def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: An
 
 
 def axis(title: str, **settings: Any) -> Figure:
-    return {
-        "title": {"text": title, "font": {"size": 12, "color": FAINT}, "standoff": 8},
-        **settings,
-    }
+    heading = {"text": title, "font": {"size": 12, "color": FAINT}, "standoff": 8}
+    return {"title": heading, **settings}
 
 
 def named(
@@ -96,15 +93,9 @@ def named(
 
 
 def colour_bar(title: str, **settings: Any) -> Figure:
-    heading = {"text": title, "side": "right", "font": {"size": 11, "color": FAINT}}
-    return {
-        "title": heading,
-        "thickness": 9,
-        "outlinewidth": 0,
-        "xpad": 4,
-        "tickfont": {"size": 10},
-        **settings,
-    }
+    heading = {"text": title, "side": "right", "font": NOTE}
+    look = {"thickness": 9, "outlinewidth": 0, "xpad": 4, "tickfont": {"size": 10}}
+    return {"title": heading, **look, **settings}
 
 
 def shade(values: Array) -> Array:

@@ -1,7 +1,5 @@
 """scikit-learn estimators, and any other object that predicts like one."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from functools import partial
@@ -48,9 +46,8 @@ def convert(fitted: Any, categories: Categories) -> Model:
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
-            return family.read(
-                fitted, replace(model, schema=replace(model.schema, features=numeric))
-            )
+            schema = replace(model.schema, features=numeric)
+            return family.read(fitted, replace(model, schema=schema))
     return model
 
 
@@ -94,9 +91,8 @@ def probabilities(fitted: Any, data: Any) -> Any:
     """One column per class, but only the positive one for each binary target."""
     predicted = fitted.predict_proba(data)
     targets = predicted if isinstance(predicted, list) else [predicted]
-    return np.hstack(
-        [each[:, 1:] if each.shape[1] == 2 else each for each in map(np.asarray, targets)]
-    )
+    chances = [np.asarray(each) for each in targets]
+    return np.hstack([each[:, 1:] if each.shape[1] == 2 else each for each in chances])
 
 
 def as_fitted(names: Any, rows: Rows) -> Any:

@@ -1,7 +1,5 @@
 """Support vector machines, kernel ridge and Gaussian processes whose kernel is a product."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -46,16 +44,14 @@ def read(fitted: Any, model: Model) -> Model:
     varying = [term for term in terms or [] if np.any(term[1])]
     if len(varying) != 1:
         name = getattr(kernel, "__name__", kernel)
-        return replace(
-            model, obstacle=f"its kernel, {name}, is not an RBF or Laplacian product over features"
-        )
+        obstacle = f"its kernel, {name}, is not an RBF or Laplacian product over features"
+        return replace(model, obstacle=obstacle)
     [(height, gamma)] = varying
     weights = weights * scale[:, None].astype(np.float64)
     offset = sum(level for level, rate in terms if not np.any(rate)) * weights.sum(axis=1)
     gamma = np.broadcast_to(gamma, support.shape[1])
-    form = ProductKernel(
-        weights * height, intercept + offset, support.astype(np.float64), gamma, power
-    )
+    support = support.astype(np.float64)
+    form = ProductKernel(weights * height, intercept + offset, support, gamma, power)
     return replace(model, form=form)
 
 

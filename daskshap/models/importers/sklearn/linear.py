@@ -1,7 +1,5 @@
 """scikit-learn's linear and generalised linear models."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -30,22 +28,17 @@ def covers(fitted: Any) -> bool:
 
 
 def read(fitted: Any, model: Model) -> Model:
-    weights = (
-        fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else np.atleast_2d(fitted.coef_)
+    weights = np.atleast_2d(
+        fitted.coef_.toarray() if sparse.issparse(fitted.coef_) else fitted.coef_
     )
     form = Linear(weights.astype(np.float64), np.broadcast_to(fitted.intercept_, len(weights)))
-    model = replace(
-        model,
-        outputs=output_names(len(weights), model.classes),
-        form=form,
-        epsilon=float(np.finfo(np.result_type(weights, np.float32)).eps),
-    )
-    if isinstance(fitted, _LOGISTIC) or (
-        getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1
-    ):
-        return replace(
-            model, link=links.SOFTMAX if len(weights) > 1 else links.sigmoid(), probabilities=None
-        )
+    epsilon = float(np.finfo(np.result_type(weights, np.float32)).eps)
+    outputs = output_names(len(weights), model.classes)
+    model = replace(model, outputs=outputs, form=form, epsilon=epsilon)
+    binary_log_loss = getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1
+    if isinstance(fitted, _LOGISTIC) or binary_log_loss:
+        link = links.SOFTMAX if len(weights) > 1 else links.sigmoid()
+        return replace(model, link=link, probabilities=None)
     if type(getattr(getattr(fitted, "_base_loss", None), "link", None)).__name__ == "LogLink":
         return replace(model, link=links.LOG, call=lambda data: np.log(fitted.predict(data)))
     return model

@@ -1,7 +1,5 @@
 """scikit-learn's multi-layer perceptrons."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from typing import Any

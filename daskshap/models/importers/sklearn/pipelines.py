@@ -1,7 +1,5 @@
 """A Pipeline: its last step's form, played by the raw columns that users give."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Trace each column that preprocessing puts out back to the one raw column that it came from."""
 
-from __future__ import annotations
-
 import copy
 import re
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """scikit-learn's trees, forests and boosted trees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -33,18 +31,16 @@ _WEIGHTS = "sum of sample weights"
 
 
 def covers(fitted: Any) -> bool:
-    return isinstance(
-        fitted, (*_SINGLE, *_FORESTS, *_BOOSTED, *_HISTOGRAM, ensemble.IsolationForest)
-    )
+    kinds = (*_SINGLE, *_FORESTS, *_BOOSTED, *_HISTOGRAM, ensemble.IsolationForest)
+    return isinstance(fitted, kinds)
 
 
 def read(fitted: Any, model: Model) -> Model:
     model = replace(model, schema=_with_labels(fitted, model.schema), probabilities=None)
     if isinstance(fitted, _HISTOGRAM):
         return _histogram(fitted, model)
-    model = replace(
-        model, native=partial(_finite, model.native), design=lambda rows: _clipped(rows.known())
-    )
+    native = partial(_finite, model.native)
+    model = replace(model, native=native, design=lambda rows: _clipped(rows.known()))
     if isinstance(fitted, _BOOSTED):
         return _boosted(fitted, model)
     if isinstance(fitted, ensemble.IsolationForest):
@@ -54,13 +50,10 @@ def read(fitted: Any, model: Model) -> Model:
     columns = [
         (at, each) for at, size in enumerate(classes.tolist()) for each in range(size == 2, size)
     ]
-    trees = [
-        each
-        for member in members
-        for each in _trees(
-            member, member.tree_.value[:, *np.transpose(columns)] / len(members), model.schema
-        )
-    ]
+    trees: list[Tree] = []
+    for member in members:
+        values = member.tree_.value[:, *np.transpose(columns)] / len(members)
+        trees += _trees(member, values, model.schema)
     form = Trees(trees, np.zeros(len(columns)), _WEIGHTS)
     return replace(model, form=form, outputs=output_names(len(columns), model.classes))
 
@@ -94,19 +87,13 @@ def _trees(
     kinds = nodes["split_kind"] if "split_kind" in nodes.dtype.names else ()
     for node in np.flatnonzero(np.isin(kinds, (_BITSET, _HASH))):
         bits, codes = nodes["left_cat_bitset"][node], len(schema.features[feature[node]].labels)
-        left = (
-            _bits(bits)
-            if kinds[node] == _BITSET
-            else _mixed(bits[0] ^ np.arange(codes, dtype=np.uint32)) & 1
-        )
+        if kinds[node] == _BITSET:
+            left = _bits(bits)
+        else:
+            left = _mixed(bits[0] ^ np.arange(codes, dtype=np.uint32)) & 1
         categories[node], threshold[node] = np.flatnonzero(left), 0.0
-    shared = (
-        nodes["left_child"],
-        nodes["right_child"],
-        feature,
-        threshold,
-        nodes["missing_go_to_left"],
-    )
+    children = (nodes["left_child"], nodes["right_child"])
+    shared = (*children, feature, threshold, nodes["missing_go_to_left"])
     for output, value in enumerate(values.T):
         yield Tree(*shared, nodes["weighted_n_node_samples"], value, output, categories)
 
@@ -124,9 +111,8 @@ def _mixed(codes: Array) -> Array:
 
 def _boosting_link(fitted: Any, count: int) -> links.Link:
     if hasattr(fitted, "classes_"):
-        return (
-            links.SOFTMAX if count > 1 else links.sigmoid(2 if fitted.loss == "exponential" else 1)
-        )
+        slope = 2 if fitted.loss == "exponential" else 1
+        return links.SOFTMAX if count > 1 else links.sigmoid(slope)
     return links.LOG if fitted.loss in ("poisson", "gamma") else links.IDENTITY
 
 
@@ -158,21 +144,13 @@ def _histogram(fitted: Any, model: Model) -> Model:
         for output, predictor in enumerate(predictors):
             nodes = predictor.nodes
             categorical = (nodes["is_categorical"] > 0) & (nodes["is_leaf"] == 0)
-            categories = {
-                node: np.flatnonzero(
-                    _bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
-                )
-                for node in np.flatnonzero(categorical)
-            }
+            bitsets = predictor.raw_left_cat_bitsets[nodes["bitset_idx"][categorical]]
+            codes = (np.flatnonzero(_bits(words)) for words in bitsets)
+            categories = dict(zip(np.flatnonzero(categorical), codes, strict=True))
             left = np.where(nodes["is_leaf"], LEAF, nodes["left"].astype(np.int64))
             threshold = np.where(categorical, 0.0, nodes["num_threshold"])
-            split = (
-                left,
-                nodes["right"],
-                order[nodes["feature_idx"]],
-                threshold,
-                nodes["missing_go_to_left"],
-            )
+            feature = order[nodes["feature_idx"]]
+            split = (left, nodes["right"], feature, threshold, nodes["missing_go_to_left"])
             trees.append(Tree(*split, nodes["count"], nodes["value"], output, categories))
     intercept = np.ravel(fitted._baseline_prediction)
     return replace(
@@ -187,9 +165,8 @@ def _histogram(fitted: Any, model: Model) -> Model:
 def _isolation(fitted: Any, model: Model) -> Model:
     trees: list[Tree] = []
     for member, features in zip(fitted.estimators_, fitted.estimators_features_, strict=True):
-        length = (
-            member.tree_.compute_node_depths() - 1 + _search_length(member.tree_.n_node_samples)
-        )
+        depths = member.tree_.compute_node_depths() - 1
+        length = depths + _search_length(member.tree_.n_node_samples)
         subset = features if len(features) < fitted.n_features_in_ else None
         trees += _trees(member, length[:, None] / len(fitted.estimators_), model.schema, subset)
     typical = float(_search_length(np.array(fitted.max_samples_)))
@@ -207,6 +184,5 @@ def _isolation(fitted: Any, model: Model) -> Model:
 def _search_length(rows: Array) -> Array:
     """The mean depth at which a random tree would isolate one of this many rows."""
     many = np.maximum(rows, 3)
-    return np.where(
-        rows > 2, 2 * (np.log(many - 1) + np.euler_gamma) - 2 * (many - 1) / many, rows == 2
-    )
+    harmonic = np.log(many - 1) + np.euler_gamma
+    return np.where(rows > 2, 2 * harmonic - 2 * (many - 1) / many, rows == 2)
