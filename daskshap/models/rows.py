@@ -73,6 +73,8 @@ class Rows:
         codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
         if isinstance(feature.dtype, pd.CategoricalDtype):
             return pd.Categorical.from_codes(codes, labels, feature.dtype.ordered)
+        if labels.dtype.kind == "M" and feature.dtype is not None:
+            labels = labels.astype(feature.dtype)
         if labels.dtype.kind in "iufM" or feature.dtype is not None:
             return pd.api.extensions.take(labels.array, codes, allow_fill=True)
         return pd.Series(self.by_label(index, labels.to_numpy(object), feature.null), dtype=object)

@@ -18,9 +18,9 @@ def test_the_output_folder(tmp_path, table):
         each.name for each in (tmp_path / "data").iterdir()
     }
     for name in ("importance", "windows", "interactions", "drift"):
-        pd.testing.assert_frame_equal(
-            pd.read_parquet(out / f"{name}.parquet"), getattr(daskshap.open_results(out), name)()
-        )
+        with pd.option_context("future.infer_string", True):  # as from pandas 3 on
+            stored = pd.read_parquet(out / f"{name}.parquet")
+            pd.testing.assert_frame_equal(stored, getattr(daskshap.open_results(out), name)())
     manifest = json.loads((out / "manifest.json").read_text())
     assert manifest == results.manifest
     assert [manifest[key] for key in ("format_version", "method", "game", "scale")] == [
