@@ -69,13 +69,17 @@ class ModelSection(Section):
             raise ValueError("give either model.path or model.callable.")
         return self
 
+    @property
+    def source(self) -> str | None:
+        return self.path or self.callable
+
 
 class Dialect(Section):
     """What a CSV file cannot always tell about itself."""
 
     encoding: Encoding = Field("utf-8-sig", description="Of CSV files.")
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of CSV files.")
-    time_format: str | None = Field(None, description="Of CSV times, such as %d/%m/%Y.")
+    time_format: str | None = Field(None, description="Of times, such as %d/%m/%Y or epoch_s.")
 
 
 class DataSection(Dialect):
@@ -223,7 +227,10 @@ def locations(sections: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
 
 
 def anchored(path: str, folder: Path) -> str:
-    return path if "://" in path else os.path.abspath(folder / os.path.expanduser(path))
+    """With forward slashes, which every system reads."""
+    if "://" in path:
+        return path
+    return os.path.abspath(folder / os.path.expanduser(path)).replace(os.sep, "/")
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:

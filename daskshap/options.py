@@ -41,6 +41,10 @@ class Options(Section):
     categories: dict[str, list[Label]] = Field(
         {}, description="Labels in training order, if the model lacks them."
     )
+    missing: float | None = Field(
+        None, allow_inf_nan=True, description="The number that stands for a missing value."
+    )
+    offset: str | None = Field(None, description="A column that is added to the margin.")
     background_rows: int | None = Field(None, gt=0, description="Sample this many background rows.")
     background_clusters: int | None = Field(
         None, gt=0, description="Summarise the background by this many rows."

@@ -50,12 +50,9 @@ class Folder:
         """Every file below a subfolder, by its name there, with its details."""
         root = self.path(name)
         if self.local:  # unlike fsspec's, this walk follows links and stops at an error
-            paths = (
-                posixpath.join(parent, each)
-                for parent, _, files in os.walk(root, onerror=_raise_unless_gone, followlinks=True)
-                for each in files
-            )
-            return {path[len(root) :].lstrip("/"): None for path in paths}
+            walk = os.walk(root, onerror=_raise_unless_gone, followlinks=True)
+            names = (f"{parent[len(root) :]}/{each}" for parent, _, files in walk for each in files)
+            return {name.replace(os.sep, "/").lstrip("/"): None for name in names}
         found = self.fs.find(root, detail=True)
         return {
             path[len(root) + 1 :]: info for path, info in found.items() if not path.endswith("/")
@@ -141,7 +138,7 @@ def retried(function: Callable[..., Result], *arguments: Any) -> Result:
 
 def file_system(url: str) -> tuple[Any, str]:
     if "://" not in url:  # fsspec would read `::` in a name as a chain of file systems
-        return LocalFileSystem(), url
+        return LocalFileSystem(), url.replace(os.sep, "/")
     try:
         fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
     except (ImportError, ValueError) as error:

@@ -1,12 +1,12 @@
 """The one path that rows take, from a file or a DataFrame: bind, explain, check, reduce."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from daskshap.explainers.checks import check_against_library
+from daskshap.explainers.checks import Checker
 from daskshap.explainers.method import Method
 from daskshap.logs import Stopwatch
 from daskshap.models.binding import arrow_columns
@@ -29,6 +29,7 @@ class Task:
     kept: list[str] | None  # the columns beside the values; None makes no values
     layout: Layout | None
     label: str | None
+    checker: Checker = field(default_factory=Checker)
 
     def __post_init__(self) -> None:
         self.empty_values()  # refuses a kept column that has the name of a result
@@ -39,11 +40,12 @@ class Task:
         with watch.timing("read"):
             bound = [game.bind(table, self._labels(table)) for table in tables]
         with watch.timing("explain"):
-            together = concatenate(bound)
-            mismatch = check_against_library(self.method, together)
-            whole = replace(self.method.explain(together), mismatch=mismatch)
+            whole = self.method.explain(concatenate(bound))
         for table, rows in zip(tables, bound, strict=True):
             explained, whole = whole[: len(rows)], whole[len(rows) :]
+            with watch.timing("check"):
+                mismatch = self.checker.check(self.method, table, rows, explained)
+                explained = replace(explained, mismatch=mismatch)
             values: pa.Table | None = None
             summary: Summary | None = None
             if self.kept is not None:

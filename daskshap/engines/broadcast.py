@@ -5,13 +5,13 @@ from __future__ import annotations
 import atexit
 import hashlib
 import pickle
-import sys
 import threading
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
+from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.store.staging import Staging
 
@@ -30,11 +30,11 @@ class Broadcast(Generic[Content]):
     digest: str
     pickled: bytes | None = field(repr=False)
     staging: Staging | None = None
-    import_path: str | None = None
+    code: UserCode = field(default_factory=UserCode, repr=False)
 
     @classmethod
     def of(
-        cls, content: Content, staging: Staging | None = None, import_path: str | None = None
+        cls, content: Content, staging: Staging | None = None, code: UserCode | None = None
     ) -> Broadcast[Content]:
         try:
             pickled = cloudpickle.dumps(content)
@@ -46,7 +46,7 @@ class Broadcast(Generic[Content]):
         digest = hashlib.sha256(pickled).hexdigest()
         if staging:
             staging.folder.write(staging.broadcast_name(digest), pickled)
-        broadcast = cls(digest, None if staging else pickled, staging, import_path)
+        broadcast = cls(digest, None if staging else pickled, staging, code or UserCode())
         with _OPENING:
             broadcast._keep(content)
         return broadcast
@@ -65,9 +65,10 @@ class Broadcast(Generic[Content]):
         # The digest came with the task, so only what the driver wrote is ever unpickled.
         if hashlib.sha256(pickled).hexdigest() != self.digest:
             raise RunError("the model in the output folder changed during the run. Run again.")
-        if self.import_path and self.import_path not in sys.path:
-            sys.path.insert(0, self.import_path)
-        return pickle.loads(pickled)
+        self.code.refresh()
+        content = pickle.loads(pickled)
+        self.code.check()
+        return content
 
     def _keep(self, content: Content) -> None:
         _OPENED[self.digest] = content

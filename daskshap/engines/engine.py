@@ -3,13 +3,14 @@
 import os
 import pickle
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
-from functools import cache, partial
+from contextlib import closing, nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 import cloudpickle
 
 import daskshap
+from daskshap.engines.one_thread import one_thread
 from daskshap.errors import DaskshapError, RunError
 from daskshap.storage import retried
 
@@ -78,22 +79,11 @@ def result_of(outcome: bytes | str) -> Any:
 
 def _outcome(task: Callable[[], Any], driver: int) -> bytes:
     """Our own errors return as results, so that no engine retries them or wraps them in its own."""
-    if os.getpid() != driver:
-        _use_one_thread()
     try:
-        return pickle.dumps(retried(task))
+        with nullcontext() if os.getpid() == driver else one_thread():
+            return pickle.dumps(retried(task))
     except DaskshapError as error:
         return pickle.dumps(type(error)(str(error)))
-
-
-@cache
-def _use_one_thread() -> None:
-    """A cluster runs one task per core, so threads within a task only compete."""
-    import pyarrow
-    import threadpoolctl
-
-    pyarrow.set_cpu_count(1)
-    threadpoolctl.threadpool_limits(1)
 
 
 def runner() -> Callable[[bytes], bytes | str]:

@@ -40,10 +40,7 @@ class Attribution:
     @property
     def unseen(self) -> dict[str, int]:
         """For each column that had any, how many rows hold a label that the model never saw."""
-        names = self._rows.schema.names
-        return {
-            names[at]: int(rows.sum()) for at, rows in self._rows.unseen().items() if rows.any()
-        }
+        return self._rows.unseen_counts()
 
     def to_frame(self) -> pd.DataFrame:
         """The columns of a job's `values/`; for interactions, one line per row and pair."""

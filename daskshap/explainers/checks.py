@@ -1,30 +1,139 @@
-"""Compare our reading of a model with its library's own predictions."""
+"""Compare finished values with the library's own predictions for the user's own rows."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from daskshap.errors import RunError
+from daskshap.arrays import Array
+from daskshap.errors import InputError, RunError
+from daskshap.explainers.explained import Explained
+from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
-from daskshap.explainers.structured.base import Structured
-from daskshap.explainers.structured.rescaled import Rescaled
+from daskshap.explainers.sentinels import warn_of_sentinels
+from daskshap.models.binding import column_types
+from daskshap.models.given import as_given
+from daskshap.models.importers import LIBRARIES
+from daskshap.models.model import Model, outputs_of
 from daskshap.models.rows import Rows
 
-_CHECKED_ROWS = 64
+_SPREAD_ROWS = 64
+_MOST_CASES = 1000  # labels of one feature
+_NEW_CASES = 64  # of one feature in one batch
+_WORK_BETWEEN = 4e9  # nanoseconds of explaining, after which rows are checked in any case
 
 
-def check_against_library(method: Method, rows: Rows) -> float:
-    """The worst difference, on rows spread over the batch."""
-    method = method.raw if isinstance(method, Rescaled) else method
-    if not isinstance(method, Structured) or not len(rows):
-        return 0.0  # the other methods only ever call the library
-    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CHECKED_ROWS)).astype(np.intp)]
-    model, design = method.game.model, method.design(rows)
-    ours, theirs = method.predict(design), model.predict(rows)[method.game.outputs]
-    worst = np.unravel_index(np.abs(ours - theirs).argmax(), ours.shape)
-    difference = float(abs(ours[worst] - theirs[worst]))
-    if not difference <= max(16 * model.epsilon, 1e-8) * method.magnitude(design):
-        raise RunError(
-            f"daskshap reads this {model.kind} model as predicting {ours[worst]:.9g} for a row "
-            f"where {model.library} predicts {theirs[worst]:.9g}, so the values would be off. "
-            "Please report this; method = 'kernelshap' explains the library's own predictions."
+class Checker:
+    """Asking the library is slow, so this remembers which kinds of row it has asked about."""
+
+    def __init__(self) -> None:
+        self._worst = 0.0
+        self._work = 0.0
+        self._cases: dict[Any, dict[int, set[Any]]] = {}  # by the table's types, then by feature
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Checker, ()
+
+    def check(self, method: Method, table: Any, rows: Rows, explained: Explained) -> float:
+        """The worst difference so far. `rows` and `explained` are those of `table`."""
+        if method.game.model.library not in LIBRARIES or not len(rows):
+            return 0.0  # a function is only ever called, and need not give one answer twice
+        with self._lock:
+            chosen = self._choose(method, table, rows)
+            try:
+                # A library may refuse a whole table for one odd row, so those go apart.
+                odd = np.isinf(rows.columns[:, chosen]).any(axis=0)
+                for unseen in rows[chosen].unseen().values():
+                    odd |= unseen
+                for some in (each for each in (chosen[~odd], chosen[odd]) if len(each)):
+                    difference = _compare(
+                        method, table, some, rows[some], explained.output[:, some]
+                    )
+                    self._worst = max(self._worst, difference)
+            except BaseException:
+                self._cases.clear()  # so that the same call fails again
+                raise
+        return self._worst
+
+    def _choose(self, method: Method, table: Any, rows: Rows) -> Array:
+        """A row for each new label and missing value; now and then, also some from all over."""
+        types, chosen = column_types(table), []
+        self._work += method.cost * len(rows)
+        if types not in self._cases or self._work > _WORK_BETWEEN:
+            self._work = 0.0
+            warn_of_sentinels(method.game.model, rows.columns)
+            chosen += np.linspace(0, len(rows) - 1, _SPREAD_ROWS).astype(int).tolist()
+        cases = self._cases.setdefault(types, defaultdict(set))
+        for at in np.flatnonzero(np.isnan(rows.columns).any(axis=1)).tolist():
+            if None not in cases[at]:
+                cases[at].add(None)
+                chosen.append(int(np.isnan(rows.columns[at]).argmax()))
+        for at, feature in enumerate(rows.schema.features):
+            if feature.categorical and len(cases[at]) < _MOST_CASES:
+                labels, column = rows.labels(at), rows.columns[at]
+                codes = np.flatnonzero(np.bincount(column[column >= 0].astype(np.intp))).tolist()
+                for code in [code for code in codes if labels[code] not in cases[at]][:_NEW_CASES]:
+                    cases[at].add(labels[code])
+                    chosen.append(int((column == code).argmax()))
+        return np.array(sorted(set(chosen)), np.intp)
+
+
+def _compare(method: Method, table: Any, chosen: Array, rows: Rows, ours: Array) -> float:
+    game, model = method.game, method.game.model
+    data, raw = _ask_library(model, lambda: as_given(table, chosen, rows), rows)
+    rounding = method.library_rounding(rows, raw)
+    if game.options.scale != "raw" and model.respond and model.link.response:
+        theirs = outputs_of(lambda: model.respond and model.respond(data), len(rows))
+        allowed = _reach(model.link.response, raw, rounding) + 1e-6 * np.abs(theirs) + 1e-7
+        _require_close(game, model.link.response(raw), theirs, allowed, InputError)
+
+    def scaled(margins: Array) -> Array:
+        every = game.scaled(margins, rows.target, rows.offset)
+        return every if game.options.scale == "loss" else every[game.outputs]
+
+    return _require_close(game, ours, scaled(raw), _reach(scaled, raw, rounding), RunError)
+
+
+def _ask_library(model: Model, given: Callable[[], Any], rows: Rows) -> tuple[Any, Array]:
+    """What the library took, and its raw outputs.
+
+    Libraries refuse some rows that we accept, such as those with unseen labels or infinities. Then
+    the library gets the rows as we read them.
+    """
+    if accept := model.accept:
+        try:
+            data = accept(given())
+            return data, outputs_of(lambda: model.call(data), len(rows))
+        except (ValueError, TypeError):
+            pass
+    return model.native(rows), model.predict(rows)
+
+
+def _reach(scale: Callable[[Array], Array], raw: Array, rounding: float) -> Array:
+    """How far rounding in the margins can move their scaled values."""
+    signs = np.where(np.arange(len(raw)) == raw.argmax(axis=0)[:, None], 1, -1).T
+    moves = [np.abs(scale(raw + each * rounding * signs) - scale(raw)) for each in (1, -1)]
+    return np.asarray(np.maximum(*moves) + 1e-12 * np.abs(scale(raw)))
+
+
+def _require_close(
+    game: Game, ours: Array, theirs: Array, allowed: Array, error: type[Exception]
+) -> float:
+    model, differences = game.model, np.abs(ours - theirs)
+    if (differences <= allowed).all():
+        return float(differences.max())
+    worst = np.unravel_index(np.argmax(differences - allowed), differences.shape)
+    if error is InputError:
+        raise InputError(
+            f"this {model.kind}'s {model.link.response_unit} is not the function of its margin "
+            f"that daskshap knows: {model.library} gives {theirs[worst]:.6g} where that gives "
+            f"{ours[worst]:.6g}. Use scale = 'raw', or explain its predict function itself."
         )
-    return difference
+    raise RunError(
+        f"the values of this {model.kind} model add up to {ours[worst]:.9g} for a row where "
+        f"{model.library} predicts {theirs[worst]:.9g}, so they would be wrong. Give the columns "
+        "the types that they had in training. If they have those, please report this."
+    )

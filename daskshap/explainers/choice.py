@@ -15,7 +15,7 @@ from daskshap.explainers.structured.networks import DeepShap
 from daskshap.explainers.structured.product_kernels import QuadraShap
 from daskshap.explainers.structured.rescaled import Rescaled
 from daskshap.explainers.structured.trees import TreeShap
-from daskshap.models import forms
+from daskshap.models import forms, links
 from daskshap.models.model import UNREADABLE
 from daskshap.options import MethodName
 
@@ -102,6 +102,10 @@ def _check_options(game: Game, name: str, reason: str) -> None:
         raise InputError(
             f"{because}{what} needs a background: rows that stand in for absent features. "
             "Give one, such as a sample of the training data."
+        )
+    if options.offset and (len(model.outputs) > 1 or model.link is links.PROBABILITY):
+        raise InputError(
+            f"an offset is added to one margin, which this {model.kind} does not have."
         )
     if options.max_features and name != "kernelshap":
         raise InputError(f"max_features is an option of kernelshap, not of {name}. Remove it.")

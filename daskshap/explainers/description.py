@@ -6,7 +6,7 @@ import numpy as np
 
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
-from daskshap.models.forms import Trees
+from daskshap.models.forms import Trees, fingerprint
 
 
 def unit_of(game: Game) -> str:
@@ -27,6 +27,8 @@ def describe_method(method: Method) -> dict[str, Any]:
         "precision": options.precision,
         "seed": options.seed,
         "background": None,
+        "offset": options.offset,
+        "model_fingerprint": fingerprint(game.model.form),
     }
     if background is not None:
         facts["game"] = "interventional"
@@ -36,5 +38,6 @@ def describe_method(method: Method) -> dict[str, Any]:
             "seed": options.seed,
             "weighted": bool(np.ptp(background.weights)),
             "hash": background.digest(),
+            "unseen": background.rows.unseen_counts(),
         }
     return facts | method.facts()

@@ -1,14 +1,14 @@
 """The public explainer for rows in memory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.explainers.attribution import Attribution
-from daskshap.explainers.checks import check_against_library
+from daskshap.explainers.checks import Checker
 from daskshap.explainers.choice import build_method, choose_method
 from daskshap.explainers.description import unit_of
 from daskshap.explainers.explained import Explained, joined
@@ -16,7 +16,7 @@ from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.threads import in_threads
 from daskshap.models import files
-from daskshap.models.binding import as_table, column_names
+from daskshap.models.binding import as_table, column_types
 from daskshap.models.rows import Rows
 from daskshap.options import Options, validated
 
@@ -51,8 +51,9 @@ class Explainer:
             background = background.compute()
         names = None if features is None else [str(name) for name in features]
         game = make_game(read_model(model, settings), background, settings, names, weights)
-        self._method = self._latest = choose_method(game)
-        self._checked = False
+        self._method = choose_method(game)
+        self._latest: tuple[Any, Method] = (None, self._method)
+        self._checker = Checker()
 
     @property
     def method(self) -> str:
@@ -79,25 +80,26 @@ class Explainer:
         """SHAP interaction values: a symmetric matrix per row, whose rows sum to the values."""
         return self._attribution(X, y, interactions=True)
 
-    def _method_for(self, columns: list[str] | None) -> Method:
-        """A model without feature names takes those of each table that it is given."""
-        if columns is None or self._method.game.model.schema.named:
+    def _method_for(self, table: Any, others: Collection[str] = ()) -> Method:
+        """A table settles what the model leaves open: feature names, or whose labels are whose."""
+        model = self._method.game.model
+        if model.schema.named and model.settle is None:
             return self._method
-        game, latest = self._method.game.named_after(columns), self._latest
-        if latest.game.model.schema != game.model.schema:
-            latest = self._latest = build_method(game)
-        return latest
+        types, method = self._latest
+        if types != (latest := (column_types(table), *others)):
+            game = self._method.game.settled(table, others)
+            method = method if game.model.schema == method.game.model.schema else build_method(game)
+            self._latest = (latest if table.shape[0] else None, method)
+        return method
 
     def _attribution(self, data: Any, labels: Any, interactions: bool) -> Attribution:
         table = as_table(data)
-        method = self._method_for(column_names(table))
+        method = self._method_for(table)
         if interactions:
             method.pair_index()  # a method without any refuses before the work starts
         rows = method.game.bind(table, labels)
-        if len(rows) and not self._checked:
-            check_against_library(method, rows)
-            self._checked = True
         explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
+        self._checker.check(method, table, rows, explained)
         values = _matrices(method, rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
         return Attribution(

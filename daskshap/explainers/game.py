@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from daskshap.arrays import Array
+import numpy as np
+
+from daskshap.arrays import Array, slices
 from daskshap.errors import InputError, listing
 from daskshap.explainers.background import Background
 from daskshap.explainers.players import Players
 from daskshap.models import links
-from daskshap.models.binding import bind, refuse_unseen
+from daskshap.models.binding import bind, column_names, refuse_unseen
 from daskshap.models.model import Model
 from daskshap.models.rows import Rows
-from daskshap.models.targets import bind_targets
+from daskshap.models.targets import bind_offsets, bind_targets
 from daskshap.options import Options
 
 
@@ -41,24 +44,53 @@ class Game:
         scale = self.options.scale
         return scale == "raw" or (scale == "response" and self.model.link.response is links.same)
 
-    def scaled(self, raw: Array, target: Array | None) -> Array:
+    def scaled(self, raw: Array, target: Array | None, offset: Array | None) -> Array:
         """Raw outputs, on the first axis, on the scale that was asked for."""
-        link = self.model.link
+        link, margin = self.model.link, raw if offset is None else raw + offset
         if self.options.scale == "loss":
             assert target is not None
-            return link.loss(raw, target)
-        return link.response(raw) if link.response and self.options.scale == "response" else raw
+            return link.loss(margin, target)
+        return link.response(margin) if link.response and not self.is_raw else margin
+
+    def background_means(self, raw: Array, rows: Rows) -> Array:
+        """(outputs, rows): the mean scaled output of the background, whose raw ones are given."""
+        assert self.background is not None
+        nothing = np.zeros(len(rows))
+        own = [nothing if each is None else each for each in (rows.target, rows.offset)]
+        distinct, which = np.unique(own, axis=1, return_inverse=True)
+        means = [
+            self.scaled(raw[:, None], *distinct[:, some, None]) @ self.background.weights
+            for some in slices(distinct.shape[1], 2**20 // raw.size)
+        ]
+        return np.concatenate(means, axis=1)[:, which]
 
     def bind(self, table: Any, labels: Any = None) -> Rows:
         rows = bind(table, self.model.schema)
         if self.options.unseen == "error":
             refuse_unseen(rows)
         if self.options.scale == "loss":
-            return replace(rows, target=bind_targets(labels, len(rows), self.model))
+            rows = replace(rows, target=bind_targets(labels, len(rows), self.model))
+        if self.options.offset:
+            offset = bind_offsets(table, self.options.offset) - self.model.offset_replaces
+            rows = replace(rows, offset=offset)
         return rows
 
-    def named_after(self, columns: list[str]) -> Game:
-        """For a model without feature names: the same game, taking these columns in order."""
+    def settled(self, table: Any, others: Collection[str] = ()) -> Game:
+        """With what the model leaves open taken from a table, whose `others` are no features."""
+        game, schema, names = self, self.model.schema, column_names(table)
+        if names is not None and not schema.named:
+            if len(names) != len(schema.features):
+                names = [name for name in names if name not in {*others, self.options.offset}]
+            game = self._named_after(names)
+        model = game.model.settled(table)
+        if model is game.model:
+            return game
+        background = game.background
+        if background is not None:  # it was an array, which holds codes
+            background = replace(background, rows=replace(background.rows, schema=model.schema))
+        return replace(game, model=model, background=background)
+
+    def _named_after(self, columns: list[str]) -> Game:
         schema = self.model.schema
         if len(columns) != len(schema.features):
             raise InputError(

@@ -19,6 +19,7 @@ class Method(ABC):
     sampled = False
     exact = True  # else the values are nudged to add up, and the gap is reported
     slack = 0.0  # rounding error in output units, beyond what the values' own size explains
+    relative = 1e-13  # the same, as a share of the base value and the output
     batch_rows = 32768
     calls_per_row = 0  # rows that the model is asked about, at most
     cost: float  # rough nanoseconds per row, the same on every machine; it sizes shards
@@ -62,6 +63,10 @@ class Method(ABC):
         """(outputs, pairs, rows)"""
         raise NotImplementedError
 
+    def library_rounding(self, rows: Rows, raw: Array) -> float:
+        """How far the library's raw outputs may be from ours, by rounding alone."""
+        return 1e-5 * float(np.abs(raw).max()) + 1e-7
+
     def facts(self) -> dict[str, Any]:
         return {}
 
@@ -72,7 +77,9 @@ class Method(ABC):
         sizes = np.abs(values).sum(axis=1)
         if self.exact:
             ends = np.abs(explained.base) + np.abs(explained.output)
-            sound = np.abs(gap) <= _ADDITIVITY[precision] * sizes + 1e-13 * ends + self.slack
+            sound = (
+                np.abs(gap) <= _ADDITIVITY[precision] * sizes + self.relative * ends + self.slack
+            )
         else:
             sound = np.isfinite(gap)
             shares = np.where(sizes[:, None] > 0, np.abs(values), 1)

@@ -1,9 +1,12 @@
 """From what a user hands over, to a complete and checked game."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from daskshap.arrays import Array
 from daskshap.errors import InputError, listing, naming, suggestion
 from daskshap.explainers.background import Background
 from daskshap.explainers.game import Game
@@ -20,7 +23,7 @@ from daskshap.models.binding import (
 from daskshap.models.importers import import_model, library_of
 from daskshap.models.model import Model, output_names, outputs_of
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Feature, Schema, find_columns
+from daskshap.models.schema import LEFT_OUT, Feature, Schema, find_columns
 from daskshap.options import Options
 
 MOST_FEATURES = 20_000
@@ -41,7 +44,8 @@ def read_model(fitted: Any, options: Options) -> Model:
 
 def _function(function: Callable[[Any], Any], options: Options) -> Model:
     link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
-    return Model("function", "function", Schema(()), (), Rows.to_pandas, function, link)
+    schema = Schema((), absent=LEFT_OUT)
+    return Model("function", "function", schema, (), Rows.to_given, function, link)
 
 
 def make_game(
@@ -59,26 +63,64 @@ def make_game(
         [at] = find_columns([options.background_weights], columns or [], "background_weights")
         weights = arrow_column(table, at).to_numpy(zero_copy_only=False)
         columns = [name for index, name in enumerate(columns or []) if index != at]
-    model = replace(model, schema=_schema(model, table, columns, features))
-    if model.library == "function" and table is not None and columns is None:
-        model = replace(model, native=Rows.to_numpy)
+    if columns and len(columns) != len(model.schema.features):
+        columns = [name for name in columns if name != options.offset]
+    knows_columns = bool(model.schema.features)
+    schema = replace(_schema(model, table, columns, features), missing=options.missing)
+    model = replace(model, schema=schema)
     _check_categories(model.schema, options)
 
     reference = None
     if table is not None:
         with naming("the background"):
+            model = model.settled(table)
             model = replace(model, schema=learn_types(model.schema, table))
-            reference = Background.of(bind(table, model.schema), weights, options, offered)
+            rows = bind(table, model.schema)
             if options.unseen == "error":
-                refuse_unseen(reference.rows)
+                refuse_unseen(rows)
+        if len(rows) and not knows_columns:
+            model, rows = _in_a_form_that_works(model, rows, framed=columns is not None)
+        with naming("the background"):
+            reference = Background.of(rows, weights, options, offered)
+        _warn_of_unseen(reference.rows)
     elif stray := [key for key, value in options if key.startswith("background_") and value]:
         raise InputError(f"{stray[0]} is set, but there is no background. Give one.")
     if not model.outputs and reference is not None:
-        rows = reference.rows[:2]
-        count = len(outputs_of(lambda: model.call(model.native(rows)), len(rows)))
-        model = replace(model, outputs=output_names(count))
+        model = replace(model, outputs=output_names(len(_try(model, reference.rows))))
     players = Players.of(model.schema.names, options.groups)
     return Game(model, players, _outputs(model, options), reference, options)
+
+
+def _try(model: Model, rows: Rows) -> Array:
+    return outputs_of(lambda: model.call(model.native(rows[:2])), len(rows[:2]))
+
+
+def _in_a_form_that_works(model: Model, rows: Rows, framed: bool) -> tuple[Model, Rows]:
+    """A model with no record of its columns gets the background's kind of table, or an array."""
+    schema = replace(model.schema, takes_frames=framed)
+    like = replace(model, schema=schema, accept=None if framed else model.accept)
+    own_rows = replace(rows, schema=schema)
+    if rows.sparse or (framed and model.library != "function"):
+        try:
+            _try(like, own_rows)
+        except InputError:
+            plain = replace(model, schema=replace(model.schema, absent=0.0))
+            plain_rows = replace(rows, schema=plain.schema, sparse=False)
+            with suppress(InputError):
+                _try(plain, plain_rows)
+                return plain, plain_rows
+            raise
+    return like, own_rows
+
+
+def _warn_of_unseen(background: Rows) -> None:
+    if unseen := background.unseen_counts():
+        counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in unseen.items())
+        warnings.warn(
+            f"The background's {len(background):,} rows hold labels unseen in training, "
+            f"which count as missing: {counts}. Spell them as in training.",
+            stacklevel=4,
+        )
 
 
 def _schema(

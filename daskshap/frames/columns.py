@@ -1,5 +1,6 @@
 """Which of a DataFrame's columns a task reads."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from daskshap.arrays import slices
 from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
 from daskshap.explainers.method import Method
+from daskshap.models.model import SETTLING_ROWS
 from daskshap.models.schema import find_columns
 from daskshap.task import Output, Task
 
@@ -29,13 +31,12 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
     columns = list(frame.columns)
     names = list(map(str, columns))
     wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
-    all_features = len(names) == len(explainer._method.game.model.schema.features)
-    spare = [name for at, name in enumerate(names) if all_features or at not in wanted]
-    method = explainer._method_for(spare)
+    method = explainer._method_for(_first_rows(frame, explainer), [names[at] for at in wanted])
+    offset = find_columns(list(filter(None, [method.game.options.offset])), names, "the offset")
     features = find_columns(method.game.model.schema.names, names, "the model's feature")
     if method.game.options.scale == "loss" and not label:
         raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
-    used = sorted({*wanted, *features})
+    used = sorted({*wanted, *features, *offset})
     if is_spark(frame):  # which would read a dot in a name as a path
         plain = frame.toDF(*(f"c{at}" for at in range(len(columns))))
         frame = plain.select([f"c{at}" for at in used])
@@ -43,6 +44,19 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
         frame = frame[[columns[at] for at in used]]
     own_names = [columns[at] for at in wanted[: len(others)]]
     return Selection(method, frame, [names[at] for at in used], own_names)
+
+
+def _first_rows(frame: Any, explainer: Explainer) -> pd.DataFrame:
+    """Of a lazy frame, none are computed unless the model needs them to place its labels."""
+    if isinstance(frame, pd.DataFrame):
+        return frame
+    if explainer._method.game.model.settle is None:
+        return pd.DataFrame(columns=list(frame.columns))
+    if is_spark(frame):
+        return frame.limit(SETTLING_ROWS).toPandas()
+    parts = (frame.partitions[at].head(SETTLING_ROWS) for at in range(frame.npartitions))
+    with warnings.catch_warnings(action="ignore"):  # that a partition has fewer rows
+        return next(filter(len, parts), frame._meta)
 
 
 def outputs(task: Task, tables: Iterable[Any]) -> Iterator[Output]:

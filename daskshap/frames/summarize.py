@@ -35,6 +35,7 @@ def summarize(
     interactions: bool = False,
     *,
     timezone: str = "UTC",
+    time_format: str | None = None,
     keep: Sequence[str] | str = (),
     label: str | None = None,
     **settings: int,
@@ -45,7 +46,7 @@ def summarize(
     """
     reductions = {"window": window, "by": listed(by), "interactions": interactions, **settings}
     reduce = validated(ReduceSection, reductions)
-    columns = {"time": time, "timezone": timezone, "keep": listed(keep)}
+    columns = {"time": time, "timezone": timezone, "time_format": time_format, "keep": listed(keep)}
     data = validated(DataSection, {"path": "frame", **columns})
     if window and not time:
         raise InputError("a window needs a time column. Set `time`.")

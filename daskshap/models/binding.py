@@ -1,6 +1,5 @@
 """Bind a user's table to a model's columns: by name, and by label rather than by code."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +11,10 @@ from scipy import sparse
 from daskshap.arrays import Array
 from daskshap.errors import InputError, first_line, listing
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Feature, Labels, Schema, find_columns
+from daskshap.models.schema import MISSING_TEXTS, Feature, Labels, Schema, find_columns
 
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+_NARROW = {pa.from_numpy_dtype(np.dtype(kind)): np.dtype(kind) for kind in "?bBhHef"}
 
 
 def as_table(data: Any) -> Any:
@@ -67,55 +67,71 @@ def is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in _NUMERIC)
 
 
+def column_types(table: Any) -> tuple[Any, ...]:
+    """Equal for tables that bind alike."""
+    if isinstance(table, pa.Table):
+        return (*table.column_names, *table.schema.types)
+    if isinstance(table, pd.DataFrame):
+        return (*table.columns, *(kind.name for kind in table.dtypes))
+    return type(table), table.dtype
+
+
+def feature_places(table: Any, schema: Schema) -> list[int]:
+    """Where a table has each of the model's features."""
+    names, count = column_names(table), len(schema.features)
+    if names is not None and schema.named:
+        return find_columns(schema.names, names, "the model's feature")
+    if table.shape[1] == count:
+        return list(range(count))
+    advice = "" if names is None else " It has no feature names, so list them in `features`."
+    raise InputError(
+        f"the model takes {count} features, but the data has {table.shape[1]} columns.{advice}"
+    )
+
+
 def bind(data: Any, schema: Schema) -> Rows:
     table = as_table(data)
+    stays_sparse = sparse.issparse(table) and bool(np.signbit(schema.absent))
     if sparse.issparse(table):
         table = densify(table, schema.absent)
-    names, features = column_names(table), schema.features
-    if names is not None and schema.named:
-        places: Sequence[int] = find_columns(schema.names, names, "the model's feature")
-    elif table.shape[1] == len(features):
-        places = range(len(features))
+    places = feature_places(table, schema)
+    numeric_array = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+    labelled = any(feature.categorical for feature in schema.features)
+    if numeric_array and (schema.arrays_hold_codes or not labelled):
+        rows = _bind_numbers(table, schema)
+    elif isinstance(table, pd.DataFrame) and not labelled and set(table.dtypes) == {np.dtype("f8")}:
+        # In one step, where a step per column would take longer than explaining a row.
+        rows = Rows(schema, table.to_numpy().T[places])
     else:
-        advice = "" if names is None else " It has no feature names, so list them in `features`."
-        raise InputError(
-            f"the model takes {len(features)} features, but the data has {table.shape[1]} "
-            f"columns.{advice}"
-        )
+        rows = _bind_columns(table, places, schema)
+    return _complete(replace(rows, sparse=True) if stays_sparse else rows)
 
-    numeric_array = names is None and table.dtype.kind in "biuf"
-    if numeric_array and (schema.arrays_hold_codes or not any(f.categorical for f in features)):
-        return _complete(_bind_numbers(table, schema))
-    if isinstance(table, pd.DataFrame) and _all_doubles(table, schema):
-        return _complete(Rows(schema, table.to_numpy().T[list(places)]))
-    columns, extras, single = np.empty((len(features), len(table))), {}, set()
-    for index, (feature, place) in enumerate(zip(features, places, strict=True)):
+
+def _bind_columns(table: Any, places: list[int], schema: Schema) -> Rows:
+    rows = Rows(schema, np.empty((len(places), len(table))))
+    for index, (feature, place) in enumerate(zip(schema.features, places, strict=True)):
         column = arrow_column(table, place)
         if feature.categorical:
-            columns[index], extras[index] = _codes(column, feature)
+            rows.columns[index], extras = _codes(column, feature)
+            rows.extras.update({index: extras} if extras else {})
         else:
-            columns[index] = numbers(column, feature)
-            single |= {index} if column.type == pa.float32() else set()
-    extras = {index: labels for index, labels in extras.items() if labels}
-    return _complete(Rows(schema, columns, extras, frozenset(single)))
-
-
-def _all_doubles(frame: pd.DataFrame, schema: Schema) -> bool:
-    """Then one step binds it, where a step per column would take longer than explaining a row."""
-    numeric = not any(feature.categorical for feature in schema.features)
-    return numeric and set(frame.dtypes) == {np.dtype(float)}
+            rows.columns[index] = numbers(column, feature)
+            if column.type in _NARROW:
+                rows.narrow[index] = _NARROW[column.type]
+    return rows
 
 
 def densify(matrix: Any, absent: float) -> Array:
     cells = sparse.coo_array(matrix, copy=True)
     cells.sum_duplicates()
     dense = np.full(cells.shape, absent, np.result_type(cells.dtype, np.float32), order="F")
-    dense[cells.row, cells.col] = cells.data
+    dense[cells.row, cells.col] = cells.data + 0  # so that no stored zero is negative
     return dense
 
 
 def _bind_numbers(matrix: Array, schema: Schema) -> Rows:
-    single = frozenset(range(matrix.shape[1]) if matrix.dtype == np.float32 else ())
+    narrow = range(matrix.shape[1]) if matrix.dtype in _NARROW.values() else ()
+    types = dict.fromkeys(narrow, matrix.dtype)
     if matrix.dtype.kind in "iu":
         matrix = matrix.astype(schema.integer_arrays)
     columns = np.array(matrix.T, np.float64, order="C")
@@ -125,11 +141,14 @@ def _bind_numbers(matrix: Array, schema: Schema) -> Rows:
             stray = (columns[index] < 0) | (columns[index] >= len(feature.labels))
             if stray.any():
                 schema = schema.updated({index: Feature(feature.name, "code")})
-    return Rows(schema, columns, {}, single)
+    return Rows(schema, columns, {}, types)
 
 
 def _complete(rows: Rows) -> Rows:
+    missing = rows.schema.missing
     for feature, column in zip(rows.schema.features, rows.columns, strict=True):
+        if missing is not None and not feature.categorical:
+            column[(column == missing) | (column == np.float32(missing))] = np.nan
         if not feature.nullable and np.isnan(column).any():
             raise InputError(
                 f"column {feature.name!r} has missing values, which this model cannot predict "
@@ -185,6 +204,8 @@ def _codes(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
     for at, label in enumerate(found):
         if label is not None and label == label:
             code = feature.codes.get(label)
+            if code is None and _spells_missing(label, feature):
+                continue
             if code is None:
                 label = _comparable(label, feature)
                 code = feature.codes.get(label)
@@ -193,6 +214,12 @@ def _codes(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
             codes[at] = code
     indices = encoded.indices.cast(pa.int64()).fill_null(len(found)).to_numpy()
     return codes[indices], tuple(extras)
+
+
+def _spells_missing(label: Any, feature: Feature) -> bool:
+    """Among labels that are text, NA may be one. Among others it cannot."""
+    other_kind = isinstance(label, str) and bool(feature.labels) and not feature.textual
+    return other_kind and label.strip().lower() in MISSING_TEXTS
 
 
 def _comparable(label: Any, feature: Feature) -> Any:

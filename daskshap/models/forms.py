@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -73,3 +74,15 @@ class Network:
 
 
 Form = Trees | Linear | ProductKernel | Network
+
+
+def fingerprint(form: Form | None) -> str | None:
+    """Tells one fitted model from another, however each was saved."""
+    if form is None:
+        return None
+    if isinstance(form, Trees):
+        arrays = [tree.value[tree.left == LEAF] for tree in form.trees]
+    else:
+        arrays = form.weights if isinstance(form, Network) else [form.weights]
+    numbers = b"".join(np.asarray(each, np.float32).tobytes() for each in arrays)
+    return hashlib.sha256(numbers).hexdigest()[:16]

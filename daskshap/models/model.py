@@ -1,7 +1,9 @@
 """One description of a fitted model, whichever library made it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,12 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.errors import DaskshapError, InputError, first_line
 from daskshap.models import links
+from daskshap.models.binding import arrow_column, column_names, feature_places
 from daskshap.models.forms import Form
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Labels, Schema
 
+SETTLING_ROWS = 20_000  # that are read ahead for `Model.settled`
 UNREADABLE = "its structure is not one that daskshap can read"
 
 
@@ -27,6 +31,11 @@ class Model:
     link: links.Link = links.IDENTITY
     classes: Labels = ()
     probabilities: Callable[[Any], Any] | None = None  # where they are no function of `call`
+    respond: Callable[[Any], Any] | None = None  # the library's own response, to check the link
+    accept: Callable[[Any], Any] | None = None  # from `as_given` rows, to what `call` takes
+    settle: Callable[[dict[int, Any]], Model] | None = None  # what only a table can, by feature
+    forgets_missing: bool = False  # whether training may have had a sentinel that is not stored
+    offset_replaces: float = 0.0  # the intercept, where an offset takes its place
     form: Form | None = None
     obstacle: str = UNREADABLE  # why there is no form
     design: Callable[[Rows], Array] = Rows.known  # the form's input, as (columns, rows)
@@ -43,6 +52,16 @@ class Model:
                 "before. It must return the same number for every table."
             )
         return output
+
+    def settled(self, table: Any) -> Model:
+        """With what the model leaves open about its columns decided by a table of rows."""
+        if self.settle is None or column_names(table) is None or not len(table):
+            return self
+        places = enumerate(feature_places(table, self.schema))
+        model = self.settle({at: arrow_column(table, place) for at, place in places})
+        schema = replace(self.schema, features=model.schema.renamed(self.schema.names).features)
+        settled = replace(self, schema=schema, settle=None)
+        return replace(settled, native=model.native, accept=model.accept, design=model.design)
 
 
 def outputs_of(predict: Callable[[], Any], rows: int) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
@@ -19,15 +20,18 @@ class Rows:
     schema: Schema
     columns: Array  # (features, rows) of float64: NaN is missing, and a label is its code
     extras: dict[int, Labels] = field(default_factory=dict)  # codes that follow a feature's own
-    single: frozenset[int] = frozenset()  # features that arrived as float32
+    narrow: dict[int, Any] = field(default_factory=dict)  # types that preprocessing may compute in
     target: Array | None = None
+    offset: Array | None = None  # added to the margin
+    sparse: bool = False  # whether they came as such a matrix, with LEFT_OUT for its absent cells
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
 
     def __getitem__(self, chosen: slice | Array) -> Rows:
         target = None if self.target is None else self.target[chosen]
-        return replace(self, columns=self.columns[:, chosen], target=target)
+        offset = None if self.offset is None else self.offset[chosen]
+        return replace(self, columns=self.columns[:, chosen], target=target, offset=offset)
 
     def labels(self, feature: int) -> Labels:
         return self.schema.features[feature].labels + self.extras.get(feature, ())
@@ -39,6 +43,10 @@ class Rows:
             for index in self.extras
             if self.schema.features[index].kind == "label"
         }
+
+    def unseen_counts(self) -> dict[str, int]:
+        names = self.schema.names
+        return {names[at]: int(rows.sum()) for at, rows in self.unseen().items() if rows.any()}
 
     def known(self) -> Array:
         """The columns, with unseen labels as missing."""
@@ -67,7 +75,7 @@ class Rows:
         """One feature as the user holds it, with labels in place of codes."""
         feature, numbers = self.schema.features[index], self.columns[index]
         if not feature.categorical:
-            dtype = feature.dtype or (np.float32 if index in self.single else None)
+            dtype = feature.dtype or self.narrow.get(index)
             return numbers if dtype is None else _narrowed(numbers, dtype)
         labels = pd.Index(self.labels(index), tupleize_cols=False)
         codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
@@ -83,11 +91,22 @@ class Rows:
         columns = {name: self.column(index) for index, name in enumerate(self.schema.names)}
         return pd.DataFrame(columns, copy=False)
 
+    def to_given(self) -> Any:
+        """In the kind of table that a model without a record of its columns takes."""
+        if self.schema.takes_frames:
+            return self.to_pandas()
+        dense = self.to_numpy()
+        if not self.sparse:
+            return dense
+        stored = (self.columns.T != 0) | ~np.signbit(self.columns.T)
+        return sparse.csr_matrix((dense[stored], np.nonzero(stored)), dense.shape)
+
     def to_numpy(self) -> Array:
         if any(feature.categorical for feature in self.schema.features):
             return self.to_pandas().to_numpy()
-        narrow = len(self.single) == len(self.columns)
-        return self.columns.T.astype(np.float32) if narrow else self.columns.T
+        if len(self.narrow) < len(self.columns):
+            return self.columns.T
+        return _narrowed(self.columns.T, np.result_type(*set(self.narrow.values())))
 
 
 def concatenate(parts: Sequence[Rows]) -> Rows:
@@ -104,13 +123,18 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
             recoded = part.by_label(index, np.array(codes, float), np.nan)
             columns[index, start : start + len(part)] = recoded
         start += len(part)
-    targets = [part.target for part in parts if part.target is not None]
+
+    def joined(arrays: list[Any]) -> Array | None:
+        return None if any(each is None for each in arrays) else np.concatenate(arrays)
+
     return Rows(
         first.schema,
         columns,
         {index: tuple(common) for index, common in extras.items()},
-        frozenset.intersection(*(part.single for part in parts)),
-        np.concatenate(targets) if len(targets) == len(parts) else None,
+        dict(set.intersection(*(set(part.narrow.items()) for part in parts))),
+        joined([part.target for part in parts]),
+        joined([part.offset for part in parts]),
+        any(part.sparse for part in parts),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,9 @@ import pandas as pd
 from daskshap.errors import InputError, listing, suggestion
 
 Labels = tuple[Any, ...]
+
+LEFT_OUT = -0.0  # for a model that gets sparse matrices back: its sign tells it from a stored zero
+MISSING_TEXTS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"]  # in lower case
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,7 @@ class Feature:
     name: str
     kind: Literal["number", "label", "open", "code", "any", "ignored"] = "number"
     labels: Labels = ()
-    dtype: Any = None  # in which a black box receives it
+    dtype: Any = None  # in which the model receives it
     null: Any = math.nan  # how the model spells a missing label
     nullable: bool = True
     recognises: Callable[[Labels], bool] | None = None  # whether a list is a `code` feature's own
@@ -66,7 +70,9 @@ def labelled(name: str, labels: Iterable[Any]) -> Feature:
 class Schema:
     features: tuple[Feature, ...]
     named: bool = True  # else the names are made up, and columns bind by position
-    absent: float = 0.0  # what a cell left out of a sparse matrix means
+    absent: float = 0.0  # what a cell left out of a sparse matrix means; or LEFT_OUT
+    missing: float | None = None  # a number that stands for a missing value
+    takes_frames: bool = False  # where the model has no record of its columns
     arrays_hold_codes: bool = False  # rather than labels
     integer_arrays: str = "float64"  # the type that the library casts them to
 
@@ -97,12 +103,18 @@ class Schema:
 
 def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> list[int]:
     """The position of each wanted name, overlooking case and spaces where that is unambiguous."""
-    exact, loose = _positions(columns, str), _positions(columns, _loosely)
+    exact = _positions(columns, str)
+    if all(len(exact.get(name, ())) == 1 for name in wanted):
+        return [exact[name][0] for name in wanted]
+    spaced, loose = _positions(columns, _spaced), _positions(columns, _loosely)
     asked = set(wanted)
     found, missing = [], []
     for name in wanted:
-        spare = (at for at in loose.get(_loosely(name), []) if columns[at] not in asked)
-        matches = exact.get(name) or list(spare)
+        matches = exact.get(name, [])
+        for places, key in ((spaced, _spaced), (loose, _loosely)):
+            matches = matches or [
+                at for at in places.get(key(name), []) if columns[at] not in asked
+            ]
         if len(matches) > 1:
             raise InputError(
                 f"{role} {name!r} matches several columns: "
@@ -118,9 +130,15 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
     return found
 
 
+def _spaced(name: str) -> str:
+    """XGBoost joins the levels of a name with spaces; LightGBM stores underscores for spaces."""
+    if name.startswith("(") and name.endswith(")"):
+        name = " ".join(re.sub(r"^(['\"])(.*)\1$", r"\2", each) for each in name[1:-1].split(", "))
+    return name.strip().replace(" ", "_")
+
+
 def _loosely(name: str) -> str:
-    # LightGBM stores names with underscores in place of spaces.
-    return name.strip().casefold().replace(" ", "_")
+    return _spaced(name).casefold()
 
 
 def _positions(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[int]]:

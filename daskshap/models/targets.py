@@ -1,4 +1,4 @@
-"""Bind the true labels that a loss needs."""
+"""Bind what a row has besides its features: the true label that a loss needs, and an offset."""
 
 from typing import Any
 
@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.models.binding import bind, numbers
+from daskshap.models.binding import arrow_column, bind, column_names, numbers
 from daskshap.models.model import Model
-from daskshap.models.schema import Feature, Schema
+from daskshap.models.schema import Feature, Schema, find_columns
 
 
 def bind_targets(labels: Any, rows: int, model: Model) -> Array:
@@ -42,3 +42,14 @@ def bind_targets(labels: Any, rows: int, model: Model) -> Array:
             "model predicts. A loss needs a valid label on every row."
         )
     return targets
+
+
+def bind_offsets(table: Any, name: str) -> Array:
+    names = column_names(table)
+    if names is None:
+        raise InputError(f"the offset is the column {name!r}, but an array has none. Give a table.")
+    [place] = find_columns([name], names, "the offset")
+    offsets = numbers(arrow_column(table, place), Feature(name))
+    if not np.isfinite(offsets).all():
+        raise InputError(f"the offset {name!r} is missing or infinite in some rows. Fill it.")
+    return offsets

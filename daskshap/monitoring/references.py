@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,8 @@ from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
+
+_MODEL_KEYS = ("model_fingerprint", "model_hash")
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,19 @@ def check_same_meaning(manifest: dict[str, Any], reference: dict[str, Any]) -> N
                 f"the drift reference's {key} is {reference[key]!r}, not {manifest[key]!r}. "
                 "Explain it with the same model and options."
             )
+    # A fingerprint knows a model however it was saved; a function has only its source's hash.
+    known = (key for key in _MODEL_KEYS if manifest.get(key) and reference.get(key))
+    if (which := next(known, None)) and manifest[which] != reference[which]:
+        theirs, own = (
+            f"{each.get('model_source') or each['model']['kind']} ({each[which][:8]})"
+            for each in (reference, manifest)
+        )
+        warnings.warn(
+            f"the drift reference was explained with {theirs}, and these rows with {own}. Alerts "
+            "may come from the models' difference, not the data's. Explain the reference's rows "
+            "with this model.",
+            stacklevel=2,
+        )
 
 
 def check_comparable(layout: Layout, other: Layout) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskshap.logs import log
+from daskshap.pipeline.history import History
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Plan
 from daskshap.reducers.summary import Summary
@@ -14,10 +15,9 @@ from daskshap.report.plot_data import PlotData
 from daskshap.results.description import describe
 from daskshap.results.stored import Results
 from daskshap.results.summarised import drift_of
-from daskshap.storage import retried
 from daskshap.store.commit import Commit
 from daskshap.store.reading import FinishedRun
-from daskshap.store.records import Inputs, LastRun, RunRecord
+from daskshap.store.records import Inputs, LastRun, Ledger, RunRecord
 from daskshap.times import NO_TIME, stamps
 
 
@@ -30,9 +30,8 @@ def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
     tables = summary.results() | {"drift": None if drift is None else drift.table}
     report = page(PlotData(summary, manifest, drift))
     manifest["timings"] = _timings(run)
-    stored = (plan.ledger, summary, run.reference, tables, report)
-    retried(run.confirm_claim)
-    manifest = Commit(manifest, run.history.generation, *stored).write(folder)
+    stored = (plan.ledger, summary, run.reference, tables, report, plan.without_summary)
+    manifest = Commit(manifest, *stored).write(folder, run.confirm_claim)
     for reason in plan.skipped.values():
         log.warning(f"Skipped {reason}")
     return Results(FinishedRun(folder, manifest), plan.ledger, summary, drift)
@@ -40,24 +39,27 @@ def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
 
 def _record(run: OpenRun, plan: Plan, summary: Summary) -> RunRecord:
     job, used = run.job, {piece.file for piece in plan.ledger.pieces}
+    lost = {*plan.ledger.lost, *plan.ledger.uncounted}
     inputs = Inputs(
         path=job.data.path,
         delta_version=run.table.version,
         files=len(used),
         retained_files=len(used - {file.name for file in run.table.files}),
         skipped=[{"file": name, "reason": why} for name, why in sorted(plan.skipped.items())],
+        lost=sorted({piece.file for piece in plan.ledger.pieces if piece.key in lost}),
     )
     last_run = LastRun(
         rows_explained=plan.new_rows,
         rows_reused=plan.rows - plan.new_rows,
+        rows_dropped=sum(drop.rows for drop in plan.drops),
         shards=len(plan.shards),
         engine=run.engine.name,
         workers=run.engine.workers(),
-        windows=_changed_windows(summary, run.history.summary),
+        windows=_changed_windows(run.history, plan.ledger, summary),
     )
     return RunRecord(
         model_hash=run.prepared.settings["model"],
-        model_source=job.model.path or job.model.callable,
+        model_source=job.model.source,
         inputs=inputs,
         drift=job.drift.model_dump(mode="json", exclude_none=True) if job.drift else None,
         last_run=last_run,
@@ -71,19 +73,41 @@ def _timings(run: OpenRun) -> dict[str, Any]:
     return run.watch.rounded() | {"total": total, "workers": run.workers_watch.rounded()}
 
 
-def _changed_windows(summary: Summary, before: Summary | None) -> list[str | None]:
-    """The starts of the windows that this run added or changed."""
+def _changed_windows(history: History, ledger: Ledger, summary: Summary) -> list[str | None]:
+    """The starts of the windows that this run added or changed, or that no run has reported."""
+    starts = summary.windows[summary.windowed()]
+    if history.summary:
+        changed = _differing(summary, history.summary)
+    else:
+        changed = _touched(ledger, history.reusable)
+    names = [
+        None if at == NO_TIME else stamp.isoformat()
+        for at, stamp in zip(starts, stamps(starts, summary.layout.timezone), strict=True)
+    ]
+    unreported = set(history.unreported)
+    pairs = zip(starts.tolist(), names, strict=True)
+    return [name for start, name in pairs if start in changed or name in unreported]
 
+
+def _differing(summary: Summary, before: Summary) -> set[int]:
     def moments(source: Summary) -> dict[int, Any]:
         return {
             int(source.windows[at]): source.tallies.moments[at, :-1] for at in source.windowed()
         }
 
-    old = moments(before) if before else {}
-    changed = [
+    old = moments(before)
+    return {
         start
         for start, now in moments(summary).items()
         if start not in old or not np.allclose(now, old[start], rtol=1e-9, atol=1e-12)
-    ]
-    starts = zip(changed, stamps(np.array(changed), summary.layout.timezone), strict=True)
-    return [None if at == NO_TIME else each.isoformat() for at, each in starts]
+    }
+
+
+def _touched(ledger: Ledger, before: Ledger) -> set[int]:
+    """The windows of the pieces that came or went, and that of all rows."""
+    windows = set()
+    for one, other in ((ledger, before), (before, ledger)):
+        known = {piece.key for piece in other.pieces}
+        for name in {piece.file for piece in one.pieces if piece.key not in known}:
+            windows |= {NO_TIME, *(window for window, _ in one.files[name].cells)}
+    return windows

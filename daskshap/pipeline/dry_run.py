@@ -15,6 +15,7 @@ def dry_run(job: Job, overwrite: bool) -> str:
         lines.append(f"shard {number}: {sum(piece.rows for piece in shard):,} rows of {files}")
     lines += [f"Would skip {reason}" for reason in plan.skipped.values()]
     lines.append(outline(plan))
+    lines += [drop.notice for drop in plan.drops]
     if plan.pieces:
         workers = 1 if job.cluster.engine == "serial" else job.cluster.workers or cores()
         lines.append(estimate(run.prepared, plan, workers))

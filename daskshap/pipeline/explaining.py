@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from daskshap.logs import log, progress
+from daskshap.pipeline.drops import Drop
 from daskshap.pipeline.estimate import estimate, outline
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Plan
@@ -17,10 +18,12 @@ from daskshap.storage import retried
 def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
     """The plan as it turned out: some files prove to be bad only when they are explained."""
     log.info(outline(plan))
+    announced = _announce(plan.drops)
     with run.watch.timing("explain"):
         if plan.pieces and (failed := _explain(run, plan)):
             explained = [piece for piece in plan.pieces if piece.file.name not in failed]
-            plan = retried(make_plan, run, plan.ledger.files, plan.skipped | failed)
+            plan = retried(make_plan, run, plan.inspected, plan.skipped | failed)
+            _announce([drop for drop in plan.drops if drop not in announced])
             if plan.pieces:  # without the bad files, some columns are no longer text
                 _explain(run, plan)
             plan = replace(plan, pieces=explained)
@@ -28,6 +31,12 @@ def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
             stage = partial(retype, run.shared, plan.kept)
             run.engine.gather(stage, plan.retyped, 0.02 * len(plan.retyped))
     return plan
+
+
+def _announce(drops: list[Drop]) -> list[Drop]:
+    for drop in drops:
+        log.warning(drop.notice)
+    return drops
 
 
 def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:

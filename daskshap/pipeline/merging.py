@@ -13,6 +13,7 @@ from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary, merge
 from daskshap.storage import retried
+from daskshap.store.records import Ledger
 
 _FAN_IN = 32
 _SUMMARY_SECONDS = 0.003
@@ -20,13 +21,22 @@ _SUMMARY_SECONDS = 0.003
 
 def merge_pieces(run: OpenRun, plan: Plan) -> Summary:
     with run.watch.timing("merge"):
-        names = run.history.to_merge(plan.ledger, run.prepared.staging)
+        names = _parts(run, plan.ledger)
         while len(names) > _FAN_IN:
             groups = [names[each] for each in slices(len(names), _FAN_IN)]
             seconds = len(names) * _SUMMARY_SECONDS
             names = run.engine.gather(partial(_merge_and_stage, run.shared), groups, seconds)
         summary = retried(_merged, run.prepared, names)
         return _with_interactions(run, summary) if summary.layout.interaction_rows else summary
+
+
+def _parts(run: OpenRun, ledger: Ledger) -> list[str]:
+    """If pieces were only added, the last total stands in for all the old ones."""
+    keys = [piece.key for piece in ledger.pieces]
+    summed = run.history.summed(keys)
+    aside = summed.union(ledger.uncounted)
+    names = [run.prepared.staging.piece_name(key) for key in keys if key not in aside]
+    return [run.history.summary_name, *names] if summed else names
 
 
 def _merged(job: PreparedJob, names: list[str]) -> Summary:

@@ -50,10 +50,10 @@ def open_run(job: Job, client: Any, overwrite: bool) -> Iterator[OpenRun]:
     with watch.timing("prepare"):
         table, prepared, reference = _checked(job)
     with claimed(prepared.staging.folder) as confirm:
-        history = retried(History.read, prepared, overwrite)
+        history = retried(History.read, prepared, overwrite, job.output.retain)
         with closing(open_engine(job.cluster, client)) as engine:
             with watch.timing("plan"):
-                shared = retried(Broadcast.of, prepared, prepared.staging, job.model.import_path)
+                shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
                 engine.check(partial(_probe, shared, table.files[0]))
             loaded = (job, table, prepared, reference, history)
             yield OpenRun(*loaded, engine, shared, confirm, started, watch)
@@ -62,7 +62,7 @@ def open_run(job: Job, client: Any, overwrite: bool) -> Iterator[OpenRun]:
 def open_dry_run(job: Job, overwrite: bool) -> OpenRun:
     """It writes nothing, and uses no cluster."""
     table, prepared, reference = _checked(job)
-    history = History.read(prepared, overwrite)
+    history = History.read(prepared, overwrite, job.output.retain)
     return OpenRun(job, table, prepared, reference, history, Engine(), Broadcast.of(prepared))
 
 
@@ -86,8 +86,11 @@ def _checked(job: Job) -> tuple[Table, PreparedJob, Summary | None]:
         log.info(
             f"Ignoring {counted(len(ignored), 'file')} of another kind: {listing(ignored, 3)}."
         )
-    prepared = retried(prepare, job, list(table.files[0].partition))
-    reference = retried(read_reference, job.drift, describe_method(prepared.task.method))
+    if empty := table.empty:
+        log.info(f"Ignoring {counted(len(empty), 'file')} of 0 bytes: {listing(empty, 3)}.")
+    prepared = retried(prepare, job, table)
+    model = {"model_hash": prepared.settings["model"], "model_source": job.model.source}
+    reference = retried(read_reference, job.drift, describe_method(prepared.task.method) | model)
     if reference is not None:
         check_comparable(prepared.layout, reference.layout)
     return table, prepared, reference

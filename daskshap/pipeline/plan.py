@@ -6,8 +6,9 @@ from functools import cached_property
 import pyarrow as pa
 
 from daskshap.arrays import packed
+from daskshap.pipeline.drops import Drop
 from daskshap.pipeline.prepared import FILE_SECONDS, TASK_SECONDS
-from daskshap.store.records import Ledger
+from daskshap.store.records import FileRecord, Ledger
 from daskshap.tables import types
 from daskshap.tables.files import DataFile
 from daskshap.tables.text import Readings
@@ -33,6 +34,9 @@ class Plan:
     pieces: list[Piece]  # to explain
     retyped: list[str]  # finished values whose kept columns have since been given wider types
     skipped: dict[str, str]  # bad files, and what is wrong with each
+    inspected: dict[str, FileRecord]  # the input's own files
+    drops: list[Drop]
+    without_summary: list[str]  # retained pieces that have lost theirs
 
     @property
     def rows(self) -> int:

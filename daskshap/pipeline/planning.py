@@ -1,46 +1,69 @@
 """Step 2: which pieces the table has, and which of them are already done."""
 
 import posixpath
-from functools import partial
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from daskshap.arrays import packed
-from daskshap.errors import InputError, naming
+from daskshap.errors import InputError
 from daskshap.monitoring.references import in_period
-from daskshap.pipeline.inspection import inspect_files, lies_outside, still_holds
+from daskshap.pipeline.drops import dropped_by_input, lost_to_damage, unaccounted
+from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Piece, Plan
-from daskshap.pipeline.prepared import FILE_SECONDS, PreparedJob
 from daskshap.pipeline.retention import retained_pieces
+from daskshap.pipeline.stored_pieces import StoredPieces, find_pieces
+from daskshap.pipeline.survey import Records, survey
 from daskshap.reducers.summary import check_size
 from daskshap.storage import retried
 from daskshap.store.names import digest, values_name
-from daskshap.store.records import FileRecord, Ledger, PieceRecord
-from daskshap.tables import text, types
-from daskshap.tables.files import DataFile
+from daskshap.store.records import Ledger, PieceRecord
+from daskshap.tables import types
 from daskshap.tables.partitions import partition_path
-from daskshap.tables.reader import common_readings, key_reading
-from daskshap.times import NO_TIME, instants, within
-
-Records = dict[str, FileRecord]
+from daskshap.tables.reader import common_readings
+from daskshap.times import NO_TIME
 
 
 def plan_run(run: OpenRun) -> Plan:
     with run.watch.timing("plan"):
-        return retried(make_plan, run, *retried(_inspect, run))
+        return retried(make_plan, run, *retried(survey, run))
 
 
-def make_plan(run: OpenRun, records: Records, skipped: dict[str, str]) -> Plan:
+def make_plan(run: OpenRun, inspected: Records, skipped: dict[str, str]) -> Plan:
+    prepared, staging = run.prepared, run.prepared.staging
+    ledger, pieces, retained = _contents(run, inspected, skipped)
+    kept, keys = types.from_text(ledger.types or ""), {piece.key for piece in ledger.pieces}
+    files = staging.piece_files()
+    stored = find_pieces(run, files, keys, kept)
+    done = stored.summaries - stored.damaged
+    done = done & stored.values.keys() if prepared.stores_values else done
+    to_explain = [piece for piece in pieces if piece.key not in done]
+    staying = keys - {piece.key for piece in to_explain}
+    values = [name for key, name in stored.values.items() if key in staying]
+    retyped = [name for name in values if not staging.has_types(name, kept)]
+    without_summary = sorted(retained - stored.summaries)
+    ledger = _with_losses(run, ledger, stored, staying, without_summary)
+    drops = dropped_by_input(run, ledger, skipped) + lost_to_damage(run, ledger)
+    drops += unaccounted(run, files, keys)
+    plan = Plan(ledger, to_explain, retyped, skipped, inspected, drops, without_summary)
+    _check(run, plan)
+    return plan
+
+
+def _contents(
+    run: OpenRun, inspected: Records, skipped: dict[str, str]
+) -> tuple[Ledger, list[Piece], set[str]]:
+    """The ledger to be, the input's pieces, and the keys of the retained ones."""
     prepared, last = run.prepared, run.history.ledger
-    records = {name: each for name, each in records.items() if name not in skipped}
+    records = {name: each for name, each in inspected.items() if name not in skipped}
     current = {name: each for name, each in records.items() if not lies_outside(each, prepared)}
-    retained = retained_pieces(last, run.table, current, skipped) if run.job.output.retain else []
-    records |= {piece.file: last.files[piece.file] for piece in retained}
-    kept_from_before = {piece.file for piece in retained}
-    current = {name: each for name, each in current.items() if name not in kept_from_before}
-    pieces, kept = _pieces(run, current)
+    retained = retained_pieces(run, current, skipped)
+    from_before = {piece.file: last.files[piece.file] for piece in retained}
+    current = {name: each for name, each in current.items() if name not in from_before}
+    earlier = last if retained else run.history.reusable
+    pieces, kept = _pieces(run, current, earlier)
 
     folders = {piece.key: posixpath.dirname(piece.values or "") for piece in retained}
     folders |= {piece.key: partition_path(piece.file.partition) for piece in pieces}
@@ -50,72 +73,23 @@ def make_plan(run: OpenRun, records: Records, skipped: dict[str, str]) -> Plan:
     for file, key, rows in sorted(entries, key=lambda entry: entry[0]):
         values = values_name(key, kept, folders[key]) if prepared.stores_values else None
         stored.append(PieceRecord(key=key, file=file, rows=rows, values=values))
-
-    present, done = prepared.staging.values_files(kept), prepared.staging.done_pieces()
-    done = done & present.keys() if prepared.stores_values else done
-    if lost := [piece.file for piece in retained if piece.key not in done]:
-        raise InputError(
-            f"the retained results of {lost[0]} are gone from {prepared.staging.folder.url}. "
-            "Restore them, or run once with output.retain = false to drop all that have expired."
-        )
-    finished = [present[piece.key] for piece in stored if piece.values and piece.key in done]
-    retyped = [name for name in finished if not prepared.staging.has_types(name, kept)]
-    ledger = Ledger(pieces=stored, files=records, types=types.as_text(kept))
-    plan = Plan(ledger, [piece for piece in pieces if piece.key not in done], retyped, skipped)
-    _check(run, plan)
-    return plan
+    ledger = Ledger(
+        pieces=stored,
+        files=records | from_before,
+        types=types.as_text(kept),
+        text_keys=sorted(_text_keys(pieces).union(last.text_keys if retained else ())),
+        settings=prepared.settings,
+        generation=run.history.generation,
+        serial=last.serial + 1,
+    )
+    return ledger, pieces, {piece.key for piece in retained}
 
 
-def _inspect(run: OpenRun) -> tuple[Records, dict[str, str]]:
-    """The record of each file that may have rows in the period, and the files to skip."""
-    prepared, known = run.prepared, run.history.ledger.files
-    records, skipped, new = {}, {}, []
-    for file in run.table.files:
-        if not _may_be_in_period(file, prepared):
-            continue
-        if file.name in known and still_holds(known[file.name], file, prepared):
-            records[file.name] = known[file.name]
-        else:
-            new.append(file)
-
-    def seconds(file: DataFile) -> float:
-        return FILE_SECONDS / 3 + file.size / (1e7 if file.is_csv else 1e8)
-
-    # Rows are not yet counted, but sizes hint at how much there is to explain.
-    likely_rows = sum(file.size for file in new) / (8 * len(prepared.needs))
-    run.engine.expect(FILE_SECONDS * len(new) + likely_rows * prepared.row_seconds)
-    groups = packed(new, seconds, 0.5)
-    found = run.engine.gather(partial(inspect_files, run.shared), groups, sum(map(seconds, new)))
-    for file, record in zip(new, (each for group in found for each in group), strict=True):
-        if isinstance(record, str):
-            skipped[file.name] = record
-        else:
-            records[file.name] = _cut_as_before(record, known.get(file.name))
-    return records, skipped
-
-
-def _cut_as_before(new: FileRecord, old: FileRecord | None) -> FileRecord:
-    """An unchanged file keeps its pieces, even if this release would cut it elsewhere."""
-    if old and (old.identity, old.dialect, old.clip) == (new.identity, new.dialect, new.clip):
-        return new.model_copy(update={"pieces": old.pieces})
-    return new
-
-
-def _may_be_in_period(file: DataFile, prepared: PreparedJob) -> bool:
-    """A file whose path gives its time need not be opened."""
-    data = prepared.data
-    if prepared.period is None or data.time not in file.partition:
-        return True
-    with naming(str(file)):
-        value = text.constant(file.partition[data.time], key_reading(file, data.time, "time", data))
-    return bool(within(instants(pa.repeat(value, 1), data.time, data.timezone), prepared.period)[0])
-
-
-def _pieces(run: OpenRun, records: Records) -> tuple[list[Piece], pa.Schema]:
+def _pieces(run: OpenRun, records: Records, earlier: Ledger) -> tuple[list[Piece], pa.Schema]:
     """The pieces of these files, and the types of the kept columns."""
-    prepared, last = run.prepared, run.history.ledger
-    # With the last run's types among them, a column's type only ever widens.
-    found = dict.fromkeys([last.types, *(each.types for each in records.values())])
+    prepared = run.prepared
+    # With the earlier types among them, a column's type only ever widens.
+    found = dict.fromkeys([earlier.types, *(each.types for each in records.values())])
     schemas = [types.from_text(each) for each in found if each]
     kept = types.unified(schemas, prepared.data.time, prepared.data.timezone)
     textual = [field.name for field in kept if field.type == pa.string()]
@@ -124,18 +98,48 @@ def _pieces(run: OpenRun, records: Records) -> tuple[list[Piece], pa.Schema]:
     job, pieces = digest(prepared.settings, run.history.generation), []
     for file in (file for file in run.table.files if file.name in records):
         record, common = records[file.name], readings[file.name]
-        source = [job, file.name, file.partition, record.identity, record.dialect]
+        source: list[Any] = [job, file.name, file.partition, record.identity, record.dialect]
         source += sorted(name for name in common if common[name] != record.readings[name])
+        source += [record.revision] if record.revision else []
         for start, stop, rows in record.pieces:
             key = digest(source, start, stop, record.clip if rows < stop - start else False)
             pieces.append(Piece(file, key, start, stop, rows, common, rows * prepared.row_seconds))
     return pieces, types.from_text(types.as_text(kept))  # storing renames nested parts
 
 
+def _text_keys(pieces: list[Piece]) -> set[str]:
+    return {
+        key
+        for piece in pieces
+        for key in piece.file.partition
+        if piece.file.declared.get(key) == pa.string() or piece.readings.get(key) == "text"
+    }
+
+
+def _with_losses(
+    run: OpenRun,
+    ledger: Ledger,
+    stored: StoredPieces,
+    staying: Collection[str],
+    without_summary: list[str],
+) -> Ledger:
+    """Says which of the pieces that will not be explained are whole."""
+    staging = run.prepared.staging
+    summed = run.history.summed([piece.key for piece in ledger.pieces])
+    pieces = [piece for piece in ledger.pieces if piece.key in staying]
+    own = [name for piece in pieces for name in staging.files_of(piece)]
+    changes = {
+        "lost": [each.key for each in pieces if each.values and each.key not in stored.values],
+        "uncounted": [key for key in without_summary if key not in summed],
+        "stamps": {name: stored.stamps[name] for name in own if name in stored.stamps},
+    }
+    return ledger.model_copy(update=changes)
+
+
 def _check(run: OpenRun, plan: Plan) -> None:
     """Refuse now what would otherwise fail only after the work."""
     prepared, drift = run.prepared, run.job.drift
-    if not plan.rows:
+    if len(plan.ledger.pieces) == len(plan.ledger.uncounted):
         period = " between data.start and data.end" if prepared.period else ""
         cause = next(iter(plan.skipped.values()), "Check the path and the period.")
         raise InputError(f"{prepared.data.path} has no rows to explain{period}. {cause}")

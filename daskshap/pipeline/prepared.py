@@ -1,27 +1,24 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
 import hashlib
-import inspect
-import sys
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import reduce
-from importlib import import_module
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from daskshap import times
-from daskshap.errors import InputError, TableError, first_line, listing, naming
+from daskshap.engines.user_code import UserCode
+from daskshap.errors import InputError, TableError, listing, naming
 from daskshap.explainers.choice import choose_method
 from daskshap.explainers.game import Game
 from daskshap.explainers.setup import make_game, read_model
-from daskshap.job import DataSection, Job, ModelSection
+from daskshap.job import DataSection, Job
 from daskshap.logs import log
-from daskshap.models import files
-from daskshap.models.model import Model
+from daskshap.models.model import SETTLING_ROWS, Model
 from daskshap.models.schema import Schema
+from daskshap.pipeline.loading import load_model
 from daskshap.reducers.layout import Layout
 from daskshap.store.names import output_folder
 from daskshap.store.staging import Staging
@@ -46,6 +43,7 @@ class PreparedJob:
     staging: Staging
     stores_values: bool
     settings: dict[str, Any]  # all that a stored result depends on, besides its input
+    code: UserCode
 
     @property
     def batch_rows(self) -> int:
@@ -65,46 +63,50 @@ class PreparedJob:
         return str(error)
 
 
-def prepare(job: Job, partition_keys: list[str]) -> PreparedJob:
+def prepare(job: Job, table: Table) -> PreparedJob:
     data = job.data
-    fitted, content = _load(job.model)
+    fitted, content, code = load_model(job.model)
     model = read_model(fitted, job.explainer)
     if model.schema.features and not model.schema.named and not data.features:
         raise InputError(
             f"the model has no names for its {len(model.schema.features)} features. List their "
             "columns, in training order, in data.features (--features)."
         )
+    if model.settle:
+        model = _settled(job, model, table)
     background, offered, features = _background(job, model)
     method = choose_method(make_game(model, background, job.explainer, features, offered=offered))
     layout = Layout.of(method, data, job.reduce)
-    task = Task(method, [*data.copied, *partition_keys], layout, data.label)
+    task = Task(method, [*data.copied, *table.files[0].partition], layout, data.label)
     needs = _needs(job, method.game.model.schema)
     period = times.period(data.start, data.end, data.timezone) if data.start or data.end else None
     staging = Staging(output_folder(job.output.path))
     settings = _settings(job, method.game, layout, content)
-    return PreparedJob(task, layout, data, needs, period, staging, job.output.values, settings)
+    stored = (staging, job.output.values, settings)
+    return PreparedJob(task, layout, data, needs, period, *stored, code)
 
 
-def _load(section: ModelSection) -> tuple[Any, bytes]:
-    """The model, and what identifies it."""
-    if section.path:
-        content = files.read_model(section.path)
-        return files.load_model(section.path, content, section.allow_pickle), content
-    name, _, attribute = str(section.callable).partition(":")
-    if section.import_path and section.import_path not in sys.path:
-        sys.path.insert(0, section.import_path)
-    try:
-        module = import_module(name)
-        fitted = reduce(getattr, attribute.split("."), module)
-    except Exception as error:
-        raise InputError(
-            f"cannot load model.callable {section.callable!r}: {type(error).__name__}: "
-            f"{first_line(error)}. Its module must be installed, or lie beside the job file."
-        ) from None
-    source = ""
-    with suppress(OSError, TypeError):
-        source = inspect.getsource(module)
-    return fitted, f"{section.callable}\n{source}".encode()
+def _settled(job: Job, model: Model, table: Table) -> Model:
+    """The table's first rows decide what the model leaves open about its columns."""
+    model = replace(model, schema=_named(model.schema, job.data.features))
+    needs = dict.fromkeys(model.schema.names, Need("any", "the model's feature"))
+    parts: list[pa.Table] = []
+    for file in table.files:
+        # A bad file is reported, or skipped, when its turn comes.
+        with suppress(InputError), open_reader(file, job.data) as reader:
+            reader.learn(needs)
+            parts += reader.batches(needs, stop=SETTLING_ROWS)
+        if sum(map(len, parts)) >= SETTLING_ROWS:
+            break
+    alike = [part for part in parts if part.schema == parts[0].schema]
+    with naming(job.data.path):
+        return model.settled(pa.concat_tables(alike)) if alike else model
+
+
+def _named(schema: Schema, features: list[str] | None) -> Schema:
+    if features and (not schema.named or sorted(features) != sorted(schema.names)):
+        return schema.renamed(features)
+    return schema
 
 
 def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, list[str] | None]:
@@ -117,8 +119,7 @@ def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, li
         features = features or _likely_features(job, table)
         needs = dict.fromkeys(features, Need("any", "the model's feature"))
     else:
-        renamed = features and sorted(features) != sorted(schema.names)
-        needs = feature_needs(schema.renamed(features or []) if renamed else schema)
+        needs = feature_needs(_named(schema, features))
     if options.background_weights:
         needs[options.background_weights] = Need("number", "background_weights")
     return *read_background(table, needs, job.data, options.background_rows, options.seed), features
@@ -131,17 +132,20 @@ def _likely_features(job: Job, background: Table) -> list[str]:
         names = [name for name in reader.own if name and not name.startswith("__index_level_")]
     aside = {*data.copied, *filter(None, [data.label])}
     aside = aside if aside.issubset([*names, *file.partition]) else set()
-    features = [name for name in names if name not in {*aside, job.explainer.background_weights}]
+    others = {*aside, job.explainer.background_weights, job.explainer.offset}
+    features = [name for name in names if name not in others]
     log.info(f"The model's features are {listing(features, 20)}; data.features changes that.")
     return features
 
 
 def _needs(job: Job, schema: Schema) -> Needs:
     data = job.data
-    needs = dict.fromkeys(data.keep, Need("any", "data.keep's"))
-    needs |= dict.fromkeys(job.reduce.by, Need("any", "reduce.by's"))
+    needs = dict.fromkeys(data.keep, Need("kept", "data.keep's"))
+    needs |= dict.fromkeys(job.reduce.by, Need("segment", "reduce.by's"))
     if data.label:
         needs[data.label] = Need("any", "data.label")
+    if job.explainer.offset:
+        needs[job.explainer.offset] = Need("number", "explainer.offset")
     needs |= feature_needs(schema)
     if data.time:
         needs[data.time] = Need("time", "data.time")
@@ -155,6 +159,8 @@ def _settings(job: Job, game: Game, layout: Layout, content: bytes) -> dict[str,
     # Defaults are left out, so that a new option does not make older results look changed.
     aside = {"background", "threads", "memory_mb"}
     options = game.options.model_dump(mode="json", exclude_defaults=True, exclude=aside)
+    if np.isnan(game.options.missing or 0):  # which only says that there is no such number
+        del options["missing"]
     settings = {
         "model": hashlib.sha256(content).hexdigest(),
         "explainer.background": background.digest() if background else None,

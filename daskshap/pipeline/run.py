@@ -13,6 +13,8 @@ from daskshap.pipeline.merging import merge_pieces
 from daskshap.pipeline.opening import open_run
 from daskshap.pipeline.planning import plan_run
 from daskshap.results.stored import Results
+from daskshap.storage import retried
+from daskshap.store import unreported
 
 
 def run(
@@ -36,3 +38,5 @@ def running(job: Job, client: Any, overwrite: bool) -> Iterator[Results]:
         plan = explain_new_pieces(opened, plan)
         summary = merge_pieces(opened, plan)
         yield commit_run(opened, plan, summary)
+        retried(opened.confirm_claim)
+        retried(unreported.clear, opened.prepared.staging.folder)

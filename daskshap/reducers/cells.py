@@ -45,7 +45,7 @@ class Cells:
 def times_of(table: pa.Table, layout: Layout, rows: int) -> Array:
     if layout.time is None:
         return np.full(rows, NO_TIME)
-    return instants(table[layout.time], layout.time, layout.timezone)
+    return instants(table[layout.time], layout.time, layout.timezone, layout.time_format)
 
 
 def windows_of(times: Array, layout: Layout) -> Array:

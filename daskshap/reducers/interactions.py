@@ -44,7 +44,8 @@ class Interactions(Reducer):
     def of_sample(cls, method: Method, layout: Layout, sample: Sample) -> Interactions:
         rows = bind(sample.features(layout), replace(method.game.model.schema, named=True))
         values, windows = sample.values.transpose(1, 2, 0), windows_of(sample.times, layout)
-        return cls._of_rows(method, replace(rows, target=sample.target), values, windows)
+        rows = replace(rows, target=sample.target, offset=sample.offset)
+        return cls._of_rows(method, rows, values, windows)
 
     @classmethod
     def _of_rows(cls, method: Method, rows: Rows, values: Array, windows: Array) -> Interactions:

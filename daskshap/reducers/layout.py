@@ -29,6 +29,7 @@ class Layout:
     interaction_rows: int | None
     sample_rows: int
     summary_mb: int
+    time_format: str | None = None  # only for reading rows, so it is not stored
 
     @classmethod
     def of(cls, method: Method, data: DataSection, reduce: ReduceSection) -> Layout:
@@ -53,6 +54,7 @@ class Layout:
             interaction_rows=reduce.interaction_rows,
             sample_rows=max(50, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)),
             summary_mb=reduce.summary_mb,
+            time_format=data.time_format,
         )
 
     @property

@@ -22,7 +22,7 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Reducer
 
 _LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-_NUMBERS = dict.fromkeys(("inputs", "values", "base", "output", "target"), np.float64)
+_NUMBERS = dict.fromkeys(("inputs", "values", "base", "output", "target", "offset"), np.float64)
 _ARRAYS = {"hashes": np.uint64, "times": np.int64, **_NUMBERS}
 EXTREMES = 3  # at each end of each output
 
@@ -41,6 +41,7 @@ class Sample(Reducer):
     base: Array
     output: Array
     target: Array
+    offset: Array
     texts: pa.Table  # the ids, then the labels of each categorical feature
 
     @classmethod
@@ -62,6 +63,7 @@ class Sample(Reducer):
             explained.base.T,
             explained.output.T,
             np.zeros(len(rows)) if rows.target is None else rows.target,
+            np.zeros(len(rows)) if rows.offset is None else rows.offset,
             pa.table(texts),
         )
 

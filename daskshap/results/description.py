@@ -8,6 +8,8 @@ from typing import Any
 
 from daskshap.explainers.description import describe_method
 from daskshap.explainers.method import Method
+from daskshap.explainers.sentinels import warn_of_sentinels
+from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.worst import Worst
 from daskshap.store.migrations import FORMAT_VERSION
@@ -17,6 +19,8 @@ def describe(method: Method, summary: Summary) -> dict[str, Any]:
     layout, total = summary.layout, summary.total
     additivity, difference, nodes = summary[Worst].maxima.tolist()
     with_time = int(total.distributions.count[0, -1])
+
+    warn_of_sentinels(method.game.model, summary[Sample].inputs.T)  # no one sees a worker's
 
     def per_feature(counts: Any) -> dict[str, int]:
         pairs = zip(layout.features, counts[0], strict=True)

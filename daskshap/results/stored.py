@@ -1,6 +1,7 @@
 """The results in an output folder."""
 
 import os
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -68,7 +69,9 @@ class Results(SummaryResults):
     def new_alerts(self) -> pd.DataFrame:
         """The rows of `drift()` that alert, in the windows that the last run added or changed."""
         table = self.drift()
-        changed = pd.to_datetime(self.manifest["last_run"]["windows"], utc=True)
+        starts = self.manifest["last_run"]["windows"]
+        # Old zones are whole seconds from UTC, which only Python's own parser reads.
+        changed = pd.to_datetime([at and datetime.fromisoformat(at) for at in starts], utc=True)
         return table[table["alert"] & table["window"].dt.tz_convert("UTC").isin(changed)]
 
     def report(self, path: str | os.PathLike[str] | None = None, reference: Any = None) -> str:

@@ -1,8 +1,9 @@
 """Make a run the folder's finished one. Writing the manifest is the one step that switches."""
 
 import json
+import ntpath
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +13,11 @@ import pandas as pd
 
 from daskshap.reducers.summary import Summary
 from daskshap.storage import Folder, retried
-from daskshap.store import names
-from daskshap.store.reading import manifest_checksum
+from daskshap.store import names, unreported
+from daskshap.store.reading import manifest_checksum, spare
 from daskshap.store.records import Ledger, State
 from daskshap.store.seals import checksum, sealed
+from daskshap.store.staging import Staging
 from daskshap.store.summaries import encode
 
 _SCRATCH = (names.STAGED, names.MERGES, names.COPIES, names.BROADCASTS, names.DRAFTS)
@@ -24,46 +26,62 @@ _SCRATCH = (names.STAGED, names.MERGES, names.COPIES, names.BROADCASTS, names.DR
 @dataclass(frozen=True)
 class Commit:
     manifest: dict[str, Any]  # without its state
-    generation: int
     ledger: Ledger
     summary: Summary
     reference: Summary | None
     tables: dict[str, pd.DataFrame | None]  # None for one that this job does not make
     report: str
+    without_summary: Collection[str]  # retained pieces that have lost theirs
 
-    def write(self, folder: Folder) -> dict[str, Any]:
+    def write(self, folder: Folder, confirm_claim: Callable[[], None]) -> dict[str, Any]:
         """Returns the whole manifest."""
+        retried(confirm_claim)
+        retried(unreported.write, folder, self.manifest["last_run"]["windows"])
+        self._move_values(folder)
         state = self._write_records(folder)
         manifest = self.manifest | {"state": state.model_dump()}
         manifest["state"]["checksum"] = manifest_checksum(manifest)
-        self._move_values(folder)
         for name, table in self.tables.items():
             if table is not None:
                 retried(folder.write, f"{name}.parquet", table.to_parquet(index=False))
         retried(folder.write, names.REPORT, self.report.encode())
         content = json.dumps(manifest, indent=2, ensure_ascii=False).encode()
+        retried(confirm_claim)
         retried(folder.write, names.MANIFEST, content)
         # Until here the last run was whole. If we die now, the next run finds the same leftovers.
-        _for_each(folder, folder.remove, retried(self._leftovers, folder, state))
+        leftovers = retried(self._leftovers, folder, state)
+        retried(confirm_claim)
+        _for_each(folder, partial(self._clear, folder), leftovers)
         return manifest
 
     def _write_records(self, folder: Folder) -> State:
-        contents = {"ledger": sealed(self.ledger.model_dump_json().encode())}
-        contents["summary"] = encode(self.summary, with_layout=True)
+        # A file that changed since the plan keeps its old stamp, so that the next run checks it.
+        stamps = retried(Staging(folder).stamps, self._own_files() - self.ledger.stamps.keys())
+        ledger = self.ledger.model_copy(update={"stamps": self.ledger.stamps | stamps})
+        contents = {"summary": encode(self.summary, with_layout=True)}
         if self.reference is not None:
             contents["reference"] = encode(self.reference, with_layout=True)
+        contents["ledger"] = sealed(ledger.model_dump_json().encode())
         stored = {}
         for role, content in contents.items():
             stored[role] = f"{names.RUN}/{role}-{checksum(content)[:32]}"
             retried(folder.write, stored[role], content)
-        return State(generation=self.generation, **stored)
+        retried(folder.write, spare(stored["ledger"]), contents["ledger"])
+        return State(generation=ledger.generation, **stored)
+
+    def _own_files(self) -> set[str]:
+        """Those of the pieces, as far as they are whole."""
+        ledger = self.ledger
+        files = {f"{names.PIECES}/{each.key}" for each in ledger.pieces}
+        files -= {f"{names.PIECES}/{key}" for key in self.without_summary}
+        return files | {f"{names.VALUES}/{each.values}" for each in ledger.with_values()}
 
     def _move_values(self, folder: Folder) -> None:
         def move(name: str) -> None:
             folder.move(f"{names.STAGED}/{posixpath.basename(name)}", f"{names.VALUES}/{name}")
 
         staged = retried(folder.listing, names.STAGED)
-        wanted = [piece.values for piece in self.ledger.pieces if piece.values]
+        wanted = [str(piece.values) for piece in self.ledger.with_values()]
         _for_each(folder, move, [name for name in wanted if posixpath.basename(name) in staged])
 
     def _leftovers(self, folder: Folder, state: State) -> list[str]:
@@ -72,11 +90,17 @@ class Commit:
 
         ours = [name for name in files(names.VALUES) if names.key_of(name)]
         ours += [f"{name}.parquet" for name, table in self.tables.items() if table is None]
-        ours += [name for parent in (names.PIECES, names.RUN, *_SCRATCH) for name in files(parent)]
-        needed = {state.ledger, state.summary, state.reference}
-        for piece in self.ledger.pieces:
-            needed |= {f"{names.PIECES}/{piece.key}", f"{names.VALUES}/{piece.values}"}
-        return [name for name in ours if name not in needed]
+        ours += [name for parent in (names.PIECES, names.RUN) for name in files(parent)]
+        # By the last part alone: a system may spell a folder's name otherwise than we did.
+        records = filter(None, [state.ledger, spare(state.ledger), state.summary, state.reference])
+        needed = set(map(ntpath.basename, [*records, *self._own_files()]))
+        scratch = [name for parent in _SCRATCH for name in files(parent)]
+        return [name for name in ours if ntpath.basename(name) not in needed] + scratch
+
+    def _clear(self, folder: Folder, name: str) -> None:
+        if name.startswith(names.VALUES) and names.key_of(name) in self.ledger.lost:
+            folder.move(name, f"{names.DAMAGED}/{ntpath.basename(name)}")
+        folder.remove(name)
 
 
 def _for_each(folder: Folder, step: Callable[[str], Any], files: Iterable[str]) -> None:

@@ -21,6 +21,8 @@ MARK = f"{STATE}/daskshap"
 LOCK = f"{STATE}/lock"
 RUN = f"{STATE}/run"  # the records of the last finished run
 PIECES = f"{STATE}/pieces"  # each finished piece's summary
+UNREPORTED = f"{STATE}/unreported"
+DAMAGED = f"{STATE}/damaged"  # values that no run can make again, for their owner to look at
 # These hold the files of a run under way.
 STAGED = f"{STATE}/staged"
 MERGES = f"{STATE}/merges"
@@ -28,7 +30,7 @@ COPIES = f"{STATE}/copies"
 BROADCASTS = f"{STATE}/parcels"
 DRAFTS = f"{STATE}/unfinished"
 
-_VALUES_FILE = re.compile(r"(?:^|/)part-([0-9a-f]{32})-[0-9a-f]{6}\.parquet$")
+_VALUES_FILE = re.compile(r"(?:^|[/\\])part-([0-9a-f]{32})-[0-9a-f]{6}\.parquet$")
 
 
 def output_folder(path: str | os.PathLike[str]) -> Folder:

@@ -1,5 +1,6 @@
 """The schemas of the stored JSON records. A change here needs a migration."""
 
+from collections import Counter
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -21,6 +22,7 @@ class FileRecord(Record):
     clip: list[int] | None  # the period, if it left rows out
     pieces: list[list[int]]  # first row, end, and rows in the period
     cells: list[list[int]]  # each window's start, and its number of cells
+    revision: int = 0  # rises when a release reads the same bytes differently
 
 
 class PieceRecord(Record):
@@ -38,6 +40,25 @@ class Ledger(Record):
     pieces: list[PieceRecord] = []
     files: dict[str, FileRecord] = {}
     types: str | None = None  # of the kept columns
+    text_keys: list[str] = []  # partition keys that are text, whatever they look like
+    stamps: dict[str, str] = {}  # of the pieces' own files when they were known to be whole
+    # Retained pieces can be damaged, and never made again.
+    lost: list[str] = []  # the keys of those without values
+    uncounted: list[str] = []  # and of those that the summaries leave out
+    # With these, the ledger stands in for a lost manifest.
+    settings: dict[str, Any] | None = None
+    generation: int = 0
+    serial: int = 0  # rises with every run
+
+    def with_values(self) -> list[PieceRecord]:
+        lost = set(self.lost)
+        return [piece for piece in self.pieces if piece.values and piece.key not in lost]
+
+    def rows_by_file(self) -> Counter[str]:
+        rows: Counter[str] = Counter()
+        for piece in self.pieces:
+            rows[piece.file] += piece.rows
+        return rows
 
 
 class Inputs(Record):
@@ -46,11 +67,13 @@ class Inputs(Record):
     files: int
     retained_files: int
     skipped: list[dict[str, str]]  # file and reason
+    lost: list[str]  # retained files whose stored results are damaged or gone
 
 
 class LastRun(Record):
     rows_explained: int
     rows_reused: int
+    rows_dropped: int
     shards: int
     engine: str
     workers: int

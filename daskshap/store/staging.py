@@ -1,20 +1,24 @@
 """What a run writes before it commits. No reader of the finished run sees any of it."""
 
 import posixpath
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskshap.errors import RunError
+from daskshap.errors import InputError, RunError
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
 from daskshap.storage import Folder
 from daskshap.store import names
+from daskshap.store.records import PieceRecord
 from daskshap.store.seals import DamagedError
 from daskshap.store.summaries import decode, encode
+from daskshap.tables.files import stamp
+from daskshap.tables.formats import watched
 
 Write = Callable[[pa.Table], None]
 
@@ -38,18 +42,55 @@ class Staging:
     def merge_name(self, parts: list[str]) -> str:
         return f"{names.MERGES}/{names.digest(parts)}"
 
-    def done_pieces(self) -> set[str]:
-        return set(self.folder.listing(names.PIECES))
+    def piece_files(self) -> dict[str, str]:
+        """The stamp of every summary and values file of a piece, staged or committed."""
+        return {
+            name: self._stamp(name, info)
+            for name, info in self._listed(names.PIECES, names.STAGED, names.VALUES).items()
+            if self.key_of(name)
+        }
 
-    def values_files(self, kept: pa.Schema) -> dict[str, str]:
-        """Each piece's values, staged or committed; those with today's types, if there are two."""
-        found = {}
-        for parent in (names.STAGED, names.VALUES):
-            for name in self.folder.listing(parent):
-                key = names.key_of(name)
-                if key and (key not in found or self.has_types(name, kept)):
-                    found[key] = f"{parent}/{name}"
-        return found
+    def stamps(self, files: Collection[str]) -> dict[str, str]:
+        found = self._listed(names.PIECES, names.VALUES) if files else {}
+        return {name: self._stamp(name, found[name]) for name in sorted(files) if name in found}
+
+    def files_of(self, piece: PieceRecord) -> list[str]:
+        """Once it is committed."""
+        values = [f"{names.VALUES}/{piece.values}"] if piece.values else []
+        return [self.piece_name(piece.key), *values]
+
+    def key_of(self, name: str) -> str | None:
+        parent, _, last = name.rpartition("/")
+        return last if parent == names.PIECES else names.key_of(name)
+
+    def is_committed(self, name: str) -> bool:
+        return name.startswith(f"{names.VALUES}/")
+
+    def has_committed(self) -> bool:
+        """Whether any run seems to have, even if its records are gone."""
+        exists = self.folder.exists
+        if exists(names.MANIFEST):
+            return True
+        # Without a manifest, this marker shows a first run that died as it committed.
+        return not exists(names.UNREPORTED) and (exists(names.VALUES) or exists(names.RUN))
+
+    def rows_in(self, name: str, layout: Layout) -> int | None:
+        """Reads a piece's file through. None if it is damaged, which failing storage is not."""
+        with suppress(DamagedError, InputError, FileNotFoundError):
+            if not names.key_of(name):
+                return decode(self.folder.read(name), layout).rows
+            with self.folder.open(name) as file, watched(file, "Parquet") as source:
+                batches = pq.ParquetFile(source, page_checksum_verification=True).iter_batches()
+                return sum(map(len, batches)) // len(layout.outputs)
+        return None
+
+    def _listed(self, *parents: str) -> dict[str, Any]:
+        listings = {parent: self.folder.listing(parent) for parent in parents}
+        return {f"{at}/{name}": info for at in parents for name, info in listings[at].items()}
+
+    def _stamp(self, name: str, info: Any) -> str:
+        """Size and date, which a move or a careful copy keeps."""
+        return " ".join(stamp(self.folder, name, info).split()[:2])
 
     def has_types(self, name: str, kept: pa.Schema) -> bool:
         return posixpath.basename(name) == names.values_name(names.key_of(name) or "", kept)

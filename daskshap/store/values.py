@@ -1,7 +1,9 @@
 """Read the rows of a finished run's `values/`."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +14,7 @@ from daskshap.storage import Folder
 from daskshap.store.names import VALUES
 from daskshap.store.records import Ledger
 from daskshap.tables import text
+from daskshap.tables.formats import watched
 from daskshap.tables.partitions import partition_of
 
 
@@ -23,12 +26,12 @@ class ValuesFile:
     keys: dict[str, pa.Scalar]  # of its partition
 
     def empty(self) -> pa.Table:
-        with self.folder.open(self.name) as file:
+        with self._opened() as file:
             return self._with_keys(pq.read_schema(file).empty_table())
 
     def read(self, columns: list[str]) -> pa.Table:
         stored = [name for name in columns if name not in self.keys]
-        with self.folder.open(self.name) as file:
+        with self._opened() as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             return self._with_keys(parquet.read(stored or ["base_value"])).select(columns)
 
@@ -38,12 +41,23 @@ class ValuesFile:
             if self.keys[column] == value:
                 yield self.read(self.empty().column_names)
             return
-        with self.folder.open(self.name) as file:
+        with self._opened() as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             for group in range(parquet.num_row_groups):
                 match = pc.equal(parquet.read_row_group(group, [column])[0], value)
                 if pc.any(match).as_py():
                     yield self._with_keys(parquet.read_row_group(group).filter(match))
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with self.folder.open(self.name) as file, watched(file, "Parquet") as source:
+                yield source
+        except (FileNotFoundError, InputError):
+            raise InputError(
+                f"{self.folder.url}/{self.name} is damaged or gone. If a run has ended since, open "
+                "the results again; if not, run the job to repair it."
+            ) from None
 
     def _with_keys(self, table: pa.Table) -> pa.Table:
         for name, value in self.keys.items():
@@ -52,7 +66,9 @@ class ValuesFile:
 
 
 def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
-    rows = {f"{VALUES}/{piece.values}": piece.rows for piece in ledger.pieces if piece.values}
+    rows = {f"{VALUES}/{piece.values}": piece.rows for piece in ledger.with_values()}
+    if not rows and ledger.lost:
+        raise InputError(f"{folder.url} has lost all its values. Restore them, and run again.")
     if not rows:
         raise InputError(
             f"{folder.url} holds summaries only. Set output.values = true, and run again."
@@ -61,7 +77,9 @@ def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
     columns = {}
     for key in dict.fromkeys(key for each in partitions for key in each):
         spelt = tuple(each.get(key) for each in partitions)
-        reading = text.reading_of(key, spelt, "any", None)
+        reading = (
+            "text" if key in ledger.text_keys else text.reading_of(key, spelt, "segment", None)
+        )
         columns[key] = text.converted(pa.array(spelt, pa.string()), reading)
     return [
         ValuesFile(folder, name, count, {key: column[at] for key, column in columns.items()})

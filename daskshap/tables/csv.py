@@ -1,6 +1,7 @@
 """CSV and TSV files, streamed as text. DuckDB tells the separator from the first lines."""
 
 import csv
+import errno
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -34,7 +35,7 @@ class CsvReader(Reader):
         if not any(filled):  # one column
             filled = [bool("".join(row).strip()) for row in top]
         if not any(filled):
-            raise InputError("it is empty. Remove it, or give it a header and rows.")
+            raise InputError("line 1 is blank, and so is the rest. Remove it, or give it a header.")
         self._header = next(at for at, count in enumerate(filled) if count > max(filled) / 2)
         self.own = top[self._header]
         self._spaced = len(self.own) > 1 and all(name.startswith(" ") for name in self.own[1:])
@@ -92,5 +93,7 @@ def _separator(lines: str) -> str:
         (path := Path(scratch, "top.csv")).write_text(lines, encoding="utf-8")
         try:
             return str(connection.execute(_SNIFF, [str(path)]).fetchall()[0][0])
+        except duckdb.IOException as error:
+            raise OSError(errno.EIO, str(error)) from None
         except duckdb.Error:
             return ","  # reading the rows will then name the line that is at fault

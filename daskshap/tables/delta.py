@@ -7,6 +7,7 @@ import pyarrow as pa
 from daskshap.errors import InputError, first_line, listing
 from daskshap.storage import Folder
 from daskshap.tables.files import DataFile, Table, stamp
+from daskshap.tables.types import plain
 
 # Features under which a file's rows and column names are still the table's.
 _HONOURED = {"timestampNtz", "TimestampWithoutTimezone", "v2Checkpoint", "vacuumProtocolCheck"}
@@ -36,14 +37,15 @@ def delta_table(folder: Folder) -> Table:
         raise InputError(
             f"cannot read the Delta table {folder.url}: {first_line(error)}."
         ) from None
+    if not len(added):
+        raise InputError(f"the Delta table {folder.url} has no rows. Write some, and run again.")
     keys = {
         key: added[f"partition.{key}"].cast(pa.string()).to_pylist()
         for key in table.metadata().partition_columns
-        if len(added)
     }
-    columns = tuple(field.name for field in table.schema().fields)
+    columns = {field.name: plain(field.type) for field in pa.schema(table.schema().to_arrow())}
     found, files = folder.listing(), []
-    for at, name in enumerate(map(unquote, added["path"].to_pylist() if len(added) else [])):
+    for at, name in enumerate(map(unquote, added["path"].to_pylist())):
         if name not in found:
             raise InputError(
                 f"the Delta table {folder.url} lists {name}, which is not in its folder."

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
+import pyarrow as pa
+
 from daskshap.storage import Folder
 from daskshap.tables.partitions import Partition
 
@@ -19,7 +21,8 @@ class DataFile:
     name: str
     stamp: str  # changes whenever the file may have
     partition: Partition = field(default_factory=dict)
-    optional: tuple[str, ...] = ()  # columns that are null where the file lacks them
+    # The table's own schema, if it has one. Its columns are null where the file lacks them.
+    declared: dict[str, pa.DataType] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return posixpath.join(self.folder.url, self.name)
@@ -38,6 +41,7 @@ class Table:
     files: list[DataFile]
     ignored: list[str] = field(default_factory=list)
     version: int | None = None  # of a Delta table
+    empty: list[str] = field(default_factory=list)  # files of 0 bytes
 
 
 def stamp(folder: Folder, name: str, info: dict[str, object] | None = None) -> str:

@@ -1,13 +1,15 @@
 """Open a file with the reader of its format."""
 
+import io
 import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO, Any
 
 import pyarrow as pa
-from fsspec.core import OpenFile
+from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from daskshap.errors import InputError, first_line
@@ -18,7 +20,6 @@ from daskshap.tables.reader import Reader
 from daskshap.tables.text import Readings
 
 _UNPACKING = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
-_PASSING = (ConnectionError, TimeoutError, MemoryError, FileNotFoundError, PermissionError)
 
 
 @contextmanager
@@ -27,34 +28,63 @@ def open_reader(
 ) -> Iterator[Reader]:
     """Without `readings` from an earlier look at the file, call the reader's `learn` first."""
     settings = (file, dialect, dict(readings or {}))
-    if not file.is_csv:
-        with file.folder.open(file.name) as source, _damage("Parquet"):
-            yield ParquetReader(source, *settings)
-        return
-    from daskshap.tables.csv import CsvReader
+    with file.folder.open(file.name) as opened:
+        if not file.is_csv:
+            with watched(opened, "Parquet") as source:
+                yield ParquetReader(source, *settings)
+            return
+        from daskshap.tables.csv import CsvReader
 
-    path = file.folder.path(file.name)
-    lines = OpenFile(file.folder.fs, path, "rt", infer_compression(path.lower()), dialect.encoding)
-    with _damage("CSV"):
-        try:
-            with lines as text:
-                yield CsvReader(text, *settings)
-        except UnicodeError:
-            raise InputError(
-                f"it cannot be read as {dialect.encoding.removesuffix('-sig')} text. Save it as "
-                "UTF-8, or set data.encoding, such as 'cp1252' or 'utf-16'."
-            ) from None
+        unpack = compr[infer_compression(file.name.lower())]
+        with watched(opened, "CSV") as source:
+            try:
+                lines = io.TextIOWrapper(unpack(source, mode="r"), dialect.encoding)
+                yield CsvReader(lines, *settings)
+            except UnicodeError:
+                raise InputError(
+                    f"it cannot be read as {dialect.encoding.removesuffix('-sig')} text. Save it "
+                    "as UTF-8, or set data.encoding, such as 'cp1252' or 'utf-16'."
+                ) from None
 
 
 @contextmanager
-def _damage(kind: str) -> Iterator[None]:
+def watched(opened: IO[bytes], kind: str) -> Iterator[Any]:
+    """Tells a broken file from failing storage, which readers report in the same words."""
+    source = _Source(opened)
     try:
-        yield
-    except (pa.ArrowException, OSError, UnicodeError, *_UNPACKING) as error:
-        # Arrow and gzip report a broken file as a plain OSError; the system's own have a number.
-        if isinstance(error, _PASSING) or getattr(error, "errno", None):
+        yield source
+    except Exception as error:
+        if source.failure:
+            raise source.failure from None
+        unreadable = isinstance(error, (pa.ArrowException, OSError, UnicodeError, *_UNPACKING))
+        if not unreadable or isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise InputError(
             f"it is not a readable {kind} file ({first_line(error)}). Repair or remove it, or set "
             "data.on_error = 'skip'."
         ) from None
+
+
+class _Source(io.BufferedIOBase):
+    """A file that remembers whether its storage failed."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.failure: Exception | None = None
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return self._file.read(-1 if size is None else size)
+        except Exception as error:
+            self.failure = error
+            raise
+
+    read1 = read
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable

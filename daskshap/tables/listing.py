@@ -1,9 +1,9 @@
 """Which files make up a table: one file, a folder, a glob, or a Delta table's current version."""
 
-import os
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from fsspec.utils import glob_translate
 
@@ -11,28 +11,28 @@ from daskshap.errors import InputError, listing
 from daskshap.storage import Folder
 from daskshap.tables.delta import delta_table
 from daskshap.tables.files import CSV_NAME, DataFile, Table, stamp
+from daskshap.tables.managed import refuse_inside_table, refuse_managed
 from daskshap.tables.partitions import partition_of
 
 MOST_FILES = 1_000_000
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
-_MANAGED = re.compile(
-    r"(^|/)(_delta_log|\.hoodie|_spark_metadata)/|(^|/)metadata/[^/]*metadata\.json$"
-)
 
 
 def list_table(url: str) -> Table:
     folder, pattern = split_glob(url)
-    _refuse_part_of_delta(folder, whole=not pattern)
+    is_file = not pattern and folder.fs.isfile(folder.path())
+    refuse_inside_table(folder, folder.url if pattern else posixpath.dirname(folder.url), is_file)
     if not pattern and folder.exists("_delta_log"):
         table = delta_table(folder)
-    elif not pattern and folder.fs.isfile(folder.path()):
+    elif is_file:
         parent, name = posixpath.split(url)
         table = Table([DataFile(Folder(parent), name, stamp(Folder(parent), name))])
     else:
         table = _listed(folder, pattern)
     if not table.files:
         hint = f"It holds only {listing(table.ignored, 3)}." if table.ignored else "Check the path."
+        hint = f"{table.empty[0]} has 0 bytes." if table.empty else hint
         raise InputError(f"there is no Parquet or CSV file at {url}. {hint}")
     return table
 
@@ -50,7 +50,7 @@ def reaches(url: str, other: Folder) -> bool:
     """Whether a table could take in files of a folder, or lies in it."""
     folder, pattern = split_glob(url)
     own, theirs = (
-        (os.path.realpath(each.path()) if each.local else each.url).rstrip("/").split("/")
+        Path(each.path()).resolve().parts if each.local else tuple(each.url.rstrip("/").split("/"))
         for each in (folder, other)
     )
     shared = min(len(own), len(theirs))
@@ -61,16 +61,11 @@ def reaches(url: str, other: Folder) -> bool:
 
 
 def _listed(folder: Folder, pattern: str) -> Table:
-    found = folder.listing()
+    found = every = folder.listing()
     if pattern:  # a pattern that matches a folder takes what is in it
         matches = re.compile(f"{glob_translate(pattern)}|{glob_translate(pattern + '/**')}").match
         found = {name: info for name, info in found.items() if matches(name)}
-    if managed := next(filter(_MANAGED.search, found), None):
-        raise InputError(
-            f"{folder.url} holds {managed}, so it is a Delta, Iceberg, Hudi or streaming table, "
-            "whose folder also has replaced rows. Give a Delta table's own folder; export the "
-            "others."
-        )
+    refuse_managed(folder, every, found)
     visible = sorted(name for name in found if not re.search(r"(^|/)(\.|_(?![^/]*=[^/]*/))", name))
     parquet, csv = (list(filter(kind.search, visible)) for kind in (_PARQUET, CSV_NAME))
     if parquet and csv:
@@ -88,21 +83,11 @@ def _listed(folder: Folder, pattern: str) -> Table:
         DataFile(folder, name, stamp(folder, name, found[name]), partition_of(name))
         for name in names
     ]
+    empty = [file.name for file in files if not file.size]
     files = [file for file in files if file.size]
     if odd := [file for file in files if list(file.partition) != list(files[0].partition)]:
         raise InputError(
             f"{odd[0]} is partitioned by {list(odd[0].partition)}, but {files[0]} by "
             f"{list(files[0].partition)}. Give one table, or choose its files with a glob."
         )
-    return Table(files, sorted(set(visible) - set(names)))
-
-
-def _refuse_part_of_delta(folder: Folder, whole: bool) -> None:
-    url = posixpath.dirname(folder.url) if whole else folder.url
-    while url.rpartition("://")[2].strip("/") and not url.endswith(":"):
-        if Folder(url).exists("_delta_log"):
-            raise InputError(
-                f"{folder.url} is part of the Delta table {url}, whose folder also has replaced "
-                "rows. Give the table's own folder, and select with data.start and data.end."
-            )
-        url = posixpath.dirname(url)
+    return Table(files, sorted(set(visible) - set(names)), empty=empty)

@@ -26,15 +26,23 @@ class ParquetReader(Reader):
         self.groups = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
         # Spark and Hive write instants as INT96; Arrow notes in its own schema if it meant clocks.
         int96 = {each.name for each in self._parquet.schema if each.physical_type == "INT96"}
-        self._instants = set() if b"ARROW:schema" in (metadata.metadata or {}) else int96
+        instants = set() if b"ARROW:schema" in (metadata.metadata or {}) else int96
+        # Whether a time has a zone is for the table to say, where it has a schema.
+        self._times = dict.fromkeys(instants, _UTC)
+        for field in self._parquet.schema_arrow if self.file.declared else ():
+            declared = self.file.declared.get(field.name, pa.null())
+            if pa.types.is_timestamp(field.type) and pa.types.is_timestamp(declared):
+                self._times[field.name] = pa.timestamp(field.type.unit, declared.tz)
 
     def type_of(self, name: str, own: str) -> pa.DataType:
         if own not in self.own:
             return super().type_of(name, own)
-        return _UTC if own in self._instants else self._parquet.schema_arrow.field(own).type
+        return self._times.get(own, self._parquet.schema_arrow.field(own).type)
 
     def _column(self, batch: pa.RecordBatch, name: str, own: str) -> pa.Array:
-        return batch[own].cast(_UTC) if own in self._instants else super()._column(batch, name, own)
+        if own in self._times:
+            return batch[own].cast(self._times[own])
+        return super()._column(batch, name, own)
 
     def _stored(self, columns: list[str], size: int, start: int) -> tuple[int, Iterator[Any]]:
         first = skipped = 0

@@ -12,6 +12,7 @@ from daskshap.tables import text
 from daskshap.tables.files import DataFile
 
 SCAN_ROWS = 65_536
+_UNTYPED = ("any", "open", "kept", "segment")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Reader(ABC):
 
     def locate(self, needs: Needs) -> dict[str, str]:
         """The file's own name for each column."""
-        others = dict.fromkeys([*self.file.partition, *self.file.optional])
+        others = dict.fromkeys([*self.file.partition, *self.file.declared])
         names = self.own + [name for name in others if name not in self.own]
         found: dict[str, int] = {}
         for purpose in dict.fromkeys(need.purpose for need in needs.values()):
@@ -98,7 +99,7 @@ def common_readings(
     Files may still spell numbers and times differently.
     """
     kinds: dict[str, set[str]]
-    kinds = {name: set() for name, need in needs.items() if need.role in ("any", "open")}
+    kinds = {name: set() for name, need in needs.items() if need.role in _UNTYPED}
     for name, reading in {pair for each in files.values() for pair in each.items()}:
         if name in kinds and reading != "null":
             kinds[name].add("number" if reading in ("integer", ".", ",") else reading)
@@ -111,5 +112,7 @@ def common_readings(
 
 
 def key_reading(file: DataFile, key: str, role: text.Role, dialect: Dialect) -> str:
+    if role in _UNTYPED and file.declared.get(key) == pa.string():
+        return "text"
     time_format = None if file.is_csv else dialect.time_format
     return text.reading_of(key, (file.partition.get(key),), role, time_format)

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 
 from daskshap.errors import InputError
 from daskshap.job import Dialect
-from daskshap.times import OFFSET
+from daskshap.models.schema import MISSING_TEXTS
+from daskshap.times import EPOCHS, OFFSET, is_placeholder, parse
 
-Role = Literal["number", "label", "open", "time", "any"]
+Role = Literal["number", "label", "open", "time", "any", "kept", "segment"]
 Readings = dict[str, str]  # by column
 
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"])
+_MISSING = pa.array(MISSING_TEXTS)
 _NUMBERS = {  # the first pattern is for any role; the second also lets a number lose its spelling
     "integer": (r"0|-?[1-9]\d{0,17}", r"-?\d{1,18}"),
     ".": (
@@ -42,7 +43,7 @@ class Evidence:
 
     def __init__(self, name: str, role: Role, dialect: Dialect) -> None:
         self.name = name
-        self.role = role
+        self.role = role = "any" if role == "time" and dialect.time_format in EPOCHS else role
         numbers = ["integer", *(dialect.decimal or ".,"), "boolean"]
         times = [dialect.time_format] if dialect.time_format else ["ISO8601", "zoned", *_DAYS]
         # A model with a list of labels can match text to it; one without needs booleans as such.
@@ -50,9 +51,15 @@ class Evidence:
         self.example = ""  # a value that is not missing
         self.stray = ""  # one that no reading fits
         self.clock = False  # whether any time is more than a date
+        self.padded = False  # whether any decimal ends in a zero that a number would lose
+        self.places: set[int] = set()  # the lengths of the decimals
 
     def see(self, column: pa.Array) -> None:
-        values = _cleaned(column.unique()).drop_null() if self.fits else []
+        if not self.fits:
+            return
+        values = _cleaned(column.unique()).drop_null()
+        if self.role == "time" and len(values):
+            values = values.filter(pa.array(~is_placeholder(values.to_pandas())))
         if not len(values):
             return
         self.example = values[0].as_py()
@@ -63,6 +70,16 @@ class Evidence:
         self.fits = [reading for reading, failed in misfits.items() if not len(failed)]
         if not self.fits:
             self.stray = min(misfits.values(), key=len)[0].as_py()
+        elif self.role in ("kept", "segment") and self.fits[0] in ".,":
+            self._see_decimals(values)
+
+    def _see_decimals(self, values: pa.Array) -> None:
+        """1.10 is a version: as a number it would be 1.1. In a kept column of 9.95s, a price."""
+        decimals = pc.replace_substring_regex(values, r"^[^.,]*[.,]?", "")
+        self.padded |= pc.any(pc.match_substring_regex(decimals, r"^\d+0$")).as_py()
+        self.places.update(pc.utf8_length(decimals).unique().to_pylist())
+        if self.padded and (self.role == "segment" or len(self.places) > 1):
+            self.fits = []
 
     def _misfits(self, values: pa.Array, reading: str) -> pa.Array:
         if self.role == "time":
@@ -89,7 +106,8 @@ def _reading(column: Evidence, sure: set[str], separator: str) -> str:
     if not fits and column.role == "time":
         raise InputError(
             f"the time column {name!r} holds {column.stray!r}, which is not a time spelt like the "
-            "others. Write times as 2013-01-31 08:00, or set data.time_format."
+            "others. Write times as 2013-01-31 08:00, or set data.time_format to their form, such "
+            "as '%d/%m/%Y' or 'epoch_s'."
         )
     if not fits or not column.example:
         return "null" if fits and column.role != "open" else "text"
@@ -158,9 +176,5 @@ def _times(values: pa.Array, spelling: str) -> pd.DatetimeIndex:
     times = pd.Series(pd.NaT, texts.index, "datetime64[us, UTC]")
     for each in spellings:
         unread = times.isna()
-        try:
-            read = pd.to_datetime(texts[unread], format=each, utc=True, errors="coerce")
-            times[unread] = read.dt.as_unit("us")
-        except ValueError as error:
-            raise InputError(f"data.time_format is not a format: {error}.") from None
+        times[unread] = parse(texts[unread], each)
     return pd.DatetimeIndex(times)

@@ -1,5 +1,6 @@
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 
 import daskshap
@@ -76,12 +77,29 @@ def test_an_ordered_column_keeps_its_own_labels():
 
 
 def test_category_lists_that_fit_two_columns_are_not_guessed():
-    frame = X.assign(carrier=X["carrier"].cat.as_ordered(), wind=np.arange(len(X)) % 5)
-    booster = train(frame)
-    with pytest.raises(daskshap.InputError, match="categories ="):
-        daskshap.Explainer(booster)
-    explainer = daskshap.Explainer(booster, categories={"carrier": samples.CARRIERS})
-    assert_close(explainer(frame).model_output, booster.predict(frame), 1e-12)
+    rng = np.random.default_rng(0)
+    plain = pd.DataFrame(rng.integers(0, 4, (500, 2)), columns=["a", "b"])
+    frame = plain.assign(a=pd.Categorical(plain["a"], [2, 0, 3, 1], ordered=True))
+    booster = train(frame, 3 * plain["a"] + plain["b"])
+    expected = booster.predict(frame)
+    assert_close(daskshap.Explainer(booster)(frame).model_output, expected, 1e-12)
+    with pytest.raises(daskshap.InputError, match=r"those of 'a', 'b'.*categories ="):
+        daskshap.Explainer(booster)(plain)
+    explainer = daskshap.Explainer(booster, categories={"a": [2, 0, 3, 1]})
+    assert_close(explainer(plain).model_output, expected, 1e-12)
+
+
+@pytest.mark.parametrize("declared", ["auto", ["n"], ["grade", "n"]], ids=str)
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("labels", [list("vwxyz"), [1, 2, 3, 4, 5]], ids=["text", "integers"])
+def test_categories_beside_integer_columns(labels, ordered, declared):
+    codes, n = np.random.default_rng(0).integers(0, [[5], [4]], (2, 500))
+    frame = pd.DataFrame({"grade": pd.Categorical.from_codes(codes, labels, ordered), "n": n})
+    model = lightgbm.LGBMRegressor(n_estimators=10, verbose=-1)
+    model.fit(frame, 3 * codes + n, categorical_feature=declared)
+    expected = model.predict(frame, pred_contrib=True)[:, :-1]
+    for table in (frame, frame.assign(grade=np.asarray(frame["grade"]))):
+        assert_close(daskshap.Explainer(model)(table).values, expected, 1e-12)
 
 
 def test_linear_leaves_are_never_taken_for_constants():

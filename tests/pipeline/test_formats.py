@@ -55,7 +55,8 @@ def test_every_record_is_sealed(tmp_path, table):
             "release": daskshap.__version__,
             "sha256": hashlib.sha256(content).hexdigest(),
         }
-    [ledger] = state.glob("run/ledger-*")
-    ledger.write_bytes(ledger.read_bytes().replace(b'"rows":100', b'"rows":101'))
+    for ledger in state.glob("run/ledger-*"):
+        assert len(daskshap.open_results(tmp_path / "out").values()) == 600  # from the other copy
+        ledger.write_bytes(ledger.read_bytes().replace(b'"rows":100', b'"rows":101'))
     with pytest.raises(daskshap.InputError, match="ledger"):
         daskshap.open_results(tmp_path / "out")

@@ -33,12 +33,9 @@ class Agnostic(Method):
 
     def ends(self, rows: Rows) -> tuple[Array, Array]:
         """The worths of no player and of all, each as (outputs, rows)."""
-        output = self._scaled(self.game.model.predict(rows), rows.target)
-        every = np.zeros(len(rows)) if rows.target is None else rows.target
-        targets, which = np.unique(every, return_inverse=True)
-        weights = self.background.weights
-        bases = [self._scaled(self.background_raw, each) @ weights for each in targets]
-        return np.transpose(bases)[:, which], output
+        output = self.game.scaled(self.game.model.predict(rows), rows.target, rows.offset)
+        base = self.game.background_means(self.background_raw, rows)
+        return self._chosen(base), self._chosen(output)
 
     def worths(self, rows: Rows, present: Array) -> Array:
         """(outputs, rows, coalitions), from (rows, coalitions, players)."""
@@ -52,8 +49,9 @@ class Agnostic(Method):
             mixed = mix(own, background, row_of, present[row_of, coalition], player_of)
             raw = self.game.model.predict(replace(both, columns=mixed))
             target = None if rows.target is None else rows.target[row_of, None]
-            scaled = self._scaled(raw.reshape(len(raw), -1, size), target)
-            worths[:, call] = scaled @ self.background.weights
+            offset = None if rows.offset is None else rows.offset[row_of, None]
+            scaled = self.game.scaled(raw.reshape(len(raw), -1, size), target, offset)
+            worths[:, call] = self._chosen(scaled) @ self.background.weights
         return worths.reshape(self.outputs, len(rows), count)
 
     def facts(self) -> dict[str, Any]:
@@ -62,8 +60,7 @@ class Agnostic(Method):
             facts["scale_rule"] = "The game is played on this scale itself."
         return facts
 
-    def _scaled(self, raw: Array, target: Array | None) -> Array:
-        scaled = self.game.scaled(raw, target)
+    def _chosen(self, scaled: Array) -> Array:
         return scaled if self.game.options.scale == "loss" else scaled[self.game.outputs]
 
 

@@ -14,6 +14,7 @@ from daskshap.arrays import Array
 Curve = Callable[[Array], Array]
 
 _TRIED = 1000
+_FLAT = 25  # this far from zero, a sigmoid no longer bends
 _ERROR = 1e-9  # of the slopes that the anchors stand for, relative to the largest
 
 
@@ -26,17 +27,27 @@ def chord(curve: Curve, a: Array, b: Array | float, least: float = 1e-5) -> Arra
     return np.asarray((curve(high) - curve(low)) / (high - low))
 
 
-def anchors(curves: list[Curve], margins: Array, weights: Array) -> Iterator[tuple[float, Array]]:
-    """Each anchor, with the weights of the background rows in it."""
+def anchors(
+    curves: list[Curve], margins: Array, weights: Array, shifted: bool
+) -> Iterator[tuple[float, Array]]:
+    """Each anchor, with the weights of the background rows in it.
+
+    If rows are `shifted`, each adds an offset of its own to both ends of its chords.
+    """
     from scipy.linalg import qr, solve_triangular
 
     distinct = np.unique(margins)
     tried = distinct[np.unique(np.linspace(0, len(distinct) - 1, _TRIED).astype(int))]
     probes = _probes(distinct[0], distinct[-1])[:, None]
+    shifts: Array | float = 0.0
+    if shifted:
+        probes = np.tile(probes, (4, 1))
+        reach = (-distinct[-1] - _FLAT, -distinct[0] + _FLAT)
+        shifts = np.random.default_rng(0).uniform(*reach, probes.shape)
 
     def slopes(at: Array) -> Array:
         with np.errstate(all="ignore"):  # a far probe may overflow an exponential
-            found = np.concatenate([chord(curve, probes, at) for curve in curves])
+            found = np.concatenate([chord(curve, probes + shifts, at + shifts) for curve in curves])
         return np.nan_to_num(found, posinf=0, neginf=0)
 
     sizes = np.abs(slopes(tried)).max(axis=1, keepdims=True)

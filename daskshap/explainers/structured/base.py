@@ -68,10 +68,15 @@ class Structured(Method, Generic[Form]):
     def explain_batch(self, rows: Rows) -> Explained:
         values, output = self.values_and_output(self.design(rows), self.reference)
         base = np.broadcast_to(self.base[:, None], output.shape)
+        if rows.offset is not None:
+            base, output = base + rows.offset, output + rows.offset
         return Explained(values, base, output, nodes=self.nodes)
 
     def pairs(self, rows: Rows) -> Array:
         return self.pair_values(self.design(rows), self.reference)
+
+    def library_rounding(self, rows: Rows, raw: Array) -> float:
+        return max(16 * self.game.model.epsilon, 1e-8) * self.magnitude(self.design(rows))
 
     def rows_that_fit(self, cost: float) -> int:
         """A batch holds about 32 MB of values, and takes a few seconds at most."""

@@ -22,6 +22,7 @@ from daskshap.models.model import Model, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
 
+_UNKNOWN = "unknown loss"
 _LINKS = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), links.sigmoid()),
     **dict.fromkeys(("MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy"), links.sigmoid()),
@@ -49,20 +50,23 @@ def convert(fitted: Any, categories: Categories) -> Model:
     schema = schema.updated(
         {at: Feature(schema.names[at], "open", nullable=False) for at in categorical + textual}
     )
-    settings = json.loads(dict(fitted.get_metadata()).get("params", "{}"))
-    loss = settings.get("loss_function", {}).get("type", "unknown loss")
+    loss = _loss(dict(fitted.get_metadata()))
     scale, bias = fitted.get_scale_and_bias()
     count = len(fitted.get_leaf_values()) // int(fitted.get_tree_leaf_counts().sum())
     classes = tuple(np.asarray(fitted.classes_ if fitted.classes_ is not None else ()).tolist())
+    link = _link(fitted, loss, count if classes else 0)
+    predict = partial(catboost.CatBoost.predict, fitted, thread_count=1)  # a ranker's has no types
     model = Model(
         f"CatBoost {loss}",
         "catboost",
         schema,
         output_names(count, classes),
         partial(_native, names),
-        partial(fitted.predict, prediction_type="RawFormulaVal", thread_count=1),
-        _LINKS.get(loss, links.IDENTITY),
+        partial(predict, prediction_type="RawFormulaVal"),
+        link,
         classes,
+        respond=partial(_respond, fitted, predict, link, count),
+        accept=partial(_accept, names, categorical),
         obstacle="it splits on text or embedding features",
         notes={"rounds": fitted.tree_count_},
     )
@@ -85,6 +89,42 @@ def convert(fitted: Any, categories: Categories) -> Model:
     }
     form = Trees(trees, np.broadcast_to(np.asarray(bias, float), count), "sum of sample weights")
     return replace(model, form=form, design=partial(_design, decoders))
+
+
+def _loss(metadata: dict[str, str]) -> str:
+    """A sum of models has it under a key of its own, and loses it in a JSON file."""
+    for text in (metadata.get("params", ""), metadata.get("loss_function", "")):
+        settings = json.loads(text) if text.startswith("{") else {}
+        if name := settings.get("loss_function", settings).get("type"):
+            return str(name)
+    return _UNKNOWN
+
+
+def _link(fitted: Any, loss: str, class_outputs: int) -> links.Link:
+    if loss in _LINKS:
+        return _LINKS[loss]
+    if class_outputs or isinstance(fitted, catboost.CatBoostClassifier):
+        return links.SOFTMAX if class_outputs > 1 else links.sigmoid()
+    typed = isinstance(fitted, catboost.CatBoostRegressor | catboost.CatBoostRanker)
+    return links.MARGIN if loss == _UNKNOWN and not typed else links.IDENTITY
+
+
+def _respond(fitted: Any, predict: Any, link: links.Link, count: int, data: Any) -> Any:
+    if link.classifies:
+        chances = predict(data, prediction_type="Probability")
+        return chances[:, 1] if count == 1 else chances
+    if isinstance(fitted, catboost.CatBoostRegressor):
+        return fitted.predict(data, thread_count=1)
+    return predict(data, prediction_type="Exponent" if link is links.LOG else "RawFormulaVal")
+
+
+def _accept(names: list[str], categorical: list[int], data: Any) -> Any:
+    if not isinstance(data, pd.DataFrame):
+        return data
+    types = {
+        at: object if at in categorical else np.float64 for at in data if data[at].dtype != "O"
+    }
+    return data.astype(types).set_axis([name or at for at, name in enumerate(names)], axis=1)
 
 
 def _unfolded(tree: dict[str, Any], leaf: int = 0, level: int | None = None) -> dict[str, Any]:

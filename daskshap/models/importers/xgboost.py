@@ -16,6 +16,7 @@ from daskshap.errors import InputError
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_below
 from daskshap.models import links
 from daskshap.models.forms import Trees
+from daskshap.models.given import with_categories
 from daskshap.models.importers import Categories
 from daskshap.models.model import Model, output_names
 from daskshap.models.rows import Rows
@@ -23,6 +24,9 @@ from daskshap.models.schema import Feature, Labels, Schema
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_NO_RESPONSE = ("binary:logitraw", "multi:softmax")  # they predict a margin, and a class
+# The types of integer labels, by XGBoost's numbers for them.
+_LABEL_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 9))
 # Before 3.4 the labels' lengths were counted in characters and then applied to their bytes.
 _CUTS_LABELS = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
 
@@ -42,7 +46,7 @@ def convert(fitted: Any, categories: Categories) -> Model:
         raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
     booster = (fitted.get_booster() if wrapped else fitted).copy()
     booster.set_param({"nthread": 1, "device": "cpu"})
-    learner = json.loads(booster.save_raw("json"))["learner"]
+    learner = _stored(booster)
     ensemble = learner["gradient_booster"]
     stored = ensemble.get("gbtree", ensemble)["model"]
     objective, sizes = learner["objective"]["name"], learner["learner_model_param"]
@@ -55,15 +59,22 @@ def convert(fitted: Any, categories: Categories) -> Model:
     listed = getattr(fitted, "classes_", ()) if int(sizes["num_target"]) == 1 else ()
     classes = tuple(np.asarray(listed).tolist())
     schema = _schema(learner, stored.get("cats", {}).get("enc", []), categories)
+    intercept = np.broadcast_to(_intercept(sizes["base_score"], objective), count)
+    predict = partial(_predict, booster, rounds, missing, "trees" in stored)
+    supplied = set(categories)
     model = Model(
         f"XGBoost {objective}",
         "xgboost",
         schema,
         output_names(count, classes),
-        partial(_native, schema, learner["feature_names"], set(categories)),
-        partial(_predict, booster, rounds, missing, "trees" in stored),
+        partial(_native, schema, supplied),
+        predict,
         link,
         classes,
+        respond=None if objective in _NO_RESPONSE else partial(predict, margin=False),
+        accept=partial(_accept, schema) if _recodes(schema, schema, supplied) else _matrix_only,
+        forgets_missing=bool(np.isnan(missing)),
+        offset_replaces=float(intercept[0]),
         obstacle="it is a gblinear booster, without trees",
         design=partial(_design, missing),
         epsilon=float(np.finfo(np.float32).eps),
@@ -78,8 +89,11 @@ def convert(fitted: Any, categories: Categories) -> Model:
         for each in zip(stored["trees"][:used], stored["tree_info"], weights, strict=False)
         for tree in _trees(*each)
     ]
-    intercept = np.broadcast_to(_intercept(sizes["base_score"], objective), count)
     return replace(model, form=Trees(trees, intercept, "sum of hessians"))
+
+
+def _stored(booster: xgboost.Booster) -> Any:
+    return json.loads(booster.save_raw("json"))["learner"]
 
 
 def _link(objective: str, count: int) -> links.Link:
@@ -145,7 +159,7 @@ def _categorical(name: str, encoding: dict[str, Any], given: Categories) -> Feat
     if not encoding.get("values") and not encoding.get("offsets"):
         return Feature(name, "label", given[name]) if name in given else Feature(name, "code")
     if "offsets" not in encoding:
-        return Feature(name, "label", tuple(encoding["values"]))
+        return Feature(name, "label", tuple(encoding["values"]), _LABEL_TYPES.get(encoding["type"]))
     stored = encoding["utf8_bytes" if "utf8_bytes" in encoding else "values"]  # renamed in 3.5
     text = np.array(stored).astype(np.uint8).tobytes()
     labels = tuple(text[a:b].decode(errors="replace") for a, b in pairwise(encoding["offsets"]))
@@ -175,26 +189,54 @@ def _design(missing: float, rows: Rows) -> Array:
         return np.where(columns.astype(np.float32) == np.float32(missing), np.nan, columns)
 
 
-def _native(schema: Schema, names: list[str], supplied: set[str], rows: Rows) -> Any:
+def _recodes(schema: Schema, bound: Schema, supplied: set[str]) -> bool:
+    """Whether XGBoost knows all the labels that rows were bound to."""
+    pairs = zip(schema.features, bound.features, strict=True)
+    return all(
+        x.categorical and own.name not in supplied for own, x in pairs if own.kind != "number"
+    )
+
+
+def _accept(schema: Schema, data: Any) -> Any:
+    if not isinstance(data, pd.DataFrame):
+        return data
+    frame = with_categories(schema, data)
+    for at, feature in enumerate(schema.features):
+        if feature.categorical:  # XGBoost takes an unseen label for its neighbour in the alphabet
+            unseen = frame[at].cat.categories.difference(feature.labels)
+            frame[at] = frame[at].cat.remove_categories(unseen)
+    return frame
+
+
+def _matrix_only(data: Any) -> Any:
+    if isinstance(data, pd.DataFrame):
+        raise ValueError("XGBoost takes codes where it has lost the labels")
+    return data
+
+
+def _native(schema: Schema, supplied: set[str], rows: Rows) -> Any:
     """Labels where XGBoost can recode them itself, so that it checks our reading of them."""
     columns = rows.known()
-    categorical = {at: each for at, each in enumerate(schema.features) if each.kind != "number"}
-    stored = all(
-        rows.schema.features[at].categorical and each.name not in supplied
-        for at, each in categorical.items()
-    )
-    if not (categorical and stored):
+    labelled = {at: each for at, each in enumerate(schema.features) if each.kind != "number"}
+    if not (labelled and _recodes(schema, rows.schema, supplied)):
         return columns.T
-    frame: dict[Any, Any] = dict(zip(names or range(len(columns)), columns, strict=True))
-    for at, each in categorical.items():
+    frame: dict[int, Any] = dict(enumerate(columns))
+    for at, each in labelled.items():
         codes = np.nan_to_num(columns[at], nan=-1).astype(np.int64)
-        frame[names[at] if names else at] = pd.Categorical.from_codes(codes, pd.Index(each.labels))
+        frame[at] = pd.Categorical.from_codes(codes, pd.Index(each.labels, each.dtype))
     return pd.DataFrame(frame, copy=False)
 
 
-def _predict(booster: Any, rounds: int, missing: float, has_trees: bool, data: Any) -> Any:
+def _predict(
+    booster: Any, rounds: int, missing: float, has_trees: bool, data: Any, margin: bool = True
+) -> Any:
     if not has_trees:
         matrix = xgboost.DMatrix(data, missing=missing, nthread=1)
-        return booster.predict(matrix, output_margin=True, validate_features=False)
-    settings = {"predict_type": "margin", "missing": missing, "validate_features": False}
-    return booster.inplace_predict(data, iteration_range=(0, rounds), **settings)
+        return booster.predict(matrix, output_margin=margin, validate_features=False)
+    return booster.inplace_predict(
+        data,
+        iteration_range=(0, rounds),
+        predict_type="margin" if margin else "value",
+        missing=missing,
+        validate_features=False,
+    )

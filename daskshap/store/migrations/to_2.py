@@ -7,6 +7,9 @@ import numpy as np
 
 
 def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
+    if kind == "manifest":
+        record["inputs"]["lost"] = []
+        record["last_run"]["rows_dropped"] = 0
     if kind == "ledger":
         for file in record["files"].values():
             file["stamp"] = ""  # so that it is inspected again, for the types of its partition keys
@@ -16,5 +19,6 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
             name = re.sub(r"^distributions\.", "tallies.", name)
             arrays[re.sub(r"^texts\.", "sample.texts.", name)] = array
         maxima = np.array([worst["additivity"], worst["library"], worst["nodes"]], np.float64)
-        record["arrays"] = arrays | {"worst.maxima": maxima}
+        no_offset = np.zeros(len(arrays["sample.hashes"]))
+        record["arrays"] = arrays | {"worst.maxima": maxima, "sample.offset": no_offset}
     return record

@@ -6,13 +6,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from daskshap.errors import InputError
 from daskshap.models import links
 from daskshap.models.importers import Categories, library_of
 from daskshap.models.model import Model, output_names
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Schema
+from daskshap.models.schema import LEFT_OUT, Schema
 
 
 def convert(fitted: Any, categories: Categories) -> Model:
@@ -46,7 +48,7 @@ def convert(fitted: Any, categories: Categories) -> Model:
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
-            schema = replace(model.schema, features=numeric)
+            schema = replace(model.schema, features=numeric, absent=0.0)
             return family.read(fitted, replace(model, schema=schema))
     return model
 
@@ -60,7 +62,7 @@ def black_box(fitted: Any) -> Model:
     The outputs are left unnamed where only a prediction can tell how many there are.
     """
     names = getattr(fitted, "feature_names_in_", None)
-    schema = Schema.of(names, getattr(fitted, "n_features_in_", 0))
+    schema = Schema.of(names, getattr(fitted, "n_features_in_", 0), absent=LEFT_OUT)
     schema = replace(schema, features=tuple(replace(each, kind="any") for each in schema.features))
     listed = getattr(fitted, "classes_", ())
     several_targets = isinstance(listed, list) and np.ndim(listed[0]) > 0
@@ -73,9 +75,12 @@ def black_box(fitted: Any) -> Model:
         partial(as_fitted, names),
         fitted.predict,
         classes=classes,
+        respond=None if classes else fitted.predict,
+        accept=partial(accept_as_fitted, names),
     )
     if hasattr(fitted, "predict_proba"):
         chances = partial(probabilities, fitted)
+        model = replace(model, respond=chances)
         if not hasattr(fitted, "decision_function"):
             return replace(model, call=chances, link=links.PROBABILITY)
         model = replace(model, probabilities=chances)
@@ -97,4 +102,12 @@ def probabilities(fitted: Any, data: Any) -> Any:
 
 def as_fitted(names: Any, rows: Rows) -> Any:
     """scikit-learn warns unless it gets the kind of table that it was fitted on."""
-    return rows.to_numpy() if names is None else rows.to_pandas().set_axis(list(names), axis=1)
+    if names is None or rows.sparse:
+        return rows.to_given()
+    return rows.to_pandas().set_axis(list(names), axis=1)
+
+
+def accept_as_fitted(names: Any, data: Any) -> Any:
+    if names is None:
+        return data.to_numpy() if isinstance(data, pd.DataFrame) else data
+    return data if sparse.issparse(data) else pd.DataFrame(data).set_axis(list(names), axis=1)

@@ -37,8 +37,9 @@ def read(fitted: Any, model: Model) -> Model:
     model = replace(model, outputs=outputs, form=form, epsilon=epsilon)
     binary_log_loss = getattr(fitted, "loss", "") == "log_loss" and len(weights) == 1
     if isinstance(fitted, _LOGISTIC) or binary_log_loss:
-        link = links.SOFTMAX if len(weights) > 1 else links.sigmoid()
-        return replace(model, link=link, probabilities=None)
+        if len(weights) > 1:  # by softmax, or one against the rest: only predict_proba knows
+            return replace(model, link=links.SOFTMAX)
+        return replace(model, link=links.sigmoid(), probabilities=None)
     if type(getattr(getattr(fitted, "_base_loss", None), "link", None)).__name__ == "LogLink":
         return replace(model, link=links.LOG, call=lambda data: np.log(fitted.predict(data)))
     return model

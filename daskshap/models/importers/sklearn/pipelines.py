@@ -10,15 +10,14 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from daskshap.arrays import Array
 from daskshap.errors import InputError, first_line
 from daskshap.models.binding import bind
 from daskshap.models.importers import Categories, import_model
-from daskshap.models.importers.sklearn import as_fitted
+from daskshap.models.importers.sklearn import accept_as_fitted, as_fitted
 from daskshap.models.importers.sklearn.provenance import Origin, Trace
 from daskshap.models.model import Model
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Feature, Schema, labelled
+from daskshap.models.schema import LEFT_OUT, Feature, Schema, labelled
 
 
 def convert(fitted: Pipeline, categories: Categories) -> Model:
@@ -29,37 +28,52 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
         return inner
     front, first = Pipeline(copy.deepcopy(steps)), steps[0][1]
     names = getattr(first, "feature_names_in_", None)
-    schema = Schema.of(names, getattr(first, "n_features_in_", 0))
+    schema = Schema.of(names, getattr(first, "n_features_in_", 0), absent=LEFT_OUT)
     trace = Trace()
     origins = trace.through(front, [Origin(index) for index in range(len(schema.features))])
     for encoder in trace.encoders:
         _tolerate_unseen(encoder)
+    encoded = {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
+    transform = partial(_transform, front)
 
-    features = {
-        at: Feature(name, "any" if origins is None else "ignored")
-        for at, name in enumerate(schema.names)
-    }
-    for at, origin in enumerate(origins or []):
-        passed = (
-            inner.schema.features[at] if origin.verbatim and inner.schema.features else Feature("")
+    def behind_front(last: Model) -> Model:
+        features = _passed_features(schema, last.schema, origins) | encoded
+        model = replace(
+            last,
+            kind=f"Pipeline ending in {last.kind}",
+            schema=schema.updated(features),
+            native=lambda rows: _for_library(last, transform(as_fitted(names, rows))),
+            accept=lambda data: _accepted(last, transform(accept_as_fitted(names, data))),
+            settle=settle if last.settle and origins else None,
+            forgets_missing=False,
         )
-        features[origin.feature] = replace(passed, name=schema.names[origin.feature], nullable=True)
-    features |= {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
-    transform = partial(_transform, front, names)
-    model = replace(
-        inner,
-        kind=f"Pipeline ending in {inner.kind}",
-        schema=schema.updated(features),
-        native=lambda rows: _for_library(inner, transform(rows)),
-    )
-    if origins is None:
-        return replace(model, form=None, obstacle=f"its step {trace.mixers[0]} may mix columns")
-    source = np.array([origin.feature for origin in origins])
-    return replace(
-        model,
-        design=partial(_design, inner, transform),
-        source=source if inner.source is None else source[inner.source],
-    )
+        if origins is None:
+            return replace(model, form=None, obstacle=f"its step {trace.mixers[0]} may mix columns")
+        source = np.array([origin.feature for origin in origins])
+        return replace(
+            model,
+            design=lambda rows: last.design(_bound(last, transform(as_fitted(names, rows)))),
+            source=source if last.source is None else source[last.source],
+        )
+
+    def settle(table: dict[int, Any]) -> Model:
+        assert inner.settle is not None and origins is not None
+        passed = {at: table[each.feature] for at, each in enumerate(origins) if each.verbatim}
+        return behind_front(inner.settle(passed))
+
+    return behind_front(inner)
+
+
+def _passed_features(
+    outer: Schema, inner: Schema, origins: list[Origin] | None
+) -> dict[int, Feature]:
+    """What the last step needs of each raw column."""
+    kind: Any = "any" if origins is None else "ignored"
+    features = {at: Feature(name, kind) for at, name in enumerate(outer.names)}
+    for at, origin in enumerate(origins or []):
+        passed = inner.features[at] if origin.verbatim and inner.features else Feature("")
+        features[origin.feature] = replace(passed, name=outer.names[origin.feature], nullable=True)
+    return features
 
 
 def _tolerate_unseen(encoder: Any) -> None:
@@ -72,8 +86,7 @@ def _tolerate_unseen(encoder: Any) -> None:
         )
 
 
-def _transform(front: Pipeline, names: Any, rows: Rows) -> Any:
-    data = as_fitted(names, rows)
+def _transform(front: Pipeline, data: Any) -> Any:
     try:
         for _, step in front.steps:
             data = step.transform(data)
@@ -85,15 +98,22 @@ def _transform(front: Pipeline, names: Any, rows: Rows) -> Any:
     return data
 
 
-def _bound(inner: Model, transformed: Any) -> Rows:
-    return bind(transformed, replace(inner.schema, named=False))
+def _by_position(last: Model, transformed: Any) -> Model:
+    return replace(last, schema=replace(last.schema, named=False)).settled(transformed)
 
 
-def _design(inner: Model, transform: Any, rows: Rows) -> Array:
-    return inner.design(_bound(inner, transform(rows)))
+def _bound(last: Model, transformed: Any) -> Rows:
+    return bind(transformed, replace(_by_position(last, transformed).schema, named=False))
 
 
-def _for_library(inner: Model, transformed: Any) -> Any:
+def _for_library(last: Model, transformed: Any) -> Any:
     """A matrix goes to the library untouched, so that it checks our reading of sparse cells."""
-    recoded = isinstance(transformed, pd.DataFrame) and inner.library != "sklearn"
-    return inner.native(_bound(inner, transformed)) if recoded else transformed
+    recoded = isinstance(transformed, pd.DataFrame) and last.library != "sklearn"
+    return last.native(_bound(last, transformed)) if recoded else transformed
+
+
+def _accepted(last: Model, transformed: Any) -> Any:
+    if not isinstance(transformed, pd.DataFrame) or last.library == "sklearn":
+        return transformed
+    accept = _by_position(last, transformed).accept
+    return accept and accept(transformed.set_axis(range(transformed.shape[1]), axis=1))

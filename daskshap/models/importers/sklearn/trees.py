@@ -173,6 +173,7 @@ def _isolation(fitted: Any, model: Model) -> Model:
     return replace(
         model,
         outputs=("path_length",),
+        respond=lambda data: -fitted.score_samples(data),
         call=lambda data: -typical * np.log2(-fitted.score_samples(data)),
         link=links.Link(
             "mean path length", "anomaly score", lambda length: 2 ** (-length / typical)

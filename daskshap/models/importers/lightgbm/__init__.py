@@ -7,15 +7,18 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError, listing
+from daskshap.errors import InputError
 from daskshap.kernels.trees.tree import ALMOST_ZERO, LEAF, Tree
 from daskshap.models import links
 from daskshap.models.forms import Trees
+from daskshap.models.given import is_category, with_categories
 from daskshap.models.importers import Categories
+from daskshap.models.importers.lightgbm.categories import Column, owners_in, sure_owners
 from daskshap.models.model import Model, output_names
-from daskshap.models.schema import Feature, Schema
+from daskshap.models.schema import Feature, Labels, Schema
 
 _AS_ZERO, _ZERO, _NAN = range(3)  # a node's missing type
 
@@ -46,22 +49,29 @@ def convert(fitted: Any, categories: Categories) -> Model:
     rounds = len(stored) // count
     scale = 1 / rounds if "average_output" in header else 1.0
     classes = tuple(np.asarray(getattr(fitted, "classes_", ())).tolist())
+    names = header["feature_names"].split(" ")
+    made_up = names == [f"Column_{index}" for index in range(len(names))]
+    arrays: dict[str, Any] = {"arrays_hold_codes": True, "integer_arrays": "float32"}
+    own = lightgbm.Booster(model_str=text)
+    own.pandas_categorical = booster.pandas_categorical
     model = Model(
         f"LightGBM {objective.split()[0]}",
         "lightgbm",
-        _schema(header, text, booster.pandas_categorical or [], categories),
+        Schema.of(None if made_up else names, len(names), **arrays),
         output_names(count, classes),
         lambda rows: np.ascontiguousarray(rows.known().T),
-        partial(_predict, lightgbm.Booster(model_str=text), scale),
+        partial(_predict, own, scale),
         _link(objective),
         classes,
+        respond=partial(own.predict, num_threads=1),
         obstacle="its leaves are linear models (linear_tree), not constants",
         notes={"rounds": rounds},
     )
-    if any(tree.get("is_linear") == "1" for tree in stored):
-        return model
-    trees = [_tree(tree, index % count, scale) for index, tree in enumerate(stored)]
-    return replace(model, form=Trees(trees, np.zeros(count), "count of rows"))
+    if not any(tree.get("is_linear") == "1" for tree in stored):
+        trees = [_tree(tree, index % count, scale) for index, tree in enumerate(stored)]
+        model = replace(model, form=Trees(trees, np.zeros(count), "count of rows"))
+    lists = [tuple(each) for each in booster.pandas_categorical or []]
+    return _with_labels(model, header, text, lists, categories)
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -129,62 +139,46 @@ def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
     )
 
 
-def _schema(header: dict[str, str], text: str, lists: list[Any], given: Categories) -> Schema:
-    names, ranges = header["feature_names"].split(" "), header["feature_infos"].split(" ")
-    made_up = names == [f"Column_{index}" for index in range(len(names))]
-    schema = Schema.of(
-        None if made_up else names, len(names), arrays_hold_codes=True, integer_arrays="float32"
-    )
+def _with_labels(
+    model: Model, header: dict[str, str], text: str, lists: list[Labels], given: Categories
+) -> Model:
+    """Labels that neither the model nor `given` places are left for a table to settle."""
     setting = re.search(r"^\[categorical_feature: ([\d,]*)\]$", text, re.MULTILINE)
     declared = {int(index) for index in re.findall(r"\d+", setting[1] if setting else "")}
-    declared |= {at for at, each in enumerate(ranges) if each != "none" and each[0] != "["}
-    labels = {
-        at: each
-        for name, each in given.items()
-        for at, own in enumerate(schema.names)
-        if own == name.replace(" ", "_")
+    given = {name.replace(" ", "_"): labels for name, labels in given.items()}
+    known, columns, count = {}, [], len(lists)
+    for at, seen in enumerate(header["feature_infos"].split(" ")):
+        name = model.schema.names[at]
+        values = [] if seen == "none" else [float(each) for each in seen.strip("[]").split(":")]
+        if name not in given:
+            columns.append(Column(at, name, values, at in declared or seen[0] not in "[n"))
+            continue
+        known[at] = given[name]
+        if given[name] in lists:
+            lists.remove(given[name])
+
+    def owned_by(owners: tuple[int, ...]) -> Model:
+        labels = known | dict(zip(owners, lists, strict=False))
+        features = {at: Feature(model.schema.names[at], "label", labels[at]) for at in labels}
+        schema = model.schema.updated(features)
+        return replace(model, schema=schema, accept=partial(_accept, schema, count))
+
+    if (owners := sure_owners(lists, columns)) is not None:
+        return owned_by(owners)
+    return replace(owned_by(()), settle=lambda table: owned_by(owners_in(table, lists, columns)))
+
+
+def _accept(schema: Schema, lists: int, data: Any) -> Any:
+    """LightGBM hands its lists to the category columns in turn, so it checks our reading."""
+    if not isinstance(data, pd.DataFrame):
+        return data
+    typed = [at for at in data if is_category(data[at])]
+    labelled = [at for at, feature in enumerate(schema.features) if feature.categorical]
+    owners = typed if len(typed) == lists else labelled
+    if len(owners) != lists:
+        raise ValueError("LightGBM takes codes for the labels that `categories` gave")
+    features = {
+        at: replace(feature, kind="label" if at in owners else "number")
+        for at, feature in enumerate(schema.features)
     }
-    unowned = [tuple(each) for each in lists]
-    for each in labels.values():
-        if each in unowned:
-            unowned.remove(each)
-    free = [at for at in range(len(names)) if at not in labels]
-    owners = _owners([len(each) for each in unowned], free, ranges, declared)
-    if owners is None:
-        raise InputError(
-            "the LightGBM model stores lists of categories without saying which columns they "
-            f"belong to: {listing((list(each[:4]) for each in unowned), 4)}. Say so with "
-            "categories = {column = [labels in training order]}."
-        )
-    labels |= dict(zip(owners, unowned, strict=True))
-    return schema.updated({at: Feature(schema.names[at], "label", labels[at]) for at in labels})
-
-
-def _owners(
-    sizes: list[int], columns: list[int], ranges: list[str], declared: set[int]
-) -> list[int] | None:
-    """The columns that the nameless category lists belong to, if one reading is the best.
-
-    The lists are in column order, but include ordered columns, which train as plain numbers.
-    """
-    # For each number of lists placed so far: the best score, its columns, and whether it is alone.
-    best: dict[int, tuple[int, list[int], bool]] = {0: (0, [], True)}
-    for column in columns:
-        for placed in sorted(best, reverse=True):
-            fit = placed < len(sizes) and _fit(sizes[placed], ranges[column], column in declared)
-            if fit:
-                score, owners, alone = best[placed]
-                rival = best.get(placed + 1, (0, [], True))
-                if score + fit >= rival[0]:
-                    alone = alone and score + fit > rival[0]
-                    best[placed + 1] = (score + fit, [*owners, column], alone)
-    _, owners, alone = best.get(len(sizes), (0, [], False))
-    return owners if alone else None
-
-
-def _fit(size: int, seen: str, declared: bool) -> int:
-    """How well a list of this size explains the values that a column had in training."""
-    values = [] if seen == "none" else [float(each) for each in seen.strip("[]").split(":")]
-    if any(value >= size or value < -declared or value % 1 for value in values):
-        return 0
-    return 1 + 1000 * declared + (max(values, default=-1) == size - 1)
+    return with_categories(schema.updated(features), data)

@@ -1,0 +1,125 @@
+"""Object stores have no locks, so a run keeps renewing a note that it is alive.
+
+To take over from a run whose note has expired, another creates a ticket named after it. Only one
+can, and the ticket stays: so a stalled run that wakes finds it, and stops.
+"""
+
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+from daskshap.errors import RunError
+from daskshap.storage import Folder, retried
+from daskshap.store.names import LOCK
+from daskshap.store.seals import checksum
+
+LEASE_SECONDS = 120
+
+
+class Note(BaseModel):
+    run: str
+    host: str = ""
+    pid: int = 0
+    renewed: float = 0
+
+    @property
+    def expired(self) -> bool:
+        dead = self.host == socket.gethostname() and not psutil.pid_exists(self.pid)
+        return dead or time.time() - self.renewed >= LEASE_SECONDS
+
+    @property
+    def ticket(self) -> str:
+        return f"{LOCK}-after-{self.run}"
+
+
+class Lease:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.own = Note(run=uuid.uuid4().hex, host=socket.gethostname(), pid=os.getpid())
+        self.lost = False
+
+    def take(self) -> None:
+        seen = self._read(LOCK)
+        holder = self._successor(seen)
+        if holder and holder.run == self.own.run:  # an earlier try got through after all
+            return
+        if holder and not holder.expired:
+            wait = f" If it has died, its claim ends within {LEASE_SECONDS} seconds."
+            raise busy(self.folder, wait)
+        try:
+            self._write(holder.ticket if holder else LOCK, "create")
+        except FileExistsError:
+            raise busy(self.folder) from None
+        if holder and self._read(LOCK) != seen:  # it was alive after all
+            raise busy(self.folder)
+
+    def renew(self) -> None:
+        """Raises if another run has taken over."""
+        if self._held():
+            self._write(LOCK, "overwrite")
+        if not self._held():  # a ticket may have come between the look and the write
+            raise busy(self.folder, " It took over while this one was stalled.")
+
+    def give_up(self) -> None:
+        if self._held():
+            self.folder.remove(LOCK)
+
+    def _held(self) -> bool:
+        holder = self._successor(self._read(LOCK))
+        self.lost |= holder is None or holder.run != self.own.run
+        return not self.lost
+
+    def _successor(self, note: Note | None) -> Note | None:
+        """The last of the runs that took over from one another."""
+        while note and (after := self._read(note.ticket)):
+            note = after
+        return note
+
+    def _read(self, name: str) -> Note | None:
+        try:
+            content = self.folder.read(name)
+        except FileNotFoundError:
+            return None
+        try:
+            return Note.model_validate_json(content)
+        except ValidationError:  # a damaged note counts as an expired one
+            return Note(run=checksum(name.encode() + content)[:32])
+
+    def _write(self, name: str, mode: str) -> None:
+        note = self.own.model_copy(update={"renewed": time.time()})
+        self.folder.fs.pipe_file(self.folder.path(name), note.model_dump_json().encode(), mode=mode)
+
+
+@contextmanager
+def leased(folder: Folder) -> Iterator[Callable[[], None]]:
+    lease, finished, turn = Lease(folder), threading.Event(), threading.Lock()
+
+    def confirm() -> None:
+        with turn:
+            lease.renew()
+
+    def keep_alive() -> None:
+        while not finished.wait(LEASE_SECONDS / 6):
+            with suppress(Exception):  # the run confirms its lease itself, before it commits
+                confirm()
+
+    retried(lease.take)
+    retried(confirm)
+    threading.Thread(target=keep_alive, daemon=True).start()
+    try:
+        yield confirm
+    finally:
+        finished.set()
+        with turn, suppress(Exception):  # then it expires
+            lease.give_up()
+
+
+def busy(folder: Folder, detail: str = "") -> RunError:
+    return RunError(f"another run is writing to {folder.url}. Wait until it ends.{detail}")
