@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, RunError
@@ -13,7 +16,7 @@ from daskshap.explainers.explained import Explained
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.explainers.sentinels import warn_of_sentinels
-from daskshap.models.binding import column_types
+from daskshap.models.binding import arrow_column, column_types, feature_places
 from daskshap.models.given import as_given
 from daskshap.models.importers import LIBRARIES
 from daskshap.models.model import Model, outputs_of
@@ -71,14 +74,31 @@ class Checker:
             if None not in cases[at]:
                 cases[at].add(None)
                 chosen.append(int(np.isnan(rows.columns[at]).argmax()))
-        for at, feature in enumerate(rows.schema.features):
-            if feature.categorical and len(cases[at]) < _MOST_CASES:
-                labels, column = rows.labels(at), rows.columns[at]
-                codes = np.flatnonzero(np.bincount(column[column >= 0].astype(np.intp))).tolist()
-                for code in [code for code in codes if labels[code] not in cases[at]][:_NEW_CASES]:
-                    cases[at].add(labels[code])
-                    chosen.append(int((column == code).argmax()))
+        features = enumerate(rows.schema.features)
+        labelled = [at for at, each in features if each.categorical]
+        for at, column in _own_columns(table, rows, labelled).items():
+            if len(cases[at]) < _MOST_CASES:
+                chosen += _rows_of_new_labels(column, cases[at])
         return np.array(sorted(set(chosen)), np.intp)
+
+
+def _own_columns(table: Any, rows: Rows, features: list[int]) -> dict[int, pa.Array]:
+    """As the user gave them, since a mistake in binding could merge two labels."""
+    if not features or sparse.issparse(table):
+        return {at: pa.array(rows.columns[at], from_pandas=True) for at in features}
+    places = feature_places(table, rows.schema)
+    return {at: arrow_column(table, places[at]) for at in features}
+
+
+def _rows_of_new_labels(column: pa.Array, known: set[Any]) -> list[int]:
+    """One row for each; they become known."""
+    labels = column.unique().to_pylist()
+    new = [label for label in labels if label not in known and label == label][:_NEW_CASES]
+    known.update(new)
+    if not new or pa.types.is_null(column.type):
+        return [0] if new else []
+    plain = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return list(pc.index_in(pa.array(new, plain.type), plain).drop_null().to_pylist())
 
 
 def _compare(method: Method, table: Any, chosen: Array, rows: Rows, ours: Array) -> float:

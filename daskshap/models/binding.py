@@ -1,5 +1,6 @@
 """Bind a user's table to a model's columns: by name, and by label rather than by code."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -91,6 +92,8 @@ def feature_places(table: Any, schema: Schema) -> list[int]:
 
 def bind(data: Any, schema: Schema) -> Rows:
     table = as_table(data)
+    if schema.sklearn_rules and np.signbit(schema.absent) and _is_sparse_frame(table):
+        table = table.iloc[:, feature_places(table, schema)].sparse.to_coo()  # as pipelines do
     stays_sparse = sparse.issparse(table) and bool(np.signbit(schema.absent))
     if sparse.issparse(table):
         table = densify(table, schema.absent)
@@ -107,18 +110,36 @@ def bind(data: Any, schema: Schema) -> Rows:
     return _complete(replace(rows, sparse=True) if stays_sparse else rows)
 
 
+def _is_sparse_frame(table: Any) -> bool:
+    kinds = table.dtypes if isinstance(table, pd.DataFrame) else [None]
+    return all(isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in kinds)
+
+
 def _bind_columns(table: Any, places: list[int], schema: Schema) -> Rows:
     rows = Rows(schema, np.empty((len(places), len(table))))
+    kinds = table.dtypes.tolist() if isinstance(table, pd.DataFrame) else None
     for index, (feature, place) in enumerate(zip(schema.features, places, strict=True)):
         column = arrow_column(table, place)
         if feature.categorical:
             rows.columns[index], extras = _codes(column, feature)
             rows.extras.update({index: extras} if extras else {})
         else:
-            rows.columns[index] = numbers(column, feature)
-            if column.type in _NARROW:
+            rows.columns[index] = numbers(
+                _parsed(column) if schema.sklearn_rules else column, feature
+            )
+            # scikit-learn computes in float64 with pandas's own types, however narrow.
+            extension = kinds is not None and not isinstance(kinds[place], np.dtype)
+            if column.type in _NARROW and not extension:
                 rows.narrow[index] = _NARROW[column.type]
     return rows
+
+
+def _parsed(column: pa.Array) -> pa.Array:
+    """As numbers, if it is text that spells nothing else."""
+    if "string" in str(column.type):
+        with suppress(pa.ArrowException):
+            return column.cast(pa.string()).cast(pa.float64())
+    return column
 
 
 def densify(matrix: Any, absent: float) -> Array:

@@ -74,6 +74,7 @@ class Schema:
     missing: float | None = None  # a number that stands for a missing value
     takes_frames: bool = False  # where the model has no record of its columns
     arrays_hold_codes: bool = False  # rather than labels
+    sklearn_rules: bool = False  # "12" is a number, and a table of sparse columns is a matrix
     integer_arrays: str = "float64"  # the type that the library casts them to
 
     @classmethod
@@ -106,12 +107,12 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
     exact = _positions(columns, str)
     if all(len(exact.get(name, ())) == 1 for name in wanted):
         return [exact[name][0] for name in wanted]
-    spaced, loose = _positions(columns, _spaced), _positions(columns, _loosely)
+    spellings = [(_positions(columns, key), key) for key in (_spaced, _trimmed, _loosely)]
     asked = set(wanted)
     found, missing = [], []
     for name in wanted:
         matches = exact.get(name, [])
-        for places, key in ((spaced, _spaced), (loose, _loosely)):
+        for places, key in spellings:
             matches = matches or [
                 at for at in places.get(key(name), []) if columns[at] not in asked
             ]
@@ -134,11 +135,15 @@ def _spaced(name: str) -> str:
     """XGBoost joins the levels of a name with spaces; LightGBM stores underscores for spaces."""
     if name.startswith("(") and name.endswith(")"):
         name = " ".join(re.sub(r"^(['\"])(.*)\1$", r"\2", each) for each in name[1:-1].split(", "))
-    return name.strip().replace(" ", "_")
+    return name.replace(" ", "_")
+
+
+def _trimmed(name: str) -> str:
+    return _spaced(name.strip())
 
 
 def _loosely(name: str) -> str:
-    return _spaced(name).casefold()
+    return _trimmed(name).casefold()
 
 
 def _positions(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[int]]:

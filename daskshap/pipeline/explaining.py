@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
-from daskshap.logs import log, progress
+from daskshap.logs import counted, log, progress
 from daskshap.pipeline.drops import Drop
 from daskshap.pipeline.estimate import estimate, outline
 from daskshap.pipeline.opening import OpenRun
@@ -19,6 +19,8 @@ def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
     """The plan as it turned out: some files prove to be bad only when they are explained."""
     log.info(outline(plan))
     announced = _announce(plan.drops)
+    if run.history.overwritten and (kept := _carried_over(run, plan)):
+        log.info(f"Keeping {counted(kept, 'retained row')}; output.retain = false drops them.")
     with run.watch.timing("explain"):
         if plan.pieces and (failed := _explain(run, plan)):
             explained = [piece for piece in plan.pieces if piece.file.name not in failed]
@@ -31,6 +33,11 @@ def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
             stage = partial(retype, run.shared, plan.kept)
             run.engine.gather(stage, plan.retyped, 0.02 * len(plan.retyped))
     return plan
+
+
+def _carried_over(run: OpenRun, plan: Plan) -> int:
+    before = {piece.key for piece in run.history.ledger.pieces}
+    return sum(piece.rows for piece in plan.ledger.pieces if piece.key in before)
 
 
 def _announce(drops: list[Drop]) -> list[Drop]:

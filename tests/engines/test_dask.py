@@ -3,6 +3,7 @@ import sys
 import threading
 
 import pytest
+import threadpoolctl
 from distributed import Client, LocalCluster
 
 import daskshap
@@ -66,3 +67,31 @@ def test_a_cluster_of_threads_gives_the_explainers_values(tmp_path, table):
 def test_a_small_job_starts_no_cluster(tmp_path, table, monkeypatch):
     monkeypatch.setattr("daskshap.engines.dask.LocalCluster", None)
     jobs.assert_explains(jobs.run(tmp_path, cluster__engine="dask"), table)
+
+
+def test_standing_workers_take_the_edited_function(tmp_path, table, scheduler):
+    table[:4].to_parquet(tmp_path / "background.parquet")
+    changes = {"model__path": None, "model__callable": "edited:predict", "data__features": ["wind"]}
+    changes |= {"explainer__background": "background.parquet"}
+    job = jobs.job_file(tmp_path, cluster__engine="dask", cluster__address=scheduler, **changes)
+    (tmp_path / "edited.py").write_text(
+        "from scale import BY\npredict = lambda rows: BY * rows.wind"
+    )
+    for factor in (2, 3):
+        (tmp_path / "scale.py").write_text(f"BY = {factor}")
+        stored = jobs.values(daskshap.run(job, overwrite=True))
+        assert stored["model_output"].tolist() == (factor * table["wind"]).tolist()
+
+
+def test_a_borrowed_cluster_keeps_its_thread_limits(tmp_path, table, scheduler):
+    def limits():
+        return {each["filepath"]: each["num_threads"] for each in threadpoolctl.threadpool_info()}
+
+    with Client(scheduler, set_as_default=False) as client:
+        jobs.run(tmp_path, client=client)
+        client.run(lambda: threadpoolctl.threadpool_limits(2) and None)
+        before = client.run(limits)
+        jobs.run(tmp_path, True, client=client)
+        after = client.run(limits)
+    assert all(before.values())
+    assert all(before[worker].items() <= after[worker].items() for worker in before)

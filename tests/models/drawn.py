@@ -36,6 +36,7 @@ class Case:
     given: Any  # the model, or its file
     options: dict
     expected: np.ndarray
+    garbled: bool  # whether the library itself may have misread the table
 
 
 def pick(rng, choices):
@@ -141,7 +142,17 @@ def draw_case(rng, library, folder):
     options = {"scale": "response"} if classes else {}
     if classes or hasattr(model[-1] if piped else model, "coef_") or rng.random() < 0.5:
         options["background"] = table[:4]
-    return Case(table, hand_over(rng, model, library, piped, folder, options), options, expected)
+    given = hand_over(rng, model, library, piped, folder, options)
+    as_numbers = library == "sklearn" or (
+        piped and model[0].get_params().get("labels") == "passthrough"
+    )
+    return Case(table, given, options, expected, as_numbers and has_integer_labels_with_gaps(table))
+
+
+def has_integer_labels_with_gaps(table):
+    """Turning several such columns into one array, pandas casts a missing label to any integer."""
+    columns = (table.iloc[:, at] for at in label_places(table))
+    return any(each.hasnans and each.cat.categories.dtype.kind in "iub" for each in columns)
 
 
 def hand_over(rng, model, library, piped, folder, options):

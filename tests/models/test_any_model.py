@@ -19,7 +19,12 @@ def test_values_add_up_to_the_librarys_own_prediction(tmp_path, library, seed):
     rng = np.random.default_rng([seed, len(library), ord(library[0])])
     while (case := draw_case(rng, library, tmp_path)) is None:
         pass
-    attribution = daskshap.Explainer(case.given, **case.options)(case.table)
+    try:
+        attribution = daskshap.Explainer(case.given, **case.options)(case.table)
+    except daskshap.DaskshapError:
+        if case.garbled:
+            return
+        raise
     total = attribution.base_values + attribution.values.sum(axis=1)
     positive_only = total.ndim < case.expected.ndim
     assert_close(total, case.expected[:, 1] if positive_only else case.expected, 1e-5)

@@ -115,3 +115,18 @@ def test_boolean_categories_in_a_job_with_sampled_interactions(tmp_path, form):
     assert_close(jobs.values(results)["model_output"].to_numpy(), model.predict(rows), 1e-12)
     expected = daskshap.Explainer(model).interactions(rows).values.mean(axis=0)
     assert_close(results.interactions()["mean"].to_numpy(), expected.ravel(), 1e-12)
+
+
+def test_rankers_and_sums_of_models(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    classes = np.digitize(rows[:, 0], [-0.5, 0.5])
+    small = {"iterations": 5, "depth": 3, "verbose": 0, "allow_writing_files": False}
+    models = [catboost.CatBoostRanker(**small).fit(rows, classes, group_id=np.arange(200) // 10)]
+    for labels in (classes, classes > 0):
+        parts = [catboost.CatBoostClassifier(random_seed=seed, **small) for seed in (1, 2)]
+        models.append(catboost.sum_models([part.fit(rows, labels) for part in parts], [0.3, 0.7]))
+    for model in models:
+        model.save_model(str(tmp_path / "model.cbm"))
+        for given in (model, tmp_path / "model.cbm"):
+            found = daskshap.Explainer(given)(rows)
+            assert_close(found.base_values + found.values.sum(axis=1), model.predict(rows), 1e-9)

@@ -1,9 +1,12 @@
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
+from scipy import sparse
 from sklearn import ensemble, linear_model, svm
 from sklearn import preprocessing as steps
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
@@ -130,3 +133,35 @@ def test_a_parameter_search_is_its_best_model():
         cv=2,
     )
     assert_close(daskshap.Explainer(search.fit(X, Y))(X).model_output, search.predict(X), 1e-12)
+
+
+@pytest.mark.parametrize("framed", [False, True])
+def test_absent_cells_reach_xgboost_as_missing(framed):
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(300, 3)) * (rng.random((300, 3)) < 0.5)
+    cells = sparse.csr_matrix(dense)
+    cells = pd.DataFrame(dense).astype(pd.SparseDtype(float, 0)) if framed else cells
+    model = make_pipeline(steps.MaxAbsScaler(), xgboost.XGBRegressor(n_estimators=9))
+    model.fit(cells, dense[:, 0] + 5 * (dense[:, 0] == 0))
+    found = daskshap.Explainer(model)(cells)
+    assert_close(found.base_values + found.values.sum(axis=1), model.predict(cells), 1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Explaining this")
+def test_a_users_own_first_step_gets_the_dataframe():
+    class Product(TransformerMixin, BaseEstimator):
+        def fit(self, frame, labels=None):
+            return self
+
+        def transform(self, frame):
+            return frame.assign(both=frame["a"] * frame["b"])
+
+    class Pyfunc:
+        def predict(self, frame):
+            return model.predict(frame[["a", "b"]])
+
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"])
+    model = make_pipeline(Product(), linear_model.Ridge()).fit(frame, frame["a"] * frame["b"])
+    for given in (model, Pyfunc()):
+        found = daskshap.Explainer(given, frame[:5])(frame)
+        assert_close(found.base_values + found.values.sum(axis=1), model.predict(frame), 1e-9)

@@ -130,3 +130,31 @@ def test_a_long_file_is_not_read_again_for_each_piece(tmp_path, monkeypatch):
     assert len(list((tmp_path / "out" / "values").iterdir())) == 20
     assert len(passes) == 3  # for the types, for the times, and to copy it
     assert not list((tmp_path / "out" / "_state").rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("codes", [["007", "12"], ["1.10", "1.1"], ["1" * 25, "2"]], ids=str)
+def test_kept_and_segment_text_keeps_its_spelling(tmp_path, codes):
+    frame = FRAME.assign(code=codes * 30)
+    results = run(tmp_path, frame.to_csv(), data__keep=["id", "code"], reduce__by=["code"])
+    assert jobs.values(results)["code"].tolist() == codes * 30
+    assert set(results.segments()["segment"]) == {f"code={each}" for each in codes}
+
+
+@pytest.mark.parametrize("spelling", ["", "NA", "N/A", "null"])
+def test_a_missing_label_among_numbers(tmp_path, spelling):
+    gaps = FRAME.index % 4 == 0
+    saved = FRAME.assign(gate=FRAME["gate"].astype(object).mask(gaps, spelling))
+    expected = FRAME.assign(gate=FRAME["gate"].mask(gaps))
+    jobs.assert_explains(run(tmp_path, saved.to_csv()), expected)
+
+
+def test_a_row_with_an_extra_cell_is_named(tmp_path):
+    lines = csv().splitlines()
+    lines[40] += ",x"
+    with pytest.raises(daskshap.InputError, match=r"rows\.csv: line 41 "):
+        run(tmp_path, "\n".join(lines))
+
+
+def test_a_file_of_one_newline_is_named(tmp_path):
+    with pytest.raises(daskshap.InputError, match=r"rows\.csv.*(line 1|no rows)"):
+        run(tmp_path, "\n")

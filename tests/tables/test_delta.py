@@ -47,3 +47,28 @@ def test_what_cannot_be_honoured_is_refused(tmp_path, delta):
     )
     with pytest.raises(daskshap.InputError, match="deletionVectors"):
         jobs.run(tmp_path)
+
+
+def test_a_text_partition_stays_text(tmp_path):
+    frame = jobs.rows(30).assign(version=["1.1", "1.10", "2"] * 10, shop="7")
+    deltalake.write_deltalake(tmp_path / "data", frame, partition_by=["version", "shop"])
+    results = jobs.run(tmp_path, reduce__by=["version"])
+    stored = jobs.values(daskshap.open_results(tmp_path / "out"))
+    assert stored[["version", "shop"]].values.tolist() == frame[["version", "shop"]].values.tolist()
+    assert set(results.segments()["segment"]) == {"version=1.1", "version=1.10", "version=2"}
+
+
+def test_a_timestamp_is_in_utc_even_if_its_file_does_not_say_so(tmp_path):
+    frame = jobs.rows(10).assign(ts=pd.Timestamp("2023-05-24 00:30", tz="UTC").as_unit("us"))
+    deltalake.write_deltalake(tmp_path / "data", frame)
+    [file] = (tmp_path / "data").glob("*.parquet")
+    frame.assign(ts=frame["ts"].dt.tz_localize(None)).to_parquet(file)
+    results = jobs.run(tmp_path, data__timezone="America/New_York")
+    assert set(results.windows()["window"]) == {pd.Timestamp("2023-05-23", tz="America/New_York")}
+    assert (jobs.values(results)["ts"] == frame["ts"]).all()
+
+
+def test_an_empty_table_says_so(tmp_path, delta):
+    deltalake.DeltaTable(tmp_path / "data").delete()
+    with pytest.raises(daskshap.InputError, match="has no rows"):
+        jobs.run(tmp_path)

@@ -48,7 +48,7 @@ def convert(fitted: Any, categories: Categories) -> Model:
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
-            schema = replace(model.schema, features=numeric, absent=0.0)
+            schema = replace(model.schema, features=numeric, absent=0.0, sklearn_rules=True)
             return family.read(fitted, replace(model, schema=schema))
     return model
 
@@ -102,12 +102,15 @@ def probabilities(fitted: Any, data: Any) -> Any:
 
 def as_fitted(names: Any, rows: Rows) -> Any:
     """scikit-learn warns unless it gets the kind of table that it was fitted on."""
-    if names is None or rows.sparse:
+    if names is None:
         return rows.to_given()
-    return rows.to_pandas().set_axis(list(names), axis=1)
+    frame = rows.to_pandas().set_axis(list(names), axis=1)
+    return (frame + 0).astype(pd.SparseDtype(float, 0)) if rows.sparse else frame
 
 
 def accept_as_fitted(names: Any, data: Any) -> Any:
     if names is None:
-        return data.to_numpy() if isinstance(data, pd.DataFrame) else data
+        # Columns of several types stay apart, as in a table whose names were not text.
+        alike = isinstance(data, pd.DataFrame) and len({each.name for each in data.dtypes}) == 1
+        return data.to_numpy() if alike and isinstance(data.dtypes.iloc[0], np.dtype) else data
     return data if sparse.issparse(data) else pd.DataFrame(data).set_axis(list(names), axis=1)

@@ -28,7 +28,8 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
         return inner
     front, first = Pipeline(copy.deepcopy(steps)), steps[0][1]
     names = getattr(first, "feature_names_in_", None)
-    schema = Schema.of(names, getattr(first, "n_features_in_", 0), absent=LEFT_OUT)
+    count = getattr(first, "n_features_in_", 0)
+    schema = Schema.of(names, count, absent=LEFT_OUT, sklearn_rules=True)
     trace = Trace()
     origins = trace.through(front, [Origin(index) for index in range(len(schema.features))])
     for encoder in trace.encoders:
@@ -36,13 +37,20 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
     encoded = {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
     transform = partial(_transform, front)
 
+    def transformed(rows: Rows) -> Any:
+        # Stock steps compute in each column's own type, which one array would lose.
+        mixed = names is None and origins is not None and bool(rows.narrow)
+        if mixed and not rows.sparse:
+            return transform(rows.to_pandas().set_axis(range(count), axis=1))
+        return transform(as_fitted(names, rows))
+
     def behind_front(last: Model) -> Model:
         features = _passed_features(schema, last.schema, origins) | encoded
         model = replace(
             last,
             kind=f"Pipeline ending in {last.kind}",
             schema=schema.updated(features),
-            native=lambda rows: _for_library(last, transform(as_fitted(names, rows))),
+            native=lambda rows: _for_library(last, transformed(rows)),
             accept=lambda data: _accepted(last, transform(accept_as_fitted(names, data))),
             settle=settle if last.settle and origins else None,
             forgets_missing=False,
@@ -52,7 +60,7 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
         source = np.array([origin.feature for origin in origins])
         return replace(
             model,
-            design=lambda rows: last.design(_bound(last, transform(as_fitted(names, rows)))),
+            design=lambda rows: last.design(_bound(last, transformed(rows))),
             source=source if last.source is None else source[last.source],
         )
 

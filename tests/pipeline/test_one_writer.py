@@ -1,0 +1,124 @@
+"""Leases, on fsspec's in-memory store, and the local lock."""
+
+import json
+import ntpath
+import os
+import time
+import uuid
+
+import pytest
+
+import daskshap
+from daskshap import storage
+from daskshap.pipeline import committing
+from daskshap.storage import Folder
+from daskshap.store import lease
+from daskshap.store.lease import Lease
+from daskshap.store.lock import claimed
+from tests import jobs
+
+
+@pytest.fixture
+def folder():
+    return Folder(f"memory://{uuid.uuid4().hex}")
+
+
+def expire(folder):
+    note = json.loads(folder.read("_state/lock")) | {"renewed": time.time() - 600}
+    folder.fs.pipe_file(folder.path("_state/lock"), json.dumps(note).encode())
+
+
+def holds(run):
+    try:
+        run.renew()
+    except daskshap.RunError:
+        return False
+    return True
+
+
+def takes(run):
+    try:
+        run.take()
+    except daskshap.RunError:
+        return False
+    return holds(run)
+
+
+@pytest.mark.parametrize("step", range(12))
+@pytest.mark.parametrize("interrupted", ["another taker", "the old holder"])
+def test_a_takeover_at_any_step_of_another_run_leaves_one_writer(folder, interrupted, step):
+    old, first, second = Lease(folder), Lease(folder), Lease(folder)
+    assert takes(old)
+    expire(folder)
+    slow = first if interrupted == "another taker" else old
+    steps, writers = iter(range(1000)), []
+
+    def stalling(action):
+        def act(*arguments):
+            if next(steps) == step and takes(second):
+                writers.append(second)
+            return action(*arguments)
+
+        return act
+
+    slow._read, slow._write = stalling(slow._read), stalling(slow._write)
+    if takes(first) if slow is first else holds(old):
+        writers.append(slow)
+    assert len(writers) == 1
+    assert [run for run in (old, first, second) if holds(run)] == writers
+
+
+@pytest.mark.parametrize("note", [b"", b'{"run": "ab'])
+def test_a_damaged_lease_counts_as_expired(folder, note):
+    folder.fs.pipe_file(folder.path("_state/lock"), note)
+    assert [takes(Lease(folder)), takes(Lease(folder))] == [True, False]
+
+
+def test_renewals_go_on_after_an_error_of_the_stores_client(folder, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.06)
+    renewals = []
+
+    def renew(_):
+        renewals.append(1)
+        raise type("EndpointConnectionError", (Exception,), {"__module__": "botocore"})
+
+    with claimed(folder):
+        monkeypatch.setattr(Lease, "renew", renew)
+        jobs.wait_for(lambda: len(renewals) > 2, 10)
+
+
+def test_a_run_that_lost_its_lease_does_not_commit(tmp_path, table, folder, monkeypatch):
+    def page_after_a_takeover(_):
+        expire(folder)
+        assert takes(Lease(folder))
+        return ""
+
+    monkeypatch.setattr(committing, "page", page_after_a_takeover)
+    with pytest.raises(daskshap.RunError, match="took over"):
+        jobs.run(tmp_path, output__path=folder.url)
+    assert not folder.exists("manifest.json") and not folder.listing("values")
+
+
+def test_a_run_whose_lock_file_was_replaced_stops(tmp_path):
+    with claimed(Folder(str(tmp_path))) as confirm:
+        (tmp_path / "_state" / "lock").unlink()
+        with claimed(Folder(str(tmp_path))), pytest.raises(daskshap.RunError, match="removed"):
+            confirm()
+
+
+def test_windows_separators_delete_nothing(tmp_path, table, monkeypatch):
+    class WindowsOs:
+        sep = ntpath.sep
+
+        def __getattr__(self, name):
+            return getattr(os, name)
+
+        def walk(self, root, **settings):
+            for parent, folders, files in os.walk(root, **settings):
+                yield root + parent[len(root) :].replace("/", "\\"), folders, files
+
+    monkeypatch.setattr(storage, "os", WindowsOs())
+    for counts in ((600, 0), (0, 600)):
+        results = jobs.run(tmp_path)
+        assert jobs.counts(results) == counts
+        jobs.assert_explains(results, table)
