@@ -86,3 +86,46 @@ def wide() -> tuple[pd.DataFrame, np.ndarray]:
 @kept
 def wide_xgboost() -> xgboost.Booster:
     return xgboost.train({"max_depth": 8, "eta": 0.1, "nthread": 1}, xgboost.DMatrix(*wide()), 100)
+
+
+@cache
+def synthetic(features: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature matters a little less than the one before, as in most real tables."""
+    rng = np.random.default_rng(features)
+    x = rng.normal(size=(65_536, features))
+    weights = rng.choice([-1, 1], features) / np.sqrt(1 + np.arange(features))
+    return x, x @ weights + np.sin(x * np.roll(x, 1, axis=1)) @ weights + rng.normal(size=len(x))
+
+
+@kept
+def synthetic_xgboost(depth: int, features: int, classes: int) -> xgboost.Booster:
+    x, y = (each[:20_000] for each in synthetic(features))
+    settings = {"max_depth": depth, "eta": 0.2, "nthread": 1, "max_bin": 64}
+    if classes > 1:
+        y = np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
+        settings |= {"objective": "multi:softprob", "num_class": classes}
+    return xgboost.train(settings, xgboost.DMatrix(x, y), int(np.clip(4000 >> depth, 4, 100)))
+
+
+@kept
+def flights_catboost(depth: int, categorical: bool = False) -> Any:
+    import catboost
+
+    model = catboost.CatBoostClassifier(
+        iterations=200,
+        depth=depth,
+        cat_features=demo.CATEGORIES if categorical else None,
+        one_hot_max_size=255,
+        verbose=0,
+        allow_writing_files=False,
+    )
+    return model.fit(flight_features(categorical)[:50_000], flights()["late"][:50_000])
+
+
+@kept
+def flights_shallow_lightgbm(depth: int, categorical: bool = False) -> Any:
+    import lightgbm
+
+    settings = {"objective": "binary", "max_depth": depth, "num_leaves": 2**depth, "verbose": -1}
+    rows = lightgbm.Dataset(flight_features(categorical)[:100_000], flights()["late"][:100_000])
+    return lightgbm.train(settings | {"num_threads": 1}, rows, 150)

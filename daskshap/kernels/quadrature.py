@@ -27,3 +27,12 @@ def rule(count: int) -> tuple[Array, Array]:
         slope = count * (cosine * legendre - lower) / np.sin(angle)
         angle -= legendre / slope
     return (np.sin(angle / 2) ** 2).astype(np.float64), (1 / slope**2).astype(np.float64)
+
+
+@cache
+def rules(most: int) -> Array:
+    """Every rule up to that many nodes, as (count, nodes or weights, node)."""
+    table = np.zeros((most + 1, 2, most))
+    for count in range(1, most + 1):
+        table[count, :, :count] = rule(count)
+    return table

@@ -7,11 +7,13 @@ vectors from the start of a contiguous array, and are not checked.
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core.cgutils import get_or_insert_function, voidptr_t
 from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
 from numpy.typing import DTypeLike
@@ -41,10 +43,10 @@ def lanes(dtype: DTypeLike) -> int:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, width: int = 0) -> None:
         self.dtype = dtype
-        self.width = min(WORD, VECTOR_BYTES * 8 // dtype.bitwidth)
-        super().__init__(f"Vector({dtype})")
+        self.width = width or min(WORD, VECTOR_BYTES * 8 // dtype.bitwidth)
+        super().__init__(f"Vector({dtype}, {self.width})")
 
 
 @register_model(Vector)
@@ -54,10 +56,9 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = signature.args[0]
+def _address(context: Any, builder: Any, array: Any, vector: Vector, args: Any) -> Any:
     data = context.make_array(array)(context, builder, args[0]).data
-    first = builder.bitcast(data, context.get_value_type(Vector(array.dtype)).as_pointer())
+    first = builder.bitcast(data, context.get_value_type(vector).as_pointer())
     return builder.gep(first, [args[1]])
 
 
@@ -80,31 +81,41 @@ def _common(a: Any, b: Any) -> Vector:
     return next((kind for kind in (a, b) if isinstance(kind, Vector)), None) or Vector(a)
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=1)
+def accessors(vector_of: Callable[[Any], Vector]) -> tuple[Any, Any, Any]:
+    """`load`, `store` and `blank`, for one kind of vector of each element type."""
 
-    return Vector(array.dtype)(array, types.intp), emit
+    @intrinsic
+    def load(_: Any, array: Any, index: Any) -> Any:
+        vector = vector_of(array.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, array, vector, args), align=1)
+
+        return vector(array, types.intp), emit
+
+    @intrinsic
+    def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+        vector = vector_of(array.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            filled = _as_vector(context, builder, args[2], value, vector)
+            builder.store(filled, _address(context, builder, array, vector, args), align=1)
+
+        return types.void(array, types.intp, value), emit
+
+    @intrinsic
+    def blank(_: Any, array: Any) -> Any:
+        """A vector of zeros, of the array's type."""
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return ir.Constant(context.get_value_type(signature.return_type), None)
+
+        return vector_of(array.dtype)(array), emit
+
+    return load, store, blank
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = _as_vector(context, builder, args[2], value, Vector(array.dtype))
-        builder.store(vector, _address(context, builder, signature, args), align=1)
-
-    return types.void(array, types.intp, value), emit
-
-
-@intrinsic
-def blank(_: Any, array: Any) -> Any:
-    """A vector of zeros, of the array's type."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return ir.Constant(context.get_value_type(signature.return_type), None)
-
-    return Vector(array.dtype)(array), emit
+load, store, blank = accessors(Vector)
 
 
 @intrinsic
@@ -165,6 +176,20 @@ _define_arithmetic("mul", operator.mul)
 _define_arithmetic("div", operator.truediv)
 _define_arithmetic("and_", operator.and_)
 _define_arithmetic("xor", operator.xor)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, cell: Any) -> Any:
+    """Start to fetch a cell of a contiguous array into the L2 cache. It may lie past the end."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address, flag = builder.bitcast(builder.gep(data, [args[1]]), voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, flag, flag, flag])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(2), flag(1)])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

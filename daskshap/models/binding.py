@@ -102,12 +102,16 @@ def bind(data: Any, schema: Schema) -> Rows:
     labelled = any(feature.categorical for feature in schema.features)
     if numeric_array and (schema.arrays_hold_codes or not labelled):
         rows = _bind_numbers(table, schema)
-    elif isinstance(table, pd.DataFrame) and not labelled and set(table.dtypes) == {np.dtype("f8")}:
+    elif isinstance(table, pd.DataFrame) and not labelled and _is_small_and_plain(table):
         # In one step, where a step per column would take longer than explaining a row.
         rows = Rows(schema, table.to_numpy().T[places])
     else:
         rows = _bind_columns(table, places, schema)
     return _complete(replace(rows, sparse=True) if stays_sparse else rows)
+
+
+def _is_small_and_plain(frame: pd.DataFrame) -> bool:
+    return len(frame) < 10_000 and set(frame.dtypes) == {np.dtype("f8")}
 
 
 def _is_sparse_frame(table: Any) -> bool:
@@ -119,6 +123,9 @@ def _bind_columns(table: Any, places: list[int], schema: Schema) -> Rows:
     rows = Rows(schema, np.empty((len(places), len(table))))
     kinds = table.dtypes.tolist() if isinstance(table, pd.DataFrame) else None
     for index, (feature, place) in enumerate(zip(schema.features, places, strict=True)):
+        if kinds and kinds[place] == np.float64 and not feature.categorical:
+            rows.columns[index] = table.iloc[:, place].to_numpy()
+            continue
         column = arrow_column(table, place)
         if feature.categorical:
             rows.columns[index], extras = _codes(column, feature)

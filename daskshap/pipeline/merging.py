@@ -1,10 +1,13 @@
 """Step 4: merge the pieces' summaries in a tree of fixed shape, on the workers."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
-from daskshap.arrays import slices
+from daskshap.arrays import packed, slices
 from daskshap.engines.broadcast import Broadcast
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Plan
@@ -16,7 +19,7 @@ from daskshap.storage import retried
 from daskshap.store.records import Ledger
 
 _FAN_IN = 32
-_SUMMARY_SECONDS = 0.003
+_SUMMARY_SECONDS = 0.005
 
 
 def merge_pieces(run: OpenRun, plan: Plan) -> Summary:
@@ -40,7 +43,22 @@ def _parts(run: OpenRun, ledger: Ledger) -> list[str]:
 
 
 def _merged(job: PreparedJob, names: list[str]) -> Summary:
-    return merge(job.staging.read_summary(name, job.layout) for name in names)
+    return merge(_summaries(job, names))
+
+
+def _summaries(job: PreparedJob, names: list[str]) -> Iterator[Summary]:
+    """Tiny pieces, which have stored their rows, are explained and reduced together."""
+    tiny: dict[pa.Schema, list[pa.Table]] = {}
+    for name in names:
+        stored = job.staging.read_summary(name, job.layout)
+        if isinstance(stored, Summary):
+            yield stored
+        else:
+            tiny.setdefault(stored.schema, []).append(stored)
+    for tables in tiny.values():
+        for some in packed(tables, len, job.batch_rows):
+            [output] = replace(job.task, kept=None).run([pa.concat_tables(some)])
+            yield output.summary
 
 
 def _merge_and_stage(shared: Broadcast[PreparedJob], names: list[str]) -> str:

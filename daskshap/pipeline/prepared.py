@@ -30,6 +30,7 @@ from daskshap.tables.reader import Need, Needs, feature_needs
 from daskshap.task import Task
 
 TASK_SECONDS = 3  # of work in a piece, and in a shard
+TINY_SECONDS = 0.02  # of work in a tiny piece
 FILE_SECONDS = 0.01  # to open, summarise and stage one, however small
 
 
@@ -55,6 +56,13 @@ class PreparedJob:
         every_pair = self.layout.pairs is not None and not self.layout.interaction_rows
         kernel = self.task.method.cost * (4 if every_pair else 1)
         return float(kernel + 30 * self.layout.series) / 1e9
+
+    @property
+    def tiny_rows(self) -> int:
+        """A piece with no more stores its rows: they are quickly explained again, for a summary."""
+        if self.task.method.calls_per_row:
+            return 0
+        return min(self.layout.sample_rows, int(TINY_SECONDS / self.row_seconds))
 
     def reason_to_skip(self, error: InputError) -> str:
         """Raises the error, unless the job skips bad files and the fault is one file's."""

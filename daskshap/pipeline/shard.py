@@ -68,10 +68,7 @@ class Shard:
     def explain_together(self, pieces: list[Piece]) -> bool:
         """Small pieces share one batch, since kernels are slow on few rows."""
         try:
-            tables = [list(self.read(piece)) for piece in pieces]
-            outputs = self.task.run([table for own in tables for table in own], self.watch)
-            for piece, own in zip(pieces, tables, strict=True):
-                self._stage(piece, islice(outputs, len(own)))
+            self._explain_small(pieces)
         except InputError:
             return False  # alone, each piece shows whether the fault is its own
         return True
@@ -82,9 +79,21 @@ class Shard:
         )
         try:
             with naming(str(piece.file)):
-                self._stage(piece, outputs)
+                if piece.rows <= self.job.tiny_rows:
+                    self._explain_small([piece])
+                else:
+                    self._stage(piece, outputs)
         except InputError as error:
             self.failed[piece.file.name] = self.job.reason_to_skip(error)
+
+    def _explain_small(self, pieces: list[Piece]) -> None:
+        for tiny in (False, True):
+            alike = [piece for piece in pieces if (piece.rows <= self.job.tiny_rows) == tiny]
+            tables = [list(self.read(piece)) for piece in alike]
+            task = replace(self.task, layout=None) if tiny else self.task
+            outputs = task.run([table for own in tables for table in own], self.watch)
+            for piece, own in zip(alike, tables, strict=True):
+                self._stage(piece, islice(outputs, len(own)), own if tiny else None)
 
     def read(self, piece: Piece) -> Iterator[pa.Table]:
         job, file, count = self.job, piece.file, 0
@@ -100,8 +109,10 @@ class Shard:
         if count != piece.rows or stamp(file.folder, file.name) != file.stamp:
             raise RunError(f"{file.name} changed during the run. Run again; finished work is kept.")
 
-    def _stage(self, piece: Piece, outputs: Iterable[Output]) -> None:
-        """The values first, then the summary, which marks the piece as done."""
+    def _stage(
+        self, piece: Piece, outputs: Iterable[Output], rows: list[pa.Table] | None = None
+    ) -> None:
+        """The values first, then the summary or the rows, which marks the piece as done."""
         job = self.job
 
         def summaries() -> Iterator[Summary]:
@@ -110,8 +121,12 @@ class Shard:
                     if values is not None:
                         with self.watch.timing("write"):
                             write(conformed(values, self.kept, job.data.time, job.data.timezone))
-                    yield summary
+                    if summary is not None:
+                        yield summary
 
-        whole = merge(summaries())
+        whole, name = merge(summaries()), job.staging.piece_name(piece.key)
         with self.watch.timing("reduce"):
-            job.staging.write_summary(job.staging.piece_name(piece.key), whole)
+            if rows:
+                job.staging.write_rows(name, pa.concat_tables(rows))
+            else:
+                job.staging.write_summary(name, whole)

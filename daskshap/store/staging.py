@@ -16,7 +16,7 @@ from daskshap.storage import Folder
 from daskshap.store import names
 from daskshap.store.records import PieceRecord
 from daskshap.store.seals import DamagedError
-from daskshap.store.summaries import decode, encode
+from daskshap.store.summaries import decode_piece, encode, encode_rows
 from daskshap.tables.files import stamp
 from daskshap.tables.formats import watched
 
@@ -78,7 +78,8 @@ class Staging:
         """Reads a piece's file through. None if it is damaged, which failing storage is not."""
         with suppress(DamagedError, InputError, FileNotFoundError):
             if not names.key_of(name):
-                return decode(self.folder.read(name), layout).rows
+                stored = decode_piece(self.folder.read(name), layout)
+                return stored.rows if isinstance(stored, Summary) else len(stored)
             with self.folder.open(name) as file, watched(file, "Parquet") as source:
                 batches = pq.ParquetFile(source, page_checksum_verification=True).iter_batches()
                 return sum(map(len, batches)) // len(layout.outputs)
@@ -128,9 +129,13 @@ class Staging:
     def write_summary(self, name: str, summary: Summary) -> None:
         self.folder.write(name, encode(summary))
 
-    def read_summary(self, name: str, layout: Layout) -> Summary:
+    def write_rows(self, name: str, rows: pa.Table) -> None:
+        self.folder.write(name, encode_rows(rows))
+
+    def read_summary(self, name: str, layout: Layout) -> Summary | pa.Table:
+        """Or the rows to make it from."""
         try:
-            return decode(self.folder.read(name), layout)
+            return decode_piece(self.folder.read(name), layout)
         except DamagedError:
             self.folder.remove(name)
             message = f"{name} in {self.folder.url} was damaged. Run again to rebuild it."

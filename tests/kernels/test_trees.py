@@ -1,5 +1,6 @@
 """The tree kernels against brute force, on random trees with every kind of split."""
 
+import copy
 import gc
 import tracemalloc
 from fractions import Fraction
@@ -13,6 +14,9 @@ from daskshap.explainers.choice import choose_method
 from daskshap.explainers.setup import make_game
 from daskshap.kernels import quadrature
 from daskshap.kernels.trees import ensemble
+from daskshap.kernels.trees.background_patterns import BackgroundPatterns
+from daskshap.kernels.trees.lanes import Lanes
+from daskshap.kernels.trees.tables import Tables
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_below
 from daskshap.models.forms import Trees
 from daskshap.models.model import Model
@@ -69,6 +73,17 @@ def tree_shap(trees, features, background=None, weights=None, **options):
     return choose_method(make_game(model, background, Options(**options), None, weights))
 
 
+def with_kernel(method, kind):
+    """Leaves the method no other choice, wherever that kernel can play."""
+    method = copy.copy(method)
+    method.reference = [
+        [each for each in choices if isinstance(each, kind) and getattr(each, "possible", True)]
+        or choices
+        for choices in method.reference
+    ]
+    return method
+
+
 def matrices(method, rows):
     values, (first, second) = method.explain(rows).values[0].T, method.pair_index()
     full = np.zeros((*values.shape, values.shape[1]))
@@ -76,8 +91,11 @@ def matrices(method, rows):
     return full + np.eye(values.shape[1]) * (values - full.sum(axis=2))[:, None]
 
 
+@pytest.mark.parametrize("kernel", [Lanes | BackgroundPatterns, Tables], ids=["few rows", "tables"])
 @given(st.integers(0, 2**32), st.integers(1, 6), st.integers(0, 7), st.booleans(), st.booleans())
-def test_values_and_interactions_match_brute_force(seed, features, depth, with_background, grouped):
+def test_values_and_interactions_match_brute_force(
+    kernel, seed, features, depth, with_background, grouped
+):
     rng = np.random.default_rng(seed)
     trees = [random_tree(rng, features, depth) for _ in range(2)]
     rows = rng.choice(CELLS, (70, features))
@@ -85,7 +103,7 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
         (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
     )
     groups = {"both": [0, features - 1]} if grouped else {}
-    method = tree_shap(trees, features, background, weights, groups=groups)
+    method = with_kernel(tree_shap(trees, features, background, weights, groups=groups), kernel)
     players, bound = method.game.players, method.game.bind(rows)
     explained, pairs = method.explain(bound), matrices(method, bound)
 
@@ -103,34 +121,50 @@ def test_values_and_interactions_match_brute_force(seed, features, depth, with_b
         assert_close(pairs[row], oracles.interactions(worth, len(players)), 1e-12)
 
 
+@pytest.mark.parametrize("background_rows", [0, 600])
 @given(
     st.integers(0, 2**32), st.integers(1, 14), st.integers(1, 12), st.sampled_from([1, 17, 2100])
 )
-def test_tables_lanes_and_both_ways_of_predicting_agree(seed, features, depth, count):
+def test_all_kernels_and_both_ways_of_predicting_agree(
+    background_rows, seed, features, depth, count
+):
     rng = np.random.default_rng(seed)
-    trees, rows = (
-        [random_tree(rng, features, depth) for _ in range(3)],
-        rng.choice(CELLS, (count, features)),
-    )
-    method = tree_shap(trees, features)
-    by_lanes, output = method.values_and_output(rows.T, method.reference)
-    assert_close(method.values(rows.T, method._cover_tables), by_lanes, 1e-12)
+    trees = [random_tree(rng, features, depth) for _ in range(3)]
+    rows, background = rng.choice(CELLS, (count, features)), rng.choice(CELLS, (600, features))
+    method = tree_shap(trees, features, background if background_rows else None)
+    walks, tables = (with_kernel(method, each) for each in (Lanes | BackgroundPatterns, Tables))
+    values, output = walks.values_and_output(rows.T, walks.reference)
+    assert_close(tables.values(rows.T, tables.reference), values, 1e-12)
     assert_close(output[0, -60:], oracles.predict_trees(trees, rows[-60:]), 1e-12)
+    pairs = (each.pair_values(rows[:20].T, each.reference) for each in (tables, walks))
+    assert_close(*pairs, 1e-12)
+
+
+@pytest.mark.parametrize("features", [7, 90])
+def test_many_trees_fill_groups_and_blocks(features):
+    rng = np.random.default_rng(features)
+    trees = [random_tree(rng, features, 7) for _ in range(150)] + [chain(7, rng)]
+    method, rows = tree_shap(trees, features), rng.choice(CELLS, (9000, features))
+    by_tables, by_lanes = (with_kernel(method, each).reference for each in (Tables, Lanes))
+    assert_close(method.values(rows.T, by_tables), method.values(rows.T, by_lanes), 1e-12)
+
+
+def picked(method, rows):
+    return {type(method._fastest(choices, rows, None)) for choices in method.reference}
 
 
 def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
     rng = np.random.default_rng(0)
     trees = [random_tree(rng, 6, 5) for _ in range(9)]
-    shallow = tree_shap(trees, 6)
-    deep = tree_shap([random_tree(rng, 40, 14) for _ in range(9)], 40)
-    assert shallow._fastest(shallow.reference, 10**5) is shallow._cover_tables
-    assert deep._fastest(deep.reference, 10**5) is deep.reference
+    shallow, against_rows = tree_shap(trees, 6), tree_shap(trees, 6, rng.choice(CELLS, (50, 6)))
+    assert picked(shallow, 10**5) == picked(against_rows, 10**5) == {Tables}
+    assert picked(against_rows, 1) == {BackgroundPatterns}
+    assert picked(tree_shap([chain(20, rng)], 20), 10**5) == {Lanes}
+    assert picked(tree_shap([chain(20, rng), *trees], 20), 10**5) == {Lanes, Tables}
 
-    monkeypatch.setattr("daskshap.kernels.trees.lanes.Lanes.nanoseconds", lambda _: 1e9)
-    inexact = tree_shap(trees, 6, method="quadrashap", nodes=1)
-    assert shallow._fastest(shallow.reference, 10**5) is shallow._cover_tables
-    assert shallow._fastest(shallow.reference, 100) is shallow.reference
-    assert inexact._fastest(inexact.reference, 10**5) is inexact.reference
+    monkeypatch.setattr(Lanes, "nanoseconds", lambda *_: 1e9)
+    assert picked(shallow, 100) == {Lanes}
+    assert picked(tree_shap(trees, 6, method="quadrashap", nodes=1), 10**5) == {Lanes}
 
 
 @pytest.mark.parametrize("depth", [3, 6, 9])
@@ -138,8 +172,8 @@ def test_float32_tables_match_brute_force(depth):
     rng = np.random.default_rng(depth)
     trees, rows = [random_tree(rng, 6, depth) for _ in range(5)], rng.choice(CELLS, (5000, 6))
     single, double = (tree_shap(trees, 6, precision=each) for each in ("float32", "float64"))
-    values = single.values(rows.T, single._cover_tables)[0]
-    assert_close(values, double.values(rows.T, double.reference)[0], 1e-5)
+    values = single.values(rows.T, with_kernel(single, Tables).reference)[0]
+    assert_close(values, double.values(rows.T, with_kernel(double, Lanes).reference)[0], 1e-5)
     for row in (0, 2500, 4999):
         expected = oracles.shapley(oracles.path_dependent(trees, rows[row], range(6)), 6)
         assert_close(values[:, row], expected, 1e-5)
@@ -209,20 +243,17 @@ def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
     rows, background = rng.choice(CELLS, (50, 16)), rng.choice(CELLS, (3000, 16))
     roomy, tight = (tree_shap(trees, 16, background, memory_mb=size) for size in (512, 1))
 
+    values = [each.explain(each.game.bind(rows)).values for each in (tight, roomy)]
+
     def kept(method):
-        return sum(
-            array.nbytes
-            for tables in method.reference
-            for counts in tables.kept
-            for array in counts
-        )
+        counts = (each for patterns, _ in method.reference for each in patterns.kept.values())
+        return sum(array.nbytes for each in counts for array in each)
 
     assert kept(tight) <= 2**19 < 2**20 < kept(roomy)
-    assert_close(
-        tight.explain(tight.game.bind(rows)).values,
-        roomy.explain(roomy.game.bind(rows)).values,
-        1e-13,
-    )
+    assert_close(*values, 1e-13)
+    tight.budget.kept = 0
+    for _ in range(2):
+        assert_close(tight.values(rows.T, with_kernel(tight, Tables).reference), values[1], 1e-12)
 
 
 @pytest.mark.parametrize("background_rows", [0, 9])
@@ -255,12 +286,12 @@ def test_float32_survives_a_large_offset_in_the_leaves(background_rows):
     assert_close(*pairs, 1e-5)
 
 
-@pytest.mark.parametrize("kernel", ["lanes", "cover tables", "background"])
+@pytest.mark.parametrize("kernel", [Lanes, Tables, BackgroundPatterns])
 def test_kernels_keep_no_memory_between_calls(kernel):
     rng = np.random.default_rng(6)
     trees, rows = [random_tree(rng, 8, 6) for _ in range(20)], rng.choice(CELLS, (2000, 8))
-    method = tree_shap(trees, 8, rows[:9] if kernel == "background" else None)
-    kernels = method._cover_tables if kernel == "cover tables" else method.reference
+    method = tree_shap(trees, 8, rows[:9] if kernel is BackgroundPatterns else None)
+    kernels = with_kernel(method, kernel).reference
     method.values(rows.T, kernels)
     tracemalloc.start()  # it sees Numba's arrays too
     for _ in range(10):

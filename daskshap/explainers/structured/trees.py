@@ -1,4 +1,4 @@
-"""TreeSHAP: lanes or tables for the trees' own covers, and tables for a background."""
+"""TreeSHAP. Each ensemble has two kernels, and each batch takes the one that will be faster."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -8,17 +8,17 @@ import numpy as np
 
 from daskshap.arrays import Array, slices
 from daskshap.explainers.structured.base import Structured
-from daskshap.kernels.trees.background_tables import BackgroundTables, Budget
-from daskshap.kernels.trees.cover_tables import CoverTables
+from daskshap.kernels.trees.background import Background, Budget
+from daskshap.kernels.trees.background_patterns import BackgroundPatterns
 from daskshap.kernels.trees.ensemble import ensembles_of, pair_slots
+from daskshap.kernels.trees.kernel import Kernel
 from daskshap.kernels.trees.lanes import Lanes
 from daskshap.kernels.trees.predict import predict
 from daskshap.kernels.trees.routing import padded, route
+from daskshap.kernels.trees.tables import Layouts, Tables
 from daskshap.models.forms import Trees
 
-Kernels = list[Lanes] | list[BackgroundTables]
-
-_LEAST_TABLE_ROWS = 4096
+Kernels = list[list[Kernel]]  # the choices for each ensemble
 
 
 class TreeShap(Structured[Trees]):
@@ -28,6 +28,7 @@ class TreeShap(Structured[Trees]):
         form, game = self.form, self.game
         ensembles = ensembles_of(form.trees, self.player_of)
         self.ensembles = [ensemble for ensemble in ensembles if len(ensemble.splits)]
+        self._layouts = [Layouts(ensemble) for ensemble in self.ensembles]
         outputs = [each.output for each in ensembles]
         means = np.bincount(outputs, [each.mean for each in ensembles], len(form.intercept))
         self.base = self.mean = form.intercept + means
@@ -43,7 +44,9 @@ class TreeShap(Structured[Trees]):
 
     def predict(self, design: Array) -> Array:
         output = np.repeat(self.mean[:, None], design.shape[1], axis=1)
-        for rows, index, answers in self._answers(design, []):
+        for rows, index, answers in self._answers(
+            design, [Lanes.rows_at_once] * len(self.ensembles)
+        ):
             ensemble = self.ensembles[index]
             output[ensemble.output, rows] += predict(ensemble, answers, rows.stop - rows.start)
         return output
@@ -53,26 +56,32 @@ class TreeShap(Structured[Trees]):
         if background is not None:
             # Other scales weigh background rows by both signs, and such sums cancel.
             dtype = options.precision if options.scale == "raw" else "float64"
-            columns = padded(background)
-            settings = (columns, weights, self.budget, dtype)
-            return [BackgroundTables(each, *settings) for each in self.ensembles]
+            rows = Background(padded(background), weights, self.budget)
+            return [
+                [BackgroundPatterns(each.ensemble, dtype, rows), Tables(each, dtype, rows)]
+                for each in self._layouts
+            ]
         most = options.nodes if options.method == "quadrashap" else None
-        kernels = [Lanes(ensemble, options.precision, most) for ensemble in self.ensembles]
-        self.exact = all(kernel.exact for kernel in kernels)
-        self.nodes = max((int(kernel.nodes.max()) for kernel in kernels), default=0)
-        return kernels
+        lanes = [Lanes(ensemble, options.precision, most) for ensemble in self.ensembles]
+        self.exact = all(kernel.exact for kernel in lanes)
+        self.nodes = max((int(kernel.nodes.max()) for kernel in lanes), default=0)
+        if not self.exact:  # tables would make the values depend on the batch's size
+            return [[kernel] for kernel in lanes]
+        tables = (Tables(each, options.precision) for each in self._layouts)
+        return [list(choices) for choices in zip(lanes, tables, strict=True)]
 
     def values(self, design: Array, reference: Kernels) -> Array:
         return self.values_and_output(design, reference)[0]
 
     def values_and_output(self, design: Array, reference: Kernels) -> tuple[Array, Array]:
         """Both from one routing of the rows."""
-        kernels = self._fastest(reference, design.shape[1])
+        kernels = [self._fastest(choices, design.shape[1], None) for choices in reference]
         values = np.zeros((len(self.mean), self.players, design.shape[1]))
         output = np.repeat(self.mean[:, None], design.shape[1], axis=1)
-        for rows, index, answers in self._answers(design, kernels):
+        for rows, index, answers in self._answers(design, [each.rows_at_once for each in kernels]):
             ensemble, count = self.ensembles[index], rows.stop - rows.start
-            values[ensemble.output, ensemble.players, rows] += kernels[index].values(answers, count)
+            found = kernels[index].sums(answers, count, None)
+            _add_lines(values[ensemble.output, :, rows], ensemble.players, found)
             output[ensemble.output, rows] += predict(ensemble, answers, count)
         return values, output
 
@@ -81,29 +90,24 @@ class TreeShap(Structured[Trees]):
 
     def pair_values(self, design: Array, reference: Kernels) -> Array:
         every, of_ensemble = self._pairs
+        kernels = [
+            self._fastest(choices, design.shape[1], slot)
+            for choices, (slot, _) in zip(reference, of_ensemble, strict=True)
+        ]
         pairs = np.zeros((len(self.mean), len(every), design.shape[1]))
-        for rows, index, answers in self._answers(design, reference):
+        for rows, index, answers in self._answers(design, [each.rows_at_once for each in kernels]):
             slot, places = of_ensemble[index]
-            found = reference[index].pairs(answers, rows.stop - rows.start, slot)
-            pairs[self.ensembles[index].output, places, rows] += found
+            if len(places):
+                found = kernels[index].sums(answers, rows.stop - rows.start, slot)
+                _add_lines(pairs[self.ensembles[index].output, :, rows], places, found)
         return pairs
 
     def facts(self) -> dict[str, Any]:
         return {"cover": self.form.cover} if self.game.background is None else {}
 
-    def _fastest(self, reference: Kernels, rows: int) -> Kernels | list[CoverTables]:
-        """Without a background, tables replace lanes where enough rows repay building them."""
-        rows = min(rows, CoverTables.rows_at_once, self._most_rows)
-        lanes = [kernel for kernel in reference if isinstance(kernel, Lanes)]
-        if not lanes or not self.exact or rows < _LEAST_TABLE_ROWS:
-            return reference
-        by_tables = sum(kernel.nanoseconds(rows) for kernel in self._cover_tables)
-        by_lanes = sum(kernel.nanoseconds() for kernel in lanes)
-        return self._cover_tables if by_tables < by_lanes else reference
-
-    @cached_property
-    def _cover_tables(self) -> list[CoverTables]:
-        return [CoverTables(ensemble, self.game.options.precision) for ensemble in self.ensembles]
+    def _fastest(self, choices: list[Kernel], rows: int, slot: Array | None) -> Kernel:
+        rows = min(rows, self._most_rows)
+        return min(choices, key=lambda each: each.nanoseconds(min(rows, each.rows_at_once), slot))
 
     @cached_property
     def _pairs(self) -> tuple[Array, list[tuple[Array, Array]]]:
@@ -115,9 +119,19 @@ class TreeShap(Structured[Trees]):
             (slot, every.searchsorted(key)) for (slot, _), key in zip(numbered, keys, strict=True)
         ]
 
-    def _answers(self, design: Array, kernels: list[Any]) -> Iterator[tuple[slice, int, Array]]:
-        at_once = kernels[0].rows_at_once if kernels else Lanes.rows_at_once
-        for rows in slices(design.shape[1], min(at_once, self._most_rows)):
-            columns = padded(design[:, rows])
-            for index, ensemble in enumerate(self.ensembles):
-                yield rows, index, route(ensemble.questions, columns)
+    def _answers(self, design: Array, at_once: list[int]) -> Iterator[tuple[slice, int, Array]]:
+        """For each ensemble, as many rows at a time as its kernel likes."""
+        for size in sorted(set(at_once)):
+            for rows in slices(design.shape[1], min(size, self._most_rows)):
+                columns = padded(design[:, rows])
+                for index, ensemble in enumerate(self.ensembles):
+                    if at_once[index] == size:
+                        yield rows, index, route(ensemble.questions, columns)
+
+
+def _add_lines(totals: Array, lines: Array, found: Array) -> None:
+    if found.shape[1] < 256:
+        totals[lines] += found
+        return
+    for line, sums in zip(lines.tolist(), found, strict=True):  # which spares two copies
+        totals[line] += sums

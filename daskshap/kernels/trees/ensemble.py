@@ -1,8 +1,9 @@
-"""Trees laid out for the kernels: a few thousand splits of one output, in depth-first order."""
+"""Trees laid out for the kernels: thousands of splits of one output, in depth-first order."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from daskshap.kernels.trees.routing import Questions, distinct_questions
 from daskshap.kernels.trees.tree import LEAF, Tree
 
 # Bounds both the answers held per row and the length of any float32 sum.
-MOST_SPLITS = 8192
+MOST_SPLITS = 32768
+LONG_PATH = 13  # players; trees with one stand apart, so that the others can use tables
 
 NONE = -1
 
@@ -43,7 +45,7 @@ class _Nodes(NamedTuple):
     value: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Ensemble:
     output: int
     mean: float  # over the training rows, as the covers weigh them
@@ -53,10 +55,30 @@ class Ensemble:
     questions: Questions
     depth: int  # levels of splits in the deepest tree
 
+    @property
+    def path_players(self) -> Array:
+        """The most on any path of each tree."""
+        return np.maximum.reduceat(self.splits["distinct"], self.roots)
+
+    def lines(self, slot: Array | None) -> int:
+        """How many sums a row has: one per player, or one per pair that `slot` numbers."""
+        return len(self.players) if slot is None else int(slot.max(initial=NONE)) + 1
+
 
 def ensembles_of(trees: Sequence[Tree], player_of: Array) -> list[Ensemble]:
     """Lay the trees out. `player_of` gives each feature's player."""
-    return [_ensemble(batch, player_of) for batch in _batches(trees)]
+    ensembles = []
+    for batch in _batches(trees):
+        whole = _ensemble(batch, player_of)
+        long = np.zeros(len(batch), bool)
+        long[[tree.left[0] != LEAF for tree in batch]] = whole.path_players >= LONG_PATH
+        if long.any() and not long.all():
+            ensembles += [
+                _ensemble(list(compress(batch, each)), player_of) for each in (long, ~long)
+            ]
+        else:
+            ensembles.append(whole)
+    return ensembles
 
 
 def _batches(trees: Sequence[Tree]) -> Iterator[list[Tree]]:
@@ -77,9 +99,11 @@ def _ensemble(trees: list[Tree], player_of: Array) -> Ensemble:
     sizes = [len(tree.left) for tree in trees]
     firsts = np.cumsum([0, *sizes[:-1]])
 
-    def joined(name: str, dtype: type) -> Array:
-        parts = [np.broadcast_to(getattr(tree, name), len(tree.left)) for tree in trees]
-        return np.concatenate(parts).astype(dtype)
+    def joined(name: str, dtype: Any) -> Array:
+        whole = np.empty(sum(sizes), dtype)
+        for first, size, tree in zip(firsts.tolist(), sizes, trees, strict=True):
+            whole[first : first + size] = getattr(tree, name)
+        return whole
 
     children = np.column_stack([joined("left", np.int64), joined("right", np.int64)])
     leaf = children[:, :1] == LEAF

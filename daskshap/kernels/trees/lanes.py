@@ -2,315 +2,285 @@
 
 Each leaf is a product game. Player j contributes the factor f = t·a + (1 − t)·b, where a is 1 if
 the row passes all the path's splits on j and b is the product of their cover shares; its value is
-the integral over t of (a − b)/f times the whole product. Every row takes the same walk:
+the integral over t of (a − b)/f times the whole product. Every row takes the same walk.
 
-- Going down an edge, the product gains the edge's factor over that of the player's earlier edge.
-- Coming back up, the player gains the sum over the leaves below, times the change in (a − b)/f.
+A split replaces its player's factor F = t + (1 − t)·reach by two that add up to F. So it deals the
+product out to its sides, and side 0 gets the *step* share₀ + lean·t/F. A row's *lean* is share₁ if
+it goes to side 0, −share₀ if it goes to side 1, and zero if it has already failed on the player.
 
-At a split a row goes to side 0, goes to side 1, or has already failed on this player, so both
-multipliers are a choice among constants. Nothing is divided per row, and nothing cancels.
+- Going down, a side's product is the split's times its step.
+- Coming up, a split's *worth* is the mean of its sides', weighted by their steps. The player gains
+  lean · ∫ product · (worth₀ − worth₁) · reach/F² dt.
+
+Nothing is divided per row, and no product or worth can grow. A pair's value is half the same
+integral, times the other player's (a − b)/f, for each player above the split.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskshap.arrays import Array
+from daskshap.arrays import Array, slices
 from daskshap.kernels import quadrature, simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, load, select, store
 from daskshap.kernels.trees.ensemble import NONE, Ensemble
 
-# Constants per split and node. Add 2 for the edge on side 1, and 1 for a row that goes to side 1.
-_STEP, _GAIN = 0, 4
 _ALL_ROWS = np.uint64(2**64 - 1)
+_SUMS_BYTES = 2**18  # that one tree adds to, so that they stay in the L2 cache for the next
+_LEAST_BLOCKS = 16  # which repay a tree's constants
+_PRICES = np.array([30, 10, 3])  # ns a vector: for a split, each of its nodes, and its partners
+_SLOPE, _GAIN = 0, 1  # t/F and reach/F², for each split and node
+
+
+class Walk(NamedTuple):
+    """Room for one block of rows to walk one tree."""
+
+    constants: Array
+    stack: Array  # by depth, side and node: a product on the way down, and a worth on the way up
+    leans: Array  # by depth
+    passed: Array  # by depth and side: the rows that pass that edge and its player's earlier ones
+
+
+class Pairs(NamedTuple):
+    """What interactions need besides."""
+
+    slot: Array
+    partners: Array  # by split of the tree: the other players above it
+    ratios: Array  # (a − b)/f by node: for a row that fails, then for one that passes each edge
+
+
+_PARTNER = np.dtype([("line", np.uint32), ("passed", np.uint32), ("ratios", np.uint32)])
 
 
 class Lanes:
     """The path-dependent game of one ensemble; exact unless `most_nodes` caps the quadrature."""
 
-    rows_at_once = 2048  # repays each tree's constants, while the sums stay in the L2 cache
+    rows_at_once = 2048
 
     def __init__(self, ensemble: Ensemble, dtype: DTypeLike, most_nodes: int | None = None) -> None:
         self.ensemble, self.dtype = ensemble, dtype
-        ends = ensemble.splits["end"][ensemble.roots]
-        players = np.maximum.reduceat(ensemble.splits["distinct"], ensemble.roots)
-        exact = np.array([quadrature.exact_nodes(count) for count in players], np.int64)
+        self.sizes = ensemble.splits["end"][ensemble.roots] - ensemble.roots
+        exact = np.array([quadrature.exact_nodes(each) for each in ensemble.path_players], np.int64)
         self.nodes = np.minimum(exact, most_nodes or exact)
         self.exact = bool((self.nodes == exact).all())
-        widest = int(self.nodes.max(initial=1))
-        self.rules = np.zeros((widest + 1, 2, widest))
-        for count in set(self.nodes.tolist()):
-            self.rules[count, :, :count] = quadrature.rule(count)
-        self.constants = 8 * int(((ends - ensemble.roots) * self.nodes).max(initial=0))
-
-    def nanoseconds(self) -> float:
-        """Per row, roughly."""
-        roots = self.ensemble.roots
-        steps = (self.ensemble.splits["end"][roots] - roots) @ self.nodes
-        return float(15 * steps / simd.lanes(self.dtype))
-
-    def values(self, answers: Array, rows: int) -> Array:
-        """Shapley values as (the ensemble's players, rows)."""
-        return self._walk(_values, len(self.ensemble.players), answers, rows)
-
-    def pairs(self, answers: Array, rows: int, slot: Array) -> Array:
-        """Interaction values as (pairs, rows). `slot[i, j]` numbers the pairs that share a path."""
-        return self._walk(_pairs, int(slot.max(initial=-1)) + 1, answers, rows, slot)
-
-    def _walk(self, kernel: Any, width: int, answers: Any, rows: int, *extra: Any) -> Array:
-        ensemble, lanes = self.ensemble, simd.lanes(self.dtype)
-        blocks = -(-rows // lanes)
-        sums = simd.zeros(blocks, width, dtype=self.dtype)
-        stack = simd.zeros(2 * ensemble.depth + 2, self.rules.shape[2], dtype=self.dtype)
-        passed = np.empty(2 * ensemble.depth, np.uint64)
-        scratch = (np.empty(self.constants, self.dtype), stack, passed)
-        kernel(
-            ensemble.splits, ensemble.roots, self.nodes, self.rules, answers, *scratch, sums, *extra
+        self.rules = quadrature.rules(int(self.nodes.max(initial=1)))
+        partners = np.add.reduceat(ensemble.splits["distinct"], ensemble.roots, dtype=np.int64)
+        self._steps = np.array(
+            [self.sizes.sum(), self.sizes @ self.nodes, partners @ (self.nodes + 2)]
         )
+
+    def nanoseconds(self, rows: int, slot: Array | None) -> float:
+        return float(self.work(rows, slot) @ _PRICES)
+
+    def work(self, rows: int, slot: Array | None) -> Array:
+        return self._steps * [1, 1, slot is not None] / simd.lanes(self.dtype)
+
+    def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
+        ensemble, lanes = self.ensemble, simd.lanes(self.dtype)
+        blocks, width = -(-rows // lanes), ensemble.lines(slot)
+        sums = simd.zeros(blocks, width, dtype=self.dtype)
+        steps = int((self.sizes * self.nodes).max())
+        walk = Walk(
+            np.empty(2 * steps, self.dtype),
+            simd.zeros(2 * ensemble.depth + 2, self.rules.shape[2], dtype=self.dtype),
+            simd.zeros(ensemble.depth, dtype=self.dtype),
+            np.empty(2 * ensemble.depth, np.uint64),
+        )
+        pairs = None
+        if slot is not None:
+            partners = np.empty((self.sizes.max(), ensemble.splits["distinct"].max()), _PARTNER)
+            pairs = Pairs(slot, partners, np.empty(2 * steps + self.rules.shape[2], self.dtype))
+        trees = (ensemble.splits, ensemble.roots, self.nodes, self.rules)
+        for some in slices(blocks, max(_LEAST_BLOCKS, _SUMS_BYTES // sums[0].nbytes)):
+            _walk(*trees, answers, walk, pairs, sums, some.start, some.stop)
         return sums.transpose(1, 0, 2).reshape(width, blocks * lanes)[:, :rows]
 
 
 @inlined
-def _fill_constants(splits: Any, root: int, rule: Any, nodes: int, fold: bool, table: Any) -> None:
-    """One tree's multipliers. They cost as much as a few dozen rows, so they are not kept.
-
-    With `fold`, an edge to a leaf includes the leaf's value, and needs no step of its own.
-    """
-    at = 0
+def _fill_constants(splits: Any, root: int, rule: Any, nodes: int, constants: Any) -> None:
+    """They cost as much as a few dozen rows, so they are not kept."""
     for index in range(root, splits[root].end):
-        split = splits[index]
+        reach, at = splits[index].reach, 2 * nodes * (index - root)
         for node in range(nodes):
             t, rest = rule[0, node], rule[0, nodes - 1 - node]
-            inverse = 1 / (t + rest * split.reach)
-            for side in range(2):
-                absent = rest * split.reach * split.share[side]
-                lost = split.reach * split.share[1 - side] * inverse
-                step_pass, step_fail = (t + absent) * inverse, absent * inverse
-                if fold and side >= split.branches:
-                    value = split.value[side]
-                    step_pass, step_fail = step_pass * value, step_fail * value
-                    gain_pass = lost * inverse * value
-                    gain_fail = -split.reach * split.share[side] * inverse * inverse * value
-                else:
-                    gain_pass, gain_fail = lost / (t + absent), -inverse / rest
-                passing, failing = at + 3 * side, at + 1 + side
-                table[passing + _STEP], table[failing + _STEP] = step_pass, step_fail
-                table[passing + _GAIN], table[failing + _GAIN] = gain_pass, gain_fail
-            if fold and split.branches == 0:
-                table[at + _STEP] += table[at + _STEP + 2]
-                table[at + _STEP + 1] += table[at + _STEP + 3]
-                table[at + _GAIN] = split.reach * inverse**2 * (split.value[0] - split.value[1])
-            at += 8
+            inverse = 1 / (t + rest * reach)
+            constants[np.uint64(at + 2 * node + _SLOPE)] = t * inverse
+            constants[np.uint64(at + 2 * node + _GAIN)] = reach * inverse * inverse
 
 
 @inlined
-def _choose(first: Any, table: Any, at: int) -> Any:
-    index = np.uint64(at)  # unsigned, or Numba tests it for counting from the end
-    return select(first, table[index], table[index + np.uint64(1)])
+def _constant(walk: Walk, at: int, node: int, which: int) -> Any:
+    return walk.constants[np.uint64(at + 2 * node + which)]  # unsigned: never from the end
 
 
 @inlined
-def _alive(split: Any, passed: Any) -> Any:
-    """The rows that have not yet failed on the split's player."""
-    return _ALL_ROWS if split.earlier == NONE else passed[np.uint64(split.earlier)]
-
-
-@inlined
-def _enter(split: Any, answers: Any, row: int, passed: Any) -> tuple[Any, Any]:
-    """Which rows go to side 0 and which are alive; notes who passes each edge."""
+def _lean(split: Any, answers: Any, row: int, walk: Walk) -> Any:
+    """Also notes which rows pass each of the split's edges."""
+    real, passed = walk.stack.dtype.type, walk.passed
     word = answers[np.uint64(split.question), np.uint64(row // WORD)]
-    first, alive = (word ^ split.flip) >> np.uint64(row % WORD), _alive(split, passed)
+    first = (word ^ split.flip) >> np.uint64(row % WORD)
+    alive = _ALL_ROWS if split.earlier == NONE else passed[np.uint64(split.earlier)]
     passed[np.uint64(2 * split.depth)] = alive & first
     passed[np.uint64(2 * split.depth + 1)] = alive & ~first
-    return first, alive
+    return select(alive, select(first, real(split.share[1]), real(-split.share[0])), real(0))
 
 
 @inlined
 def _slots(split: Any, nodes: int) -> tuple[int, int, int]:
-    """Where the stack holds the split's own vectors, and those of its two children."""
+    """Where the stack holds the split's own vectors, and those of its two sides."""
     level = 2 * split.depth * nodes
     return level + (split.parent & 1) * nodes, level + 2 * nodes, level + 3 * nodes
 
 
 @inlined
-def _descend(
-    split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any, sides: int
+def _descend(split: Any, lean: Any, at: int, nodes: int, walk: Walk, both: bool) -> None:
+    """`both` says whether side 1 splits again too."""
+    stack, (own, side0, side1) = walk.stack, _slots(split, nodes)
+    share = stack.dtype.type(split.share[0])
+    store(walk.leans, split.depth, lean)
+    for node in range(nodes):
+        product = load(stack, own + node)
+        dealt = product * (lean * _constant(walk, at, node, _SLOPE) + share)
+        store(stack, side0 + node, dealt)
+        if both:
+            store(stack, side1 + node, product - dealt)
+
+
+@inlined
+def _close_leaves(split: Any, lean: Any, at: int, nodes: int, walk: Walk, pairs: Any) -> Any:
+    """Like `_close`, where both sides are leaves, as at half of all splits."""
+    stack, (own, terms, _) = walk.stack, _slots(split, nodes)
+    mean = stack.dtype.type(split.share[0] * split.value[0] + split.share[1] * split.value[1])
+    swing = lean * stack.dtype.type(split.value[0] - split.value[1])
+    integral = blank(stack)
+    for node in range(nodes):
+        term = load(stack, own + node) * _constant(walk, at, node, _GAIN)
+        integral += term
+        store(stack, own + node, swing * _constant(walk, at, node, _SLOPE) + mean)
+        if pairs is not None:
+            store(stack, terms + node, term)
+    return swing, integral
+
+
+@inlined
+def _close(split: Any, at: int, nodes: int, walk: Walk, pairs: Any, both: bool) -> Any:
+    """Replace the split's product by its worth. Returns the two factors of the player's gain."""
+    stack, (own, side0, side1) = walk.stack, _slots(split, nodes)
+    lean, share = load(walk.leans, split.depth), stack.dtype.type(split.share[0])
+    leaf, integral = blank(stack) + stack.dtype.type(split.value[1]), blank(stack)
+    for node in range(nodes):
+        other = load(stack, side1 + node) if both else leaf
+        difference = load(stack, side0 + node) - other
+        term = load(stack, own + node) * _constant(walk, at, node, _GAIN) * difference
+        integral += term
+        step = lean * _constant(walk, at, node, _SLOPE) + share
+        store(stack, own + node, step * difference + other)
+        if pairs is not None:
+            store(stack, side0 + node, term)
+    return lean, integral
+
+
+@inlined
+def _list_partners(splits: Any, root: int, rule: Any, nodes: int, pairs: Pairs) -> None:
+    """A player's nearest edge above a split decides its (a − b)/f there."""
+    for node in range(nodes):
+        pairs.ratios[node] = -1 / rule[0, nodes - 1 - node]
+    for index in range(root, splits[root].end):
+        split, count = splits[index], 0
+        for side in range(2):
+            absent, at = split.reach * split.share[side], (2 * (index - root) + side + 1) * nodes
+            for node in range(nodes):
+                t, rest = rule[0, node], rule[0, nodes - 1 - node]
+                pairs.ratios[at + node] = (1 - absent) / (t + rest * absent)
+        edge = split.parent
+        while edge != NONE:
+            above = splits[edge >> 1]
+            line = pairs.slot[split.player, above.player]
+            known = line == NONE
+            for other in range(count):
+                known |= pairs.partners[index - root, other].line == line
+            if not known:
+                partner, count = pairs.partners[index - root, count], count + 1
+                partner.line, partner.passed = line, 2 * above.depth + (edge & 1)
+                partner.ratios = (edge - 2 * root + 1) * nodes
+            edge = above.parent
+
+
+@inlined
+def _add_pairs(
+    split: Any, number: int, factor: Any, nodes: int, walk: Walk, pairs: Any, sums: Any, block: int
 ) -> None:
-    own, child0, child1 = _slots(split, nodes)
-    share0, share1 = table.dtype.type(split.share[0]), table.dtype.type(split.share[1])
-    for node in range(nodes):
-        product, step = load(stack, own + node), at + 8 * node + _STEP
-        store(stack, child0 + node, product * select(alive, _choose(first, table, step), share0))
-        if sides == 2:
-            factor = select(alive, _choose(first, table, step + 2), share1)
-            store(stack, child1 + node, product * factor)
+    """Closing the split has left its integral's terms where side 0 was."""
+    terms, half = _slots(split, nodes)[1], factor * 0.5
+    failing = _weighted(walk.stack, terms, pairs.ratios, 0, nodes)
+    for other in range(split.distinct - 1):
+        partner = pairs.partners[np.uint64(number), np.uint64(other)]
+        passing = _weighted(walk.stack, terms, pairs.ratios, partner.ratios, nodes)
+        joint = select(walk.passed[partner.passed], passing, failing)
+        line = block * sums.shape[1] + partner.line
+        store(sums, line, load(sums, line) + half * joint)
 
 
 @inlined
-def _close_leaves(
-    split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any
-) -> Any:
-    """Both children are leaves, as at half of all splits: the gain needs no choice per node."""
-    own, real = _slots(split, nodes)[0], table.dtype.type
-    mean = real(split.share[0] * split.value[0] + split.share[1] * split.value[1])
-    gain = blank(stack)
+def _weighted(stack: Any, terms: int, ratios: Any, at: int, nodes: int) -> Any:
+    total = blank(stack)
     for node in range(nodes):
-        product, here = load(stack, own + node), at + 8 * node
-        gain += product * table[np.uint64(here + _GAIN)]
-        store(stack, own + node, product * select(alive, _choose(first, table, here + _STEP), mean))
-    return gain * select(first, real(split.share[1]), real(-split.share[0]))
+        total += load(stack, terms + node) * ratios[np.uint64(at + node)]
+    return total
 
 
 @inlined
-def _close(split: Any, first: Any, alive: Any, table: Any, at: int, nodes: int, stack: Any) -> Any:
-    """Replace the split's product by the sum over its leaves, and return the player's gain."""
-    own, child0, child1 = _slots(split, nodes)
-    gain = blank(stack)
-    if split.branches == 2:
-        for node in range(nodes):
-            here = at + 8 * node + _GAIN
-            below0, below1 = load(stack, child0 + node), load(stack, child1 + node)
-            gain += below0 * _choose(first, table, here) + below1 * _choose(first, table, here + 2)
-            store(stack, own + node, below0 + below1)
-        return gain
-    leaf = table.dtype.type(split.share[1] * split.value[1])
-    for node in range(nodes):
-        here = at + 8 * node
-        below0, product = load(stack, child0 + node), load(stack, own + node)
-        gain += below0 * _choose(first, table, here + _GAIN)
-        gain += product * _choose(first, table, here + _GAIN + 2)
-        step = select(alive, _choose(first, table, here + _STEP + 2), leaf)
-        store(stack, own + node, below0 + product * step)
-    return gain
-
-
-@inlined
-def _values_of_block(
-    splits: Any,
-    root: int,
-    nodes: int,
-    answers: Any,
-    table: Any,
-    stack: Any,
-    passed: Any,
-    sums: Any,
-    block: int,
+def _walk_block(
+    splits: Any, root: int, nodes: int, answers: Any, walk: Walk, pairs: Any, sums: Any, block: int
 ) -> None:
     for index in range(root, splits[root].end):
-        split, at = splits[np.uint64(index)], 8 * nodes * (index - root)
-        first, alive = _enter(split, answers, block * sums.shape[2], passed)
-        if split.branches:
-            _descend(split, first, alive, table, at, nodes, stack, split.branches)
+        split, at = splits[np.uint64(index)], 2 * nodes * (index - root)
+        lean = _lean(split, answers, block * sums.shape[2], walk)
+        if split.branches == 2:  # apart from the next case, so that no loop has to ask
+            _descend(split, lean, at, nodes, walk, True)
             continue
-        gain = _close_leaves(split, first, alive, table, at, nodes, stack)
+        if split.branches == 1:
+            _descend(split, lean, at, nodes, walk, False)
+            continue
+        closed, (factor, integral) = index, _close_leaves(split, lean, at, nodes, walk, pairs)
         while True:  # climb while this was the last split below
-            slot = block * sums.shape[1] + split.player
-            so_far = load(sums, slot)
-            store(sums, slot, select(alive, so_far + gain, so_far))
-            parent = split.parent >> 1
-            if parent == NONE or splits[np.uint64(parent)].end != index + 1:
+            if pairs is None:
+                line = block * sums.shape[1] + split.player
+                store(sums, line, load(sums, line) + factor * integral)
+            else:
+                _add_pairs(split, closed - root, factor, nodes, walk, pairs, sums, block)
+            closed = split.parent >> 1
+            if closed == NONE or splits[np.uint64(closed)].end != index + 1:
                 break
-            split, at = splits[np.uint64(parent)], 8 * nodes * (parent - root)
-            first, alive = passed[np.uint64(2 * split.depth)], _alive(split, passed)
-            gain = _close(split, first, alive, table, at, nodes, stack)
-
-
-@inlined
-def _start(rule: Any, nodes: int, stack: Any) -> None:
-    for node in range(nodes):
-        store(stack, nodes + node, rule[1, node])  # a root counts as lying on side 1
+            split, at = splits[np.uint64(closed)], 2 * nodes * (closed - root)
+            if split.branches == 2:
+                factor, integral = _close(split, at, nodes, walk, pairs, True)
+            else:
+                factor, integral = _close(split, at, nodes, walk, pairs, False)
 
 
 @compiled
-def _values(
+def _walk(
     splits: Any,
     roots: Any,
     counts: Any,
     rules: Any,
     answers: Any,
-    table: Any,
-    stack: Any,
-    passed: Any,
+    walk: Any,
+    pairs: Any,
     sums: Any,
+    first: int,
+    end: int,
 ) -> None:
     for tree, root in enumerate(roots):
         nodes = counts[tree]
         rule = rules[nodes]
-        _fill_constants(splits, root, rule, nodes, True, table)
-        for block in range(len(sums)):
-            _start(rule, nodes, stack)
-            _values_of_block(splits, root, nodes, answers, table, stack, passed, sums, block)
-
-
-@inlined
-def _close_pairs(
-    splits: Any,
-    index: int,
-    root: int,
-    nodes: int,
-    table: Any,
-    stack: Any,
-    passed: Any,
-    sums: Any,
-    block: int,
-    slot: Any,
-) -> None:
-    """A pair's value is half the integral of both players' (a − b)/f times the product.
-
-    Each of those is a sum of gains along the path, so every edge meets every edge above it once.
-    """
-    split = splits[index]
-    own, child0, child1 = _slots(split, nodes)
-    first, alive = passed[2 * split.depth], _alive(split, passed)
-    scale0 = 1.0 if split.branches > 0 else split.value[0]
-    scale1 = 1.0 if split.branches > 1 else split.value[1]
-    for node in range(nodes):
-        here = 8 * (nodes * (index - root) + node) + _GAIN
-        below0, below1 = load(stack, child0 + node) * scale0, load(stack, child1 + node) * scale1
-        gain = below0 * _choose(first, table, here) + below1 * _choose(first, table, here + 2)
-        store(stack, own + node, below0 + below1)
-        store(stack, child0 + node, select(alive, gain * 0.5, 0.0))
-
-    edge = split.parent
-    while edge != NONE:
-        above = splits[np.uint64(edge >> 1)]
-        if above.player != split.player:
-            at = 8 * nodes * ((edge >> 1) - root) + _GAIN + 2 * (edge & 1)
-            first, joint = passed[np.uint64(2 * above.depth)], blank(stack)
+        _fill_constants(splits, root, rule, nodes, walk.constants)
+        if pairs is not None:
+            _list_partners(splits, root, rule, nodes, pairs)
+        for block in range(first, end):
             for node in range(nodes):
-                joint += load(stack, child0 + node) * _choose(first, table, at + 8 * node)
-            pair = block * sums.shape[1] + slot[np.uint64(split.player), np.uint64(above.player)]
-            so_far = load(sums, pair)
-            store(sums, pair, select(_alive(above, passed), so_far + joint, so_far))
-        edge = above.parent
-
-
-@compiled
-def _pairs(
-    splits: Any,
-    roots: Any,
-    counts: Any,
-    rules: Any,
-    answers: Any,
-    table: Any,
-    stack: Any,
-    passed: Any,
-    sums: Any,
-    slot: Any,
-) -> None:
-    for tree, root in enumerate(roots):
-        nodes = counts[tree]
-        rule = rules[nodes]
-        _fill_constants(splits, root, rule, nodes, False, table)
-        for block in range(len(sums)):
-            _start(rule, nodes, stack)
-            for index in range(root, splits[root].end):
-                first, alive = _enter(splits[index], answers, block * sums.shape[2], passed)
-                at = 8 * nodes * (index - root)
-                _descend(splits[index], first, alive, table, at, nodes, stack, 2)
-                done = index
-                while done != NONE and splits[done].end == index + 1:
-                    _close_pairs(splits, done, root, nodes, table, stack, passed, sums, block, slot)
-                    done = splits[done].parent >> 1
+                store(walk.stack, nodes + node, rule[1, node])  # a root counts as lying on side 1
+            _walk_block(splits, root, nodes, answers, walk, pairs, sums, block)

@@ -1,8 +1,8 @@
 """Sort rows into classes by the players that they fail on the way to a leaf.
 
-A *part* is a small subtree, or the leaves of one split where the subtree is too large. Its key
+A *subtree* is a small one, or only the leaves of its first split where it is too large. Its key
 has one bit for each player above it (has the row failed there?) and one for each of its own splits.
-Rows with equal keys get equal values from the part's leaves, so each key is worked out once.
+Rows with equal keys get equal values from the subtree's leaves, so each key is worked out once.
 """
 
 from typing import Any, NamedTuple
@@ -14,23 +14,23 @@ from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, select, store
 from daskshap.kernels.trees.ensemble import NONE
 
-KEY_BITS = 8  # larger parts mean fewer lookups per row, but more keys to work out
+KEY_BITS = 8  # larger subtrees mean fewer lookups per row, but more keys to work out
 _ONE = np.uint64(1)
 
 
-class Part(NamedTuple):
+class Subtree(NamedTuple):
     first: int  # split
     above: int  # players on the way to it
-    players: Array  # by slot: those above, then the part's own
+    players: Array  # by slot: those above, then the subtree's own
     slot: Array  # of each of its splits' players
     keys: Array  # (classes, words)
     classes: Array  # of each row
 
 
 @compiled
-def find_parts(splits: Array) -> Array:
-    """Each part's first split, its end, its number of leaves and the bits of its key."""
-    parts = np.empty((len(splits), 4), np.int64)
+def find_subtrees(splits: Array) -> Array:
+    """Each subtree's first split, its end, its number of leaves and the bits of its key."""
+    subtrees = np.empty((len(splits), 4), np.int64)
     count = index = 0
     while index < len(splits):
         split = splits[index]
@@ -38,17 +38,17 @@ def find_parts(splits: Array) -> Array:
         whole = above + split.end - index <= KEY_BITS
         end = split.end if whole else index + 1
         leaves = end - index + 1 if whole else 2 - split.branches
-        parts[count, 0], parts[count, 1] = index, end
-        parts[count, 2], parts[count, 3] = leaves, above + end - index
+        subtrees[count, 0], subtrees[count, 1] = index, end
+        subtrees[count, 2], subtrees[count, 3] = leaves, above + end - index
         count += leaves > 0
         index = end
-    return parts[:count]
+    return subtrees[:count]
 
 
 @compiled
-def classify(splits: Any, part: Any, answers: Any, answer_of: Any, rows: int) -> Part:
+def classify(splits: Any, subtree: Any, answers: Any, answer_of: Any, rows: int) -> Subtree:
     """`answer_of` gives the row of `answers` for each question."""
-    first, end, bits = part[0], part[1], part[3]
+    first, end, bits = subtree[0], subtree[1], subtree[3]
     planes = np.zeros((bits, answers.shape[1]), np.uint64)
     players, slot = np.empty(bits, np.int64), np.empty(end - first, np.int64)
     used, edge = 0, splits[first].parent
@@ -66,7 +66,7 @@ def classify(splits: Any, part: Any, answers: Any, answer_of: Any, rows: int) ->
     for index, row in enumerate(examples):
         for bit in range(bits):
             keys[index, bit // WORD] |= bit_of(planes, bit, row) << np.uint64(bit % WORD)
-    return Part(first, above, players[:used], slot, keys, classes)
+    return Subtree(first, above, players[:used], slot, keys, classes)
 
 
 @inlined
@@ -122,25 +122,25 @@ def _group(planes: Array, rows: int) -> tuple[Array, Array]:
 
 
 @compiled
-def failures(splits: Any, part: Part, leaf: int) -> tuple[Array, Array]:
+def failures(splits: Any, subtree: Subtree, leaf: int) -> tuple[Array, Array]:
     """For the edge `leaf`: the slots that each class fails, and the first to fail the same."""
-    failed = part.keys.copy()
+    failed = subtree.keys.copy()
     classes, _ = failed.shape
-    for bit in range(part.above, part.above + len(part.slot)):
+    for bit in range(subtree.above, subtree.above + len(subtree.slot)):
         for index in range(classes):
             failed[index, bit // WORD] &= ~(_ONE << np.uint64(bit % WORD))
     edge = leaf
-    while edge >> 1 >= part.first:
-        own = (edge >> 1) - part.first
-        slot = part.slot[own]
+    while edge >> 1 >= subtree.first:
+        own = (edge >> 1) - subtree.first
+        slot = subtree.slot[own]
         for index in range(classes):
-            fails = bit_of(part.keys, index, part.above + own) ^ np.uint64(edge & 1)
+            fails = bit_of(subtree.keys, index, subtree.above + own) ^ np.uint64(edge & 1)
             failed[index, slot // WORD] |= fails << np.uint64(slot % WORD)
         edge = splits[edge >> 1].parent
 
     same = np.arange(classes)
-    if len(part.players) <= KEY_BITS:  # a longer key is hardly more than its leaf's pattern
-        seen = np.full(1 << len(part.players), NONE)
+    if len(subtree.players) <= KEY_BITS:  # a longer key is hardly more than its leaf's pattern
+        seen = np.full(1 << len(subtree.players), NONE)
         for index in range(classes):
             if seen[failed[index, 0]] == NONE:
                 seen[failed[index, 0]] = index

@@ -7,8 +7,9 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.kernels import simd
 from daskshap.kernels.compiler import compiled, inlined
-from daskshap.kernels.simd import WORD, load, select, store
+from daskshap.kernels.simd import WORD, count_bits, load, select, store
 from daskshap.kernels.trees.ensemble import Ensemble
+from daskshap.kernels.trees.routing import widened
 
 _WORDS = simd.lanes(np.uint64)
 _LANES = simd.lanes(np.uint32)
@@ -20,6 +21,8 @@ def predict(ensemble: Ensemble, answers: Array, rows: int) -> Array:
     output = np.zeros(rows)
     # With a few rows, following each down is cheaper than visiting every split.
     add = _add_by_row if rows <= 16 else _add_by_split
+    if rows > 16:
+        answers = widened(answers, _WORDS)
     add(ensemble.splits, ensemble.roots, ensemble.depth, answers, output)
     return output
 
@@ -40,47 +43,43 @@ def _add_by_row(splits: Array, roots: Array, depth: int, answers: Array, output:
 
 @compiled
 def _add_by_split(splits: Array, roots: Array, depth: int, answers: Array, output: Array) -> None:
-    """Rows follow a tree as bit masks, thousands at once, and end as bits of a leaf's number."""
+    """Rows follow a tree as bit masks, thousands at once, and end as bits of a leaf's number.
+
+    Leaves are numbered by a Gray code, so each changes one bit for all the rows of later leaves.
+    """
     arrived = np.full((2 * depth + 2, _WORDS), _ALL_ROWS)
-    planes, values = np.empty((32, _WORDS), np.uint64), np.empty(len(splits) + 1)
-    numbers, words = np.empty(_LANES, np.uint32), np.zeros(_WORDS, np.uint64)
-    for start in range(0, len(output), _WORDS * WORD):
-        width = min(_WORDS, answers.shape[1] - start // WORD)
+    planes, values = np.empty((32, _WORDS), np.uint64), np.empty(2 * len(splits) + 2)
+    numbers = np.empty(_WORDS * WORD, np.uint32)
+    for vector in range(answers.shape[1] // _WORDS):
         for root in roots:
-            bits = int(np.log2(splits[root].end - root)) + 1
-            planes[:bits], leaves = 0, 0
+            bits = int(np.log2(splits[root].end - root + 1)) + 1
+            planes[:bits], leaves, number, later = 0, 0, 0, load(arrived, 1)
             for index in range(root, splits[root].end):
-                split = splits[index]
-                for word in range(width):
-                    at = np.uint64(start // WORD + word)
-                    words[word] = answers[np.uint64(split.question), at]
+                split = splits[np.uint64(index)]
+                place = split.question * (answers.shape[1] // _WORDS) + vector
                 here = load(arrived, 2 * split.depth + (split.parent & 1))
-                first = here & (load(words, 0) ^ split.flip)
+                first = here & (load(answers, place) ^ split.flip)
                 store(arrived, 2 * split.depth + 2, first)
                 store(arrived, 2 * split.depth + 3, here ^ first)
                 for side in range(split.branches, 2):
-                    _mark(planes, leaves, load(arrived, 2 * split.depth + 2 + side))
-                    values[leaves] = split.value[side]
-                    leaves += 1
-            _add_leaves(planes, bits, values, numbers, output[start : start + _WORDS * WORD])
-
-
-@inlined
-def _mark(planes: Any, leaf: int, rows: Any) -> None:
-    bit = 0
-    while leaf >> bit:
-        if leaf >> bit & 1:
-            store(planes, bit, load(planes, bit) ^ rows)
-        bit += 1
+                    values[np.uint64(number)], leaves = split.value[side], leaves + 1
+                    later = later ^ load(arrived, 2 * split.depth + 2 + side)
+                    bit = count_bits(np.uint64((leaves & -leaves) - 1))
+                    store(planes, bit, load(planes, bit) ^ later)
+                    number ^= 1 << bit
+            used = int(np.log2(leaves - 1)) + 1
+            own = output[vector * len(numbers) : (vector + 1) * len(numbers)]
+            _add_leaves(planes, used, values, numbers, own)
 
 
 @inlined
 def _add_leaves(planes: Any, bits: int, values: Any, numbers: Any, output: Any) -> None:
     for row in range(0, len(output), _LANES):
         number = simd.blank(numbers)
+        step = number + np.uint32(1)
         for bit in range(bits):
-            mask = planes[bit, row // WORD] >> np.uint64(row % WORD)
-            number += select(mask, np.uint32(1 << bit), np.uint32(0))
-        store(numbers, 0, number)
-        for lane in range(min(_LANES, len(output) - row)):
-            output[np.uint64(row + lane)] += values[numbers[lane]]
+            mask = planes[np.uint64(bit), np.uint64(row // WORD)] >> np.uint64(row % WORD)
+            number, step = select(mask, number + step, number), step + step
+        store(numbers, row // _LANES, number)
+    for row in range(len(output)):
+        output[np.uint64(row)] += values[numbers[np.uint64(row)]]

@@ -51,15 +51,30 @@ def distinct_questions(
     labels, members = np.unique(np.frombuffer(b"".join(sets), np.int64), return_inverse=True)
     set_start = np.cumsum([0, *(len(each) // 8 for each in sets)])
     columns = (feature, threshold, missing_left, zero_is_missing, category_set)
-    _, first, which = np.unique(np.column_stack(columns), True, True, axis=0)
-    return Questions(*columns, set_start, members, labels).only(first), which
+    order = np.lexsort(columns[::-1])
+    new = np.ones(len(order), bool)
+    new[1:] = np.any([each[order[1:]] != each[order[:-1]] for each in columns], axis=0)
+    which = np.empty(len(order), np.int64)
+    which[order] = np.cumsum(new) - 1
+    return Questions(*columns, set_start, members, labels).only(order[new]), which
 
 
 def padded(columns: Array) -> Array:
     """A (features, rows) array, widened to whole words of rows."""
     features, rows = columns.shape
+    if not rows % WORD and columns.flags.carray and columns.dtype == np.float64:
+        return columns
     wide = np.zeros((features, -(-rows // WORD) * WORD))
     wide[:, :rows] = columns
+    return wide
+
+
+def widened(answers: Array, words: int) -> Array:
+    """The answers, for a multiple of that many words of rows."""
+    if not answers.shape[1] % words:
+        return answers
+    wide = np.zeros((len(answers), -(-answers.shape[1] // words) * words), np.uint64)
+    wide[:, : answers.shape[1]] = answers
     return wide
 
 

@@ -1,6 +1,5 @@
 """XGBoost boosters and their scikit-learn wrappers."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pydantic_core
 import xgboost
 
 from daskshap.arrays import Array
@@ -84,16 +84,14 @@ def convert(fitted: Any, categories: Categories) -> Model:
         return model
     used = stored["iteration_indptr"][rounds]
     weights = ensemble.get("weight_drop") or stored.get("weight_drop") or [1.0] * used
-    trees = [
-        tree
-        for each in zip(stored["trees"][:used], stored["tree_info"], weights, strict=False)
-        for tree in _trees(*each)
-    ]
+    kept = stored["trees"][:used]
+    every = zip(kept, _thresholds(kept), stored["tree_info"], weights, strict=False)
+    trees = [tree for each in every for tree in _trees(*each)]
     return replace(model, form=Trees(trees, intercept, "sum of hessians"))
 
 
 def _stored(booster: xgboost.Booster) -> Any:
-    return json.loads(booster.save_raw("json"))["learner"]
+    return pydantic_core.from_json(booster.save_raw("json"))["learner"]  # faster than json's
 
 
 def _link(objective: str, count: int) -> links.Link:
@@ -120,7 +118,14 @@ def _intercept(stored: str, objective: str) -> Array:
     return score.astype(np.float64)
 
 
-def _trees(stored: dict[str, Any], output: int, weight: float) -> Iterator[Tree]:
+def _thresholds(trees: list[Any]) -> list[Array]:
+    """For all trees in one step, which is far quicker than a step for each."""
+    conditions = [np.array(tree["split_conditions"], np.float32) for tree in trees]
+    ends = np.cumsum([len(each) for each in conditions], dtype=np.int64)
+    return np.split(float32_below(np.concatenate([np.empty(0), *conditions])), ends[:-1])
+
+
+def _trees(stored: dict[str, Any], threshold: Array, output: int, weight: float) -> Iterator[Tree]:
     left, right = np.array(stored["left_children"]), np.array(stored["right_children"])
     condition = np.array(stored["split_conditions"], np.float32)
     missing_left = np.array(stored["default_left"], bool)
@@ -131,7 +136,7 @@ def _trees(stored: dict[str, Any], output: int, weight: float) -> Iterator[Tree]
     else:
         values = condition[:, None]
 
-    threshold, categories = float32_below(condition), {}
+    categories = {}
     segments = (stored[f"categories_{key}"] for key in ("nodes", "segments", "sizes"))
     for node, start, size in zip(*segments, strict=True):
         if left[node] != LEAF:

@@ -1,4 +1,4 @@
-"""Interventional TreeSHAP at the cost of rows + background, through tables of patterns.
+"""Interventional TreeSHAP through the patterns that occur, for few rows or long paths.
 
 A background matters to a leaf only through the weight of each pattern of players that its rows
 fail. A row's pattern and a background's share the leaf if no player fails in both. Then, with p
@@ -6,102 +6,101 @@ players that only the row passes and q that only the background passes, each of 
 B(p − 1, q) of the leaf and each of the q loses B(p, q − 1), where B(p, q) = ∫ tᵖ(1 − t)^q dt.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.kernels import simd
+from daskshap.kernels import entries, simd
 from daskshap.kernels.compiler import compiled, inlined
+from daskshap.kernels.entries import WIDTH, add_columns, look_up, stack_rows
 from daskshap.kernels.simd import WORD, blank, count_bits, select, store
+from daskshap.kernels.trees.background import Background
 from daskshap.kernels.trees.ensemble import NONE, Ensemble
-from daskshap.kernels.trees.lookups import MOST_ROWS, blank_sums, class_buffer, look_up
-from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_parts
+from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_subtrees
 from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
+_PRICES = np.array([3, 5, 500, 1, 1])  # nanoseconds for each kind of `work`
 _PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 
-@dataclass
-class Budget:
-    """Bytes for counted patterns: those kept between calls, and those counted anew in each."""
-
-    kept: int
-    passing: int
-
-
 class Counts(NamedTuple):
-    """The background's patterns at each leaf of a stretch of parts."""
+    """The background's patterns at each leaf of a stretch of subtrees."""
 
     start: Array
     failed: Array
     weight: Array
 
 
-class BackgroundTables:
-    """The interventional game of one ensemble, against `padded` background columns."""
+class BackgroundPatterns:
+    """The interventional game of one ensemble."""
 
     exact = True
-    rows_at_once = MOST_ROWS
+    rows_at_once = 32768
 
-    def __init__(
-        self, ensemble: Ensemble, background: Array, weights: Array, budget: Budget, dtype: str
-    ) -> None:
-        self.ensemble = ensemble
-        self.background = background
-        self.weights = weights
-        self.dtype = dtype
-        parts = find_parts(ensemble.splits)
-        longest = int(parts[:, 3].max(initial=1))
+    def __init__(self, ensemble: Ensemble, dtype: str, background: Background) -> None:
+        self.ensemble, self.dtype = ensemble, dtype
+        self.background, self.weights = background, background.weights
+        self.subtrees = subtrees = find_subtrees(ensemble.splits)
+        longest = int(subtrees[:, 3].max(initial=1))
         self.words, self.beta = -(-longest // WORD), _beta_table(longest)
-        size = self._most_patterns(parts) * (8 + 8 * self.words)
-        size += np.diff(parts[:, 1], prepend=0) * len(weights) // 8  # the background's answers
-        cuts = np.flatnonzero(np.diff(np.cumsum(size) // budget.passing)) + 1
-        self.stretches = np.split(parts, cuts) if len(parts) else []
-        self.kept: list[Counts] = []
-        while budget.kept > 0 and len(self.kept) < len(self.stretches):
-            counts = self._count(self.stretches[len(self.kept)])
-            budget.kept -= sum(array.nbytes for array in counts)
-            if budget.kept >= 0:
-                self.kept.append(counts)
+        size = self._most_patterns(subtrees) * (8 + 8 * self.words)
+        size += np.diff(subtrees[:, 1], prepend=0) * len(self.weights) // 8  # for the answers
+        cuts = np.flatnonzero(np.diff(np.cumsum(size) // background.budget.passing)) + 1
+        self.stretches = np.split(subtrees, cuts)
+        self._work: dict[tuple[int, bool], Array] = {}
+        self.kept: dict[int, Counts] = {}
 
-    def values(self, answers: Array, rows: int) -> Array:
-        """Shapley values as (the ensemble's players, rows)."""
-        return self._look_up(answers, rows, len(self.ensemble.players), None)
+    def nanoseconds(self, rows: int, slot: Array | None) -> float:
+        return float(self.work(rows, slot) @ _PRICES)
 
-    def pairs(self, answers: Array, rows: int, slot: Array) -> Array:
-        """Interaction values as (pairs, rows). `slot[i, j]` numbers the pairs that share a path."""
-        return self._look_up(answers, rows, int(slot.max(initial=-1)) + 1, slot)
+    def work(self, rows: int, slot: Array | None) -> Array:
+        key = (rows.bit_length(), slot is None)
+        if key not in self._work:
+            leaves, bits = self.subtrees[:, 2], self.subtrees[:, 3]
+            players = self.ensemble.splits["distinct"][self.subtrees[:, 1] - 1]
+            columns = players if slot is None else players * (players - 1) / 2
+            classes = np.minimum(2.0 ** bits.clip(0, 40), 2 ** key[0]) * leaves
+            own, others = (
+                np.minimum(2.0 ** players.clip(0, 40), n) for n in (2 ** key[0], len(self.weights))
+            )
+            meetings = (leaves * own * others * (1 if slot is None else players)).sum()
+            by_row = [np.ceil(bits / WIDTH).sum(), np.ceil(columns / WIDTH).sum()]
+            self._work[key] = np.array([*by_row, leaves.sum(), classes @ columns, meetings])
+        return self._work[key] / [1, 1, rows, rows, rows]
 
-    def _look_up(self, answers: Any, rows: int, columns: int, slot: Any) -> Array:
-        sums = blank_sums(columns, rows, self.dtype)
+    def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
+        splits, width = self.ensemble.splits, self.ensemble.lines(slot)
+        sums = entries.blank_sums(width, rows, self.dtype)
         slot = np.empty((0, 0), np.int32) if slot is None else slot
-        for index, parts in enumerate(self.stretches):
-            counts = self.kept[index] if index < len(self.kept) else self._count(parts)
-            _add_parts(self.ensemble.splits, parts, answers, counts, self.beta, slot, rows, sums)
-        return sums[:, :rows]
+        for index, subtrees in enumerate(self.stretches):
+            if (counts := self.kept.get(index)) is None:
+                counts = self._count(subtrees)
+                if self.background.budget.keeps(sum(array.nbytes for array in counts)):
+                    self.kept[index] = counts
+            _add_subtrees(splits, subtrees, answers, counts, self.beta, slot, rows, sums)
+        return sums[:width, :rows]
 
-    def _most_patterns(self, parts: Array) -> Array:
-        return parts[:, 2] * np.minimum(2 ** np.minimum(parts[:, 3], 40), len(self.weights))
+    def _most_patterns(self, subtrees: Array) -> Array:
+        return subtrees[:, 2] * np.minimum(2 ** np.minimum(subtrees[:, 3], 40), len(self.weights))
 
-    def _count(self, parts: Array) -> Counts:
+    def _count(self, subtrees: Array) -> Counts:
         splits, questions = self.ensemble.splits, self.ensemble.questions
-        needed = list(range(parts[0, 0], parts[-1, 1]))
-        edge = splits["parent"][parts[0, 0]]
+        needed = list(range(subtrees[0, 0], subtrees[-1, 1]))
+        edge = splits["parent"][subtrees[0, 0]]
         while edge != NONE:
             needed.append(edge >> 1)
             edge = splits["parent"][edge >> 1]
         asked = np.unique(splits["question"][needed])
         answer_of = np.zeros(len(questions.feature), np.int64)
         answer_of[asked] = np.arange(len(asked))
-        answers = route(questions.only(asked), self.background)
+        answers = route(questions.only(asked), self.background.columns)
 
-        room = self._most_patterns(parts).sum()
-        start = np.zeros(parts[:, 2].sum() + 1, np.int64)
+        room = self._most_patterns(subtrees).sum()
+        start = np.zeros(subtrees[:, 2].sum() + 1, np.int64)
         counts = Counts(start, np.zeros((room, self.words), np.uint64), np.empty(room))
-        _count_patterns(splits, parts, answers, answer_of, self.weights, counts)
+        _count_patterns(splits, subtrees, answers, answer_of, self.weights, counts)
         return Counts(start, counts.failed[: start[-1]].copy(), counts.weight[: start[-1]].copy())
 
 
@@ -114,17 +113,17 @@ def _beta_table(most: int) -> Array:
 
 @compiled
 def _count_patterns(
-    splits: Any, parts: Any, answers: Any, answer_of: Any, weights: Any, counts: Counts
+    splits: Any, subtrees: Any, answers: Any, answer_of: Any, weights: Any, counts: Counts
 ) -> None:
     leaves = filled = 0
-    for bounds in parts:
-        part = classify(splits, bounds, answers, answer_of, len(weights))
-        by_class = np.zeros(len(part.keys))
+    for bounds in subtrees:
+        subtree = classify(splits, bounds, answers, answer_of, len(weights))
+        by_class = np.zeros(len(subtree.keys))
         for row in range(len(weights)):
-            by_class[part.classes[row]] += weights[row]
+            by_class[subtree.classes[row]] += weights[row]
         for index in range(bounds[0], bounds[1]):
             for side in range(splits[index].branches, 2):
-                failed, same = failures(splits, part, 2 * index + side)
+                failed, same = failures(splits, subtree, 2 * index + side)
                 place = np.empty(len(same), np.int64)
                 for each in range(len(same)):
                     if same[each] == each:
@@ -226,9 +225,9 @@ def _leaf_pairs(
 
 
 @compiled
-def _add_parts(
+def _add_subtrees(
     splits: Any,
-    parts: Any,
+    subtrees: Any,
     answers: Any,
     counts: Counts,
     beta: Any,
@@ -239,18 +238,18 @@ def _add_parts(
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
-    leaf, (classes, waiting) = 0, class_buffer(sums)
-    for number, bounds in enumerate(parts):
-        part = classify(splits, bounds, answers, answer_of, rows)
-        slots = len(part.players)
-        targets = _pair_targets(part.players, pair_slot) if len(pair_slot) else part.players
-        table = np.zeros((len(targets), len(part.keys)))
-        unit = np.empty((len(part.keys), len(targets)))  # for a leaf of value 1
+    leaf, keys = 0, np.zeros(sums.shape[1], np.uint32)
+    for bounds in subtrees:
+        subtree = classify(splits, bounds, answers, answer_of, rows)
+        slots = len(subtree.players)
+        targets = _pair_targets(subtree.players, pair_slot) if len(pair_slot) else subtree.players
+        table = np.zeros((len(subtree.keys), -(-len(targets) // WIDTH) * WIDTH), sums.dtype)
+        unit = np.empty((len(subtree.keys), len(targets)))  # for a leaf of value 1
         gains = np.empty(-(-slots // _LANES) * _LANES)
         mixed = np.empty(len(gains))
         for index in range(bounds[0], bounds[1]):
             for side in range(splits[index].branches, 2):
-                failed, same = failures(splits, part, 2 * index + side)
+                failed, same = failures(splits, subtree, 2 * index + side)
                 for each in range(len(same)):
                     if same[each] == each:
                         found = _sharing(counts, leaf, failed, each, hits)
@@ -261,9 +260,24 @@ def _add_parts(
                         else:
                             _leaf_values(counts, hits, found, beta, failed, each, gains, unit)
                     for column in range(len(targets)):
-                        table[column, each] += splits[index].value[side] * unit[same[each], column]
+                        table[each, column] += splits[index].value[side] * unit[same[each], column]
                 leaf += 1
-        look_up(table, targets, part.classes, number, len(parts), classes, waiting, sums)
+        for row in range(rows):
+            keys[row] = subtree.classes[row] * table.shape[1]
+        _add_entries(table.ravel(), keys, targets, rows, sums)
+
+
+@compiled
+def _add_entries(table: Any, keys: Any, lines: Any, rows: int, sums: Any) -> None:
+    """A key is where the row's entry starts. An entry has a cell for each of the lines."""
+    starts = np.empty(WIDTH, np.int64)
+    for first in range(0, len(lines), WIDTH):
+        for lane in range(WIDTH):
+            line = lines[first + lane] if first + lane < len(lines) else NONE
+            starts[lane] = (len(sums) - 1 if line == NONE else line) * sums.shape[1]
+        columns = table[first:]
+        for row in range(0, rows, stack_rows(table)):
+            add_columns(look_up(columns, keys, row), sums, starts, row)
 
 
 @compiled
