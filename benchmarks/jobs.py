@@ -23,14 +23,18 @@ def flights_model(folder: Path) -> Path:
 
 
 def write_flights(folder: Path, rows: int, files: int) -> Path:
-    """Each file has its own stretch of the year. A row mixes three flights, so rows are distinct."""
+    """Each file has its own stretch of the year. A row mixes three flights, so rows differ."""
     table = workloads.flights().sort_values("time_hour")[["time_hour", *demo.FEATURES]]
     folder.mkdir()
     rng, size = np.random.default_rng(0), rows // files
     for at in range(files):
         drawn = rng.integers(at * len(table) // files, (at + 1) * len(table) // files, (3, size))
-        thirds = [table.iloc[each, third::3].reset_index(drop=True) for third, each in enumerate(drawn)]
-        part = pd.concat(thirds, axis=1)[table.columns].assign(flight_id=np.arange(size) + at * size)
+        thirds = [
+            table.iloc[each, third::3].reset_index(drop=True) for third, each in enumerate(drawn)
+        ]
+        part = pd.concat(thirds, axis=1)[table.columns].assign(
+            flight_id=np.arange(size) + at * size
+        )
         part.to_parquet(folder / f"{at:06}.parquet", index=False)
     return folder
 

@@ -14,7 +14,7 @@ import click
 from daskshap import __version__
 from daskshap.errors import DaskshapError, InputError, RunError, first_line
 from daskshap.job import Job, typed
-from daskshap.logs import log
+from daskshap.logs import Laps, log
 from daskshap.options import keys
 
 _DRIFT_EXIT = 3
@@ -210,6 +210,7 @@ def _execute(
     fail_on_drift: bool = False,
     client: Any = None,
 ) -> int:
+    laps = Laps()  # before the imports, which are much of a short run
     from daskshap.pipeline import dry_run as planning
     from daskshap.pipeline.run import running
     from daskshap.report.terminal import overview
@@ -220,7 +221,7 @@ def _execute(
     if dry_run:
         click.echo(planning.dry_run(job, overwrite))
         return 0
-    with running(job, client, overwrite) as results:
+    with running(job, client, overwrite, laps) as results:
         alerts = results.new_alerts() if job.drift else None
         click.echo(overview(results._plot_data(), results.importance(), alerts))
         click.echo(f"\nReport: {report_url(output_folder(results.path))}")

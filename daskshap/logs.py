@@ -28,6 +28,21 @@ log.addHandler(_standard_error := _StandardError())
 log.setLevel(log.level or logging.INFO)
 
 
+class Laps:
+    """Stages that follow one another, so that their times add up to the total."""
+
+    def __init__(self) -> None:
+        self._last = time.perf_counter()
+        self._seconds: dict[str, float] = {}
+
+    def end(self, stage: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self._seconds[stage] = round(self._last - before, 3)
+
+    def so_far(self) -> dict[str, Any]:
+        return self._seconds | {"total": round(sum(self._seconds.values()), 3)}
+
+
 class Stopwatch:
     def __init__(self) -> None:
         self.seconds: dict[str, float] = defaultdict(float)  # by stage

@@ -88,6 +88,27 @@ def tally(values: Array, cells: Array, moments: Array, counts: Array) -> None:
 
 
 @compiled
+def bin_numbers(values: Array, low: Array, high: Array) -> Array:
+    """Of (series, rows) values, in each series' range. NaN has the bin after the last."""
+    bins = np.empty(values.shape, np.uint8)
+    for series in range(len(values)):
+        first, width = _grid(low[series], high[series])
+        for row in range(values.shape[1]):
+            x = values[series, row]
+            bins[series, row] = _bin(x, first, 1 / width) if x == x else BINS
+    return bins
+
+
+@compiled
+def add_by_bin(bins: Array, terms: Array, sums: Array) -> None:
+    """`terms` is (series, rows), or one line for all series."""
+    for series in range(len(bins)):
+        own = terms[series % len(terms)]
+        for row in range(bins.shape[1]):
+            sums[series, bins[series, row]] += own[row]
+
+
+@compiled
 def pool_moments(moments: Array, source: Array, target: Array, pooled: Array) -> None:
     for at in range(len(source)):
         for series in range(moments.shape[1]):

@@ -1,6 +1,5 @@
 """Step 5: work out drift, the tables and the report, and make the run the finished one."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -29,9 +28,14 @@ def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
     drift = drift_of(summary, record.drift, run.reference)
     tables = summary.results() | {"drift": None if drift is None else drift.table}
     report = page(PlotData(summary, manifest, drift))
-    manifest["timings"] = _timings(run)
+    run.laps.end("report")
+
+    def final_timings() -> dict[str, Any]:
+        run.laps.end("commit")
+        return _timings(run)
+
     stored = (plan.ledger, summary, run.reference, tables, report, plan.without_summary)
-    manifest = Commit(manifest, *stored).write(folder, run.confirm_claim)
+    manifest = Commit(manifest, *stored).write(folder, run.confirm_claim, final_timings)
     for reason in plan.skipped.values():
         log.warning(f"Skipped {reason}")
     return Results(FinishedRun(folder, manifest), plan.ledger, summary, drift)
@@ -69,8 +73,7 @@ def _record(run: OpenRun, plan: Plan, summary: Summary) -> RunRecord:
 
 
 def _timings(run: OpenRun) -> dict[str, Any]:
-    total = round(time.perf_counter() - run.started, 3)
-    return run.watch.rounded() | {"total": total, "workers": run.workers_watch.rounded()}
+    return run.laps.so_far() | {"workers": run.workers_watch.rounded()}
 
 
 def _changed_windows(history: History, ledger: Ledger, summary: Summary) -> list[str | None]:

@@ -21,17 +21,16 @@ def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
     announced = _announce(plan.drops)
     if run.history.overwritten and (kept := _carried_over(run, plan)):
         log.info(f"Keeping {counted(kept, 'retained row')}; output.retain = false drops them.")
-    with run.watch.timing("explain"):
-        if plan.pieces and (failed := _explain(run, plan)):
-            explained = [piece for piece in plan.pieces if piece.file.name not in failed]
-            plan = retried(make_plan, run, plan.inspected, plan.skipped | failed)
-            _announce([drop for drop in plan.drops if drop not in announced])
-            if plan.pieces:  # without the bad files, some columns are no longer text
-                _explain(run, plan)
-            plan = replace(plan, pieces=explained)
-        if plan.retyped:
-            stage = partial(retype, run.shared, plan.kept)
-            run.engine.gather(stage, plan.retyped, 0.02 * len(plan.retyped))
+    if plan.pieces and (failed := _explain(run, plan)):
+        explained = [piece for piece in plan.pieces if piece.file.name not in failed]
+        plan = retried(make_plan, run, plan.inspected, plan.skipped | failed)
+        _announce([drop for drop in plan.drops if drop not in announced])
+        if plan.pieces:  # without the bad files, some columns are no longer text
+            _explain(run, plan)
+        plan = replace(plan, pieces=explained)
+    if plan.retyped:
+        stage = partial(retype, run.shared, plan.kept)
+        run.engine.gather(stage, plan.retyped, 0.02 * len(plan.retyped))
     return plan
 
 

@@ -23,14 +23,13 @@ _SUMMARY_SECONDS = 0.005
 
 
 def merge_pieces(run: OpenRun, plan: Plan) -> Summary:
-    with run.watch.timing("merge"):
-        names = _parts(run, plan.ledger)
-        while len(names) > _FAN_IN:
-            groups = [names[each] for each in slices(len(names), _FAN_IN)]
-            seconds = len(names) * _SUMMARY_SECONDS
-            names = run.engine.gather(partial(_merge_and_stage, run.shared), groups, seconds)
-        summary = retried(_merged, run.prepared, names)
-        return _with_interactions(run, summary) if summary.layout.interaction_rows else summary
+    names = _parts(run, plan.ledger)
+    while len(names) > _FAN_IN:
+        groups = [names[each] for each in slices(len(names), _FAN_IN)]
+        seconds = len(names) * _SUMMARY_SECONDS
+        names = run.engine.gather(partial(_merge_and_stage, run.shared), groups, seconds)
+    summary = retried(_merged, run.prepared, names)
+    return _with_interactions(run, summary) if summary.layout.interaction_rows else summary
 
 
 def _parts(run: OpenRun, ledger: Ledger) -> list[str]:

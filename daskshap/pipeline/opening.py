@@ -1,7 +1,6 @@
 """Step 1: check the job, load its model, claim the folder and reach the workers."""
 
 import socket
-import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
 from daskshap.explainers.description import describe_method
 from daskshap.job import Job
-from daskshap.logs import Stopwatch, counted, log
+from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.references import check_comparable
 from daskshap.pipeline.history import History
 from daskshap.pipeline.prepared import PreparedJob, prepare
@@ -39,24 +38,21 @@ class OpenRun:
     engine: Engine
     shared: Broadcast[PreparedJob]
     confirm_claim: Callable[[], None] = lambda: None
-    started: float = 0.0
-    watch: Stopwatch = field(default_factory=Stopwatch)
+    laps: Laps = field(default_factory=Laps)
     workers_watch: Stopwatch = field(default_factory=Stopwatch)
 
 
 @contextmanager
-def open_run(job: Job, client: Any, overwrite: bool) -> Iterator[OpenRun]:
-    started, watch = time.perf_counter(), Stopwatch()
-    with watch.timing("prepare"):
-        table, prepared, reference = _checked(job)
+def open_run(job: Job, client: Any, overwrite: bool, laps: Laps) -> Iterator[OpenRun]:
+    table, prepared, reference = _checked(job)
+    laps.end("prepare")
     with claimed(prepared.staging.folder) as confirm:
         history = retried(History.read, prepared, overwrite, job.output.retain)
         with closing(open_engine(job.cluster, client)) as engine:
-            with watch.timing("plan"):
-                shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
-                engine.check(partial(_probe, shared, table.files[0]))
+            shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
+            engine.check(partial(_probe, shared, table.files[0]))
             loaded = (job, table, prepared, reference, history)
-            yield OpenRun(*loaded, engine, shared, confirm, started, watch)
+            yield OpenRun(*loaded, engine, shared, confirm, laps)
 
 
 def open_dry_run(job: Job, overwrite: bool) -> OpenRun:

@@ -27,8 +27,7 @@ from daskshap.times import NO_TIME
 
 
 def plan_run(run: OpenRun) -> Plan:
-    with run.watch.timing("plan"):
-        return retried(make_plan, run, *retried(survey, run))
+    return retried(make_plan, run, *retried(survey, run))
 
 
 def make_plan(run: OpenRun, inspected: Records, skipped: dict[str, str]) -> Plan:

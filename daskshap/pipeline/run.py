@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from daskshap.job import Job
+from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
 from daskshap.pipeline.merging import merge_pieces
@@ -31,12 +32,17 @@ def run(
 
 
 @contextmanager
-def running(job: Job, client: Any, overwrite: bool) -> Iterator[Results]:
+def running(job: Job, client: Any, overwrite: bool, laps: Laps | None = None) -> Iterator[Results]:
     """The run holds the folder until the caller has reported its results."""
-    with open_run(job, client, overwrite) as opened:
+    laps = laps or Laps()
+    laps.end("start")
+    with open_run(job, client, overwrite, laps) as opened:
         plan = plan_run(opened)
+        laps.end("plan")
         plan = explain_new_pieces(opened, plan)
+        laps.end("explain")
         summary = merge_pieces(opened, plan)
+        laps.end("merge")
         yield commit_run(opened, plan, summary)
         retried(opened.confirm_claim)
         retried(unreported.clear, opened.prepared.staging.folder)

@@ -1,5 +1,6 @@
 """What workers do in step 3: read some pieces, explain them, and stage the results."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -98,7 +99,12 @@ class Shard:
     def read(self, piece: Piece) -> Iterator[pa.Table]:
         job, file, count = self.job, piece.file, 0
         with open_reader(piece.copy or file, job.data, piece.readings) as reader:
-            batches = reader.batches(job.needs, job.batch_rows, piece.start, piece.stop)
+            # Batches of equal size, since a small last one would be slow.
+            rows = piece.stop - piece.start
+            size = math.ceil(rows / math.ceil(rows / job.batch_rows))
+            batches = reader.batches(
+                job.needs, max(size, job.batch_rows // 2), piece.start, piece.stop
+            )
             for table in self.watch.timed("read", batches):
                 if piece.rows < piece.stop - piece.start:
                     times = times_of(table, job.layout, len(table))

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.kernels.histograms import BINS, grids
+from daskshap.kernels.histograms import BINS, add_by_bin, bin_numbers
 from daskshap.reducers.distributions import edges
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Reducer
@@ -29,8 +29,13 @@ class Dependence(Reducer):
         inputs, attributions = batch.inputs, batch.explained.values[:, batch.layout.player_of]
         low = np.fmin.reduce(inputs, axis=1, initial=np.inf)
         high = np.fmax.reduce(inputs, axis=1, initial=-np.inf)
-        known = np.where(np.isnan(inputs), 0, inputs)
-        return cls(low, high, _binned(inputs, [None, known, *attributions], low, high))
+        sums = np.zeros((2 + len(attributions), len(inputs), BINS + 1))
+        bins = bin_numbers(inputs, low, high)
+        add_by_bin(bins, np.ones((1, inputs.shape[1])), sums[0])
+        for at, terms in enumerate([inputs, *attributions], 1):
+            add_by_bin(bins, np.ascontiguousarray(terms, np.float64), sums[at])
+        sums[1, :, BINS] = 0
+        return cls(low, high, sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Dependence], *_: object) -> Dependence:
@@ -40,7 +45,9 @@ class Dependence(Reducer):
         for part in parts:
             places = edges(part.low, part.high)
             places[:, BINS] = np.nan
-            sums += _binned(places, list(part.sums), low, high)
+            bins = bin_numbers(places, low, high)
+            for terms, into in zip(part.sums, sums, strict=True):
+                add_by_bin(bins, terms, into)
         return cls(low, high, sums)
 
     @staticmethod
@@ -53,13 +60,3 @@ class Dependence(Reducer):
         inputs[BINS] = np.nan
         used = rows > 0
         return rows[used], inputs[used] / rows[used], attributions[used] / rows[used]
-
-
-def _binned(places: Array, terms: list[Array | None], low: Array, high: Array) -> Array:
-    first, width = grids(low, high)
-    bins = np.floor(places / width[:, None]) - first[:, None]
-    bins = np.fmin(np.clip(bins, 0, BINS - 1, out=bins), BINS, out=bins).astype(np.intp)
-    flat = (bins + (BINS + 1) * np.arange(len(low))[:, None]).ravel()
-    size = len(low) * (BINS + 1)
-    sums = [np.bincount(flat, None if each is None else each.ravel(), size) for each in terms]
-    return np.array(sums, np.float64).reshape(len(terms), len(low), BINS + 1)

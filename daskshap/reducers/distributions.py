@@ -20,9 +20,17 @@ class Distributions:
 
     @classmethod
     def of(cls, values: Array, places: Array, cells: int) -> Distributions:
+        """`places` is (groupings, rows). A cell of the second lies within one of the first."""
         moments = histograms.no_moments(cells, len(values))
         counts = np.zeros((cells, len(values), BINS), np.uint32)
-        histograms.tally(values, places, moments, counts)
+        by_pooling = len(places) > 1 and cells * BINS < values.shape[1]  # cheaper than counting
+        histograms.tally(values, places[1:] if by_pooling else places, moments, counts)
+        if by_pooling:
+            within = np.full(cells, -1)
+            within[places[1]] = places[0]
+            parts = np.flatnonzero(within >= 0)
+            histograms.pool_moments(moments, parts, within[parts], moments)
+            histograms.pool_counts(moments, counts, parts, within[parts], moments, counts)
         return cls(moments, counts)
 
     @classmethod

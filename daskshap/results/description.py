@@ -1,9 +1,10 @@
 """The record of what a set of values means and how it was checked."""
 
 import platform
+import sys
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib import import_module
+from importlib import metadata
 from typing import Any
 
 from daskshap.explainers.description import describe_method
@@ -46,6 +47,7 @@ def describe(method: Method, summary: Summary) -> dict[str, Any]:
 def _versions(library: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("daskshap", library, "numba", "numpy", "pandas", "pyarrow", "dask"):
-        with suppress(ImportError, AttributeError, ValueError):  # a function has no library
-            versions[name] = import_module(name).__version__
+        with suppress(ImportError, ValueError):  # a function has no library
+            loaded = getattr(sys.modules.get(name), "__version__", None)
+            versions[name] = loaded or metadata.version(name)  # far quicker than an import
     return versions

@@ -33,18 +33,20 @@ class Commit:
     report: str
     without_summary: Collection[str]  # retained pieces that have lost theirs
 
-    def write(self, folder: Folder, confirm_claim: Callable[[], None]) -> dict[str, Any]:
+    def write(
+        self, folder: Folder, confirm_claim: Callable[[], None], timings: Callable[[], Any]
+    ) -> dict[str, Any]:
         """Returns the whole manifest."""
         retried(confirm_claim)
         retried(unreported.write, folder, self.manifest["last_run"]["windows"])
         self._move_values(folder)
         state = self._write_records(folder)
-        manifest = self.manifest | {"state": state.model_dump()}
-        manifest["state"]["checksum"] = manifest_checksum(manifest)
         for name, table in self.tables.items():
             if table is not None:
                 retried(folder.write, f"{name}.parquet", table.to_parquet(index=False))
         retried(folder.write, names.REPORT, self.report.encode())
+        manifest = self.manifest | {"timings": timings(), "state": state.model_dump()}
+        manifest["state"]["checksum"] = manifest_checksum(manifest)
         content = json.dumps(manifest, indent=2, ensure_ascii=False).encode()
         retried(confirm_claim)
         retried(folder.write, names.MANIFEST, content)

@@ -21,7 +21,7 @@ from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_sub
 from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
-_PRICES = np.array([3, 5, 500, 1, 1])  # nanoseconds for each kind of `work`
+_PRICES = np.array([11, 2, 1500, 6, 0.9])  # nanoseconds for each kind of `work`
 _PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 

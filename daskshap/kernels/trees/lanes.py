@@ -30,7 +30,7 @@ from daskshap.kernels.trees.ensemble import NONE, Ensemble
 _ALL_ROWS = np.uint64(2**64 - 1)
 _SUMS_BYTES = 2**18  # that one tree adds to, so that they stay in the L2 cache for the next
 _LEAST_BLOCKS = 16  # which repay a tree's constants
-_PRICES = np.array([30, 10, 3])  # ns a vector: for a split, each of its nodes, and its partners
+_PRICES = np.array([15, 18, 3.5, 1.4])  # nanoseconds for each kind of `work`
 _SLOPE, _GAIN = 0, 1  # t/F and reach/F², for each split and node
 
 
@@ -75,7 +75,9 @@ class Lanes:
         return float(self.work(rows, slot) @ _PRICES)
 
     def work(self, rows: int, slot: Array | None) -> Array:
-        return self._steps * [1, 1, slot is not None] / simd.lanes(self.dtype)
+        """Per row: splits, their nodes, their partners' nodes, and bytes of sums."""
+        steps = self._steps * [1, 1, slot is not None] / simd.lanes(self.dtype)
+        return np.append(steps, self.ensemble.lines(slot) * np.dtype(self.dtype).itemsize)
 
     def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
         ensemble, lanes = self.ensemble, simd.lanes(self.dtype)

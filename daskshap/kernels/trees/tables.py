@@ -28,7 +28,10 @@ _BLOCK_BYTES = 3 * 2**18  # of tables in use at once; those of their entries tha
 _SHARING = np.array([0.3] * 6 + [0.4, 0.6, 1.0])
 _ALONE = np.ones(WIDTH + 1)
 # Nanoseconds for each kind of `Tables.work`.
-_PRICES = {"float64": np.array([1.3, 4, 3, 300, 2, 2]), "float32": np.array([1.1, 3, 2, 300, 2, 2])}
+_PRICES = {
+    "float64": np.array([2.2, 1.5, 3.6, 1.3, 350, 8, 3]),
+    "float32": np.array([1.8, 0.6, 1.1, 0.5, 500, 3, 3]),
+}
 
 
 class Layouts:
@@ -68,10 +71,11 @@ class Tables:
 
     def work(self, rows: int, slot: Array | None) -> Array:
         tables, groups, leaves, cells, doublings, butterflies = self.layouts.of(rows, slot)[1].work
+        lines = self.ensemble.lines(slot)
         whole_tiles = -(-rows // TILE) * TILE
         # Sums that outgrow the caches make each group dearer.
-        far = min(1, self.ensemble.lines(slot) * rows / 2**22)
-        by_row = [each * whole_tiles for each in (tables, groups, groups * far)]
+        far = min(1, lines * rows / 2**22)
+        by_row = [each * whole_tiles for each in (tables, groups, groups * far, lines)]
         return (
             np.array([*by_row, leaves, cells, butterflies if self.background else doublings]) / rows
         )

@@ -100,5 +100,6 @@ def colour_bar(title: str, **settings: Any) -> Figure:
 
 def shade(values: Array) -> Array:
     """From 0 to 1, by rank, so that a few outliers do not take the whole scale."""
-    ranks = pd.Series(values).rank()
-    return np.asarray((ranks - ranks.min()) / (ranks.max() - ranks.min() or 1))
+    ranks = pd.Series(values).rank().to_numpy()
+    low, high = np.fmin.reduce(ranks, initial=np.inf), np.fmax.reduce(ranks, initial=0)
+    return np.asarray((ranks - low) / (high - low if high > low else 1))
