@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 
 from benchmarks import workloads
+from benchmarks.earlier import ROOT
 from daskshap import demo
 
 MONITORED = ["--keep", "flight_id", "--time", "time_hour", "--window", "week", "--by", "origin"]
@@ -39,11 +40,11 @@ def write_flights(folder: Path, rows: int, files: int) -> Path:
     return folder
 
 
-def explain(model: Path, data: Path, out: Path, *flags: str) -> pd.Series:
+def explain(model: Path, data: Path, out: Path, *flags: str, package: Path = ROOT) -> pd.Series:
     """Seconds, the peak resident bytes of all processes and of one worker, and the manifest."""
     command = [sys.executable, "-m", "daskshap", "explain", model, data, "--out", out, *flags]
     started, total, worker = time.perf_counter(), 0, 0
-    driver = psutil.Popen(command, stdout=subprocess.DEVNULL)
+    driver = psutil.Popen(command, stdout=subprocess.DEVNULL, cwd=package)  # -m looks there first
     while True:
         with suppress(psutil.Error):
             sizes = [each.memory_info().rss for each in [driver, *driver.children(recursive=True)]]

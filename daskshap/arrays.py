@@ -1,5 +1,6 @@
-"""The name that annotations use for NumPy arrays, and two ways to make batches."""
+"""The name that annotations use for NumPy arrays, and ways to make batches."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,6 +13,11 @@ Item = TypeVar("Item")
 def slices(count: int, size: int) -> list[slice]:
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def even_size(count: int, most: int) -> int:
+    """A batch size that leaves no small last batch, on which kernels are slow."""
+    return math.ceil(count / math.ceil(count / most)) if count else most
 
 
 def packed(items: Iterable[Item], size: Callable[[Item], float], most: float) -> list[list[Item]]:

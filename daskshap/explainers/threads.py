@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from daskshap.arrays import slices
+from daskshap.arrays import even_size, slices
 from daskshap.explainers.method import Method
 from daskshap.models.importers import LIBRARIES
 
@@ -26,7 +26,9 @@ def in_threads(
     safe = method.game.model.library in LIBRARIES
     threads = method.game.options.threads or (cores() if safe else 1)
     share = max(-(-rows // threads), int(_WORTH_A_THREAD / method.cost))
-    batches = slices(rows, min(most_rows or method.batch_rows, share)) or [slice(0)]
+    batches = slices(rows, even_size(rows, min(most_rows or method.batch_rows, share or 1))) or [
+        slice(0)
+    ]
     if len(batches) == 1 or threads == 1:
         return [work(batch) for batch in batches]
     with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,5 @@
 """What workers do in step 3: read some pieces, explain them, and stage the results."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -8,7 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from daskshap.arrays import packed
+from daskshap.arrays import even_size, packed
 from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError, RunError, naming
 from daskshap.logs import Stopwatch
@@ -99,12 +98,8 @@ class Shard:
     def read(self, piece: Piece) -> Iterator[pa.Table]:
         job, file, count = self.job, piece.file, 0
         with open_reader(piece.copy or file, job.data, piece.readings) as reader:
-            # Batches of equal size, since a small last one would be slow.
-            rows = piece.stop - piece.start
-            size = math.ceil(rows / math.ceil(rows / job.batch_rows))
-            batches = reader.batches(
-                job.needs, max(size, job.batch_rows // 2), piece.start, piece.stop
-            )
+            size = max(even_size(piece.stop - piece.start, job.batch_rows), job.batch_rows // 2)
+            batches = reader.batches(job.needs, size, piece.start, piece.stop)
             for table in self.watch.timed("read", batches):
                 if piece.rows < piece.stop - piece.start:
                     times = times_of(table, job.layout, len(table))

@@ -104,8 +104,8 @@ def test_a_misread_model_fails_against_its_librarys_prediction(monkeypatch):
 
 
 def test_values_that_do_not_add_up_fail(monkeypatch):
-    values = Lanes.values
-    monkeypatch.setattr(Lanes, "values", lambda *each: values(*each) * (1 + 1e-6))
+    values = Lanes.sums
+    monkeypatch.setattr(Lanes, "sums", lambda *each: values(*each) * (1 + 1e-6))
     with pytest.raises(daskshap.RunError, match="miss its output"):
         daskshap.Explainer(BOOSTER)(X)
 

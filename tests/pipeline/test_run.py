@@ -159,3 +159,24 @@ def test_only_our_own_files_are_touched(tmp_path, table):
         note.touch()
     jobs.run(tmp_path, True)
     assert all(note.exists() for note in notes)
+
+
+def test_timings_add_up_to_the_total(tmp_path, table):
+    timings = jobs.run(tmp_path).manifest["timings"]
+    stages = ["start", "prepare", "plan", "explain", "merge", "report", "commit"]
+    assert list(timings) == [*stages, "total", "workers"]
+    assert sum(map(timings.get, stages)) == pytest.approx(timings["total"])
+
+
+def test_tiny_pieces_store_little_and_give_the_same_results(tmp_path, table, monkeypatch):
+    def state(name):
+        return sum(each.stat().st_size for each in (tmp_path / name / "_state/pieces").iterdir())
+
+    jobs.write_days(tmp_path / "data", jobs.rows(9000, seed=2, days=2), "large.parquet")
+    settings = {"reduce__interactions": True}
+    mixed = jobs.run(tmp_path, **settings)
+    monkeypatch.setattr("daskshap.pipeline.prepared.TINY_SECONDS", 0)
+    summarised = jobs.run(tmp_path, output__path=tmp_path / "summaries", **settings)
+    jobs.assert_same(mixed, summarised)
+    pd.testing.assert_frame_equal(mixed.interactions(), summarised.interactions())
+    assert state("summaries") - state("out") > 6 * 10_000

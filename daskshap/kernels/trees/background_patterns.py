@@ -238,7 +238,7 @@ def _add_subtrees(
     """Add values to `sums`, or interaction values if `pair_slot` is not empty."""
     hits = np.empty(len(counts.weight) + 1, np.uint64)
     answer_of = np.arange(len(answers))
-    leaf, keys = 0, np.zeros(sums.shape[1], np.uint32)
+    leaf, keys, starts = 0, np.zeros(sums.shape[1], np.uint32), np.empty(WIDTH, np.int64)
     for bounds in subtrees:
         subtree = classify(splits, bounds, answers, answer_of, rows)
         slots = len(subtree.players)
@@ -264,18 +264,17 @@ def _add_subtrees(
                 leaf += 1
         for row in range(rows):
             keys[row] = subtree.classes[row] * table.shape[1]
-        _add_entries(table.ravel(), keys, targets, rows, sums)
+        _add_entries(table, keys, targets, rows, starts, sums)
 
 
-@compiled
-def _add_entries(table: Any, keys: Any, lines: Any, rows: int, sums: Any) -> None:
+@inlined
+def _add_entries(table: Any, keys: Any, lines: Any, rows: int, starts: Any, sums: Any) -> None:
     """A key is where the row's entry starts. An entry has a cell for each of the lines."""
-    starts = np.empty(WIDTH, np.int64)
     for first in range(0, len(lines), WIDTH):
         for lane in range(WIDTH):
             line = lines[first + lane] if first + lane < len(lines) else NONE
             starts[lane] = (len(sums) - 1 if line == NONE else line) * sums.shape[1]
-        columns = table[first:]
+        columns = table[0, first:]
         for row in range(0, rows, stack_rows(table)):
             add_columns(look_up(columns, keys, row), sums, starts, row)
 

@@ -27,6 +27,7 @@ _BLOCK_BYTES = 3 * 2**18  # of tables in use at once; those of their entries tha
 # table is a group anyway.
 _SHARING = np.array([0.3] * 6 + [0.4, 0.6, 1.0])
 _ALONE = np.ones(WIDTH + 1)
+_PAIRS = np.array([0.1] * 5 + [0.2, 0.23, 0.4, 0.6])  # more players take several tables
 # Nanoseconds for each kind of `Tables.work`.
 _PRICES = {
     "float64": np.array([2.2, 1.5, 3.6, 1.3, 350, 8, 3]),
@@ -45,8 +46,8 @@ class Layouts:
         """And a key that names it."""
         typical = 2048 if rows < 8192 else Tables.rows_at_once
         if (key := (typical, slot is None)) not in self._made:
-            layout = _lay_out(self.ensemble, typical * _SHARING, slot)
-            if len(layout.groups.part) < 2 * len(layout.groups.lines):
+            layout = _lay_out(self.ensemble, typical * (_SHARING if slot is None else _PAIRS), slot)
+            if slot is None and len(layout.groups.part) < 2 * len(layout.groups.lines):
                 layout = _lay_out(self.ensemble, typical * _ALONE, slot)
             self._made[key] = layout
         return key, self._made[key]
