@@ -83,7 +83,7 @@ class PlotData:
             return None
         name = f"feature {self.layout.features[feature]}"
         if name in sample.texts.column_names:
-            return np.array(sample.texts[name].fill_null("(missing)").to_pylist(), object)
+            return np.array(sample.texts[name].fill_null("(missing)").to_numpy(), object)
         return sample.inputs[:, feature]
 
     def window_name(self, start: pd.Timestamp) -> str:

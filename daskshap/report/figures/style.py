@@ -100,6 +100,8 @@ def colour_bar(title: str, **settings: Any) -> Figure:
 
 def shade(values: Array) -> Array:
     """From 0 to 1, by rank, so that a few outliers do not take the whole scale."""
-    ranks = pd.Series(values).rank().to_numpy()
+    ordered = np.sort(values)
+    places = ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right")
+    ranks = np.where(np.isnan(values), np.nan, places)  # equal values share their mean rank
     low, high = np.fmin.reduce(ranks, initial=np.inf), np.fmax.reduce(ranks, initial=0)
     return np.asarray((ranks - low) / (high - low if high > low else 1))
