@@ -17,7 +17,8 @@ def slices(count: int, size: int) -> list[slice]:
 
 def even_size(count: int, most: int) -> int:
     """A batch size that leaves no small last batch, on which kernels are slow."""
-    return math.ceil(count / math.ceil(count / most)) if count else most
+    size = math.ceil(count / math.ceil(count / most)) if count else most
+    return min(most, math.ceil(size / 2048) * 2048)  # which fills the kernels' widest vectors
 
 
 def packed(items: Iterable[Item], size: Callable[[Item], float], most: float) -> list[list[Item]]:
