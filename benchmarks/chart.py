@@ -15,7 +15,7 @@ def main() -> None:
         [cell.strip() for cell in line.split("|")[1:-1]] for line in lines.splitlines()
     )
     table = pd.DataFrame(rows, columns=header)
-    figure = Figure((8, 4.6), dpi=120, layout="constrained")
+    figure = Figure((8, 1 + 0.55 * len(table)), dpi=120, layout="constrained")
     axes = figure.subplots()
     for offset, precision, colour in ((-0.2, "float64", "#1f6fb5"), (0.2, "float32", "#e69f00")):
         ratios = table[f"{precision} × peer"].astype(float)
