@@ -46,9 +46,13 @@ def test_what_could_be_misread_is_refused(value):
 def test_windows_follow_the_local_clock_all_year(zone, window):
     moments = pd.date_range("2013-01-01", "2014-01-01", freq="10min", tz="UTC", unit="us")
     starts, local = window_starts(moments.asi8, window, zone), moments.tz_convert(zone)
-    names = local.strftime(
-        {"hour": "%j %Y %H %z", "day": "%j %Y", "week": "%G %V", "month": "%Y %m"}[window]
-    )
+    offsets = local.tz_localize(None).asi8 - moments.asi8
+    names = {
+        "hour": [local.year, local.dayofyear, local.hour, offsets],
+        "day": [local.year, local.dayofyear],
+        "week": list(local.isocalendar()[["year", "week"]].to_numpy(int).T),
+        "month": [local.year, local.month],
+    }[window]
     expected = pd.Series(moments.asi8).groupby(names).transform("min").to_numpy()
     whole = starts > starts[0]
     assert np.array_equal(starts[whole], expected[whole])
