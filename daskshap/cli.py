@@ -19,8 +19,15 @@ from daskshap.options import keys
 
 _DRIFT_EXIT = 3
 _SETTING = "SECTION.KEY=VALUE"
+
+
+def _flag_name(key: str) -> str:
+    """A key's last word, except where that would say too little alone."""
+    return key.replace(".", "_") if key.startswith("reasons.") else key.rpartition(".")[2]
+
+
 # Every job key that has a description is also a flag of `explain`.
-_FLAGS = {key.rpartition(".")[2]: (key, field) for key, field in keys(Job) if field.description}
+_FLAGS = {_flag_name(key): (key, field) for key, field in keys(Job) if field.description}
 
 
 def main() -> None:
@@ -77,6 +84,8 @@ def _job_flags(command: Callable[..., Any]) -> Callable[..., Any]:
         if field.annotation is bool:
             flag += f"/--no-{flag[2:]}" if field.default else ""
             settings["is_flag"] = True
+        elif field.annotation == dict[str, str]:
+            settings = {"multiple": True, "metavar": "NAME=TEXT", "callback": _named_texts}
         elif "dict[" in str(field.annotation):
             settings = {"multiple": True, "metavar": "NAME=A,B", "callback": _named_lists}
         elif "list[" in str(field.annotation):
@@ -91,6 +100,12 @@ def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] 
     lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
     nested = (found if isinstance(found, list) else [found] for found in lists)
     return [each for found in nested for each in found] or None
+
+
+def _named_texts(_context: Any, _option: Any, given: tuple[str, ...]) -> dict[str, str] | None:
+    if stray := [text for text in given if "=" not in text]:
+        raise click.BadParameter(f"write {stray[0]!r} as NAME=TEXT.")
+    return dict(text.split("=", 1) for text in given) or None
 
 
 def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
@@ -129,7 +144,7 @@ def explain(
     fail_on_drift: bool,
     **flags: Any,
 ) -> int:
-    """Explain the table DATA with MODEL, a model file or package.module:function."""
+    """Explain the table DATA with MODEL: a file, a folder, an MLflow URI or module:function."""
     is_function = ":" in model and "/" not in model and not Path(model).exists()
     sections: dict[str, Any] = {
         "model": {"callable" if is_function else "path": model},
@@ -138,7 +153,8 @@ def explain(
     }
     for name, value in flags.items():
         if value is not None:
-            sections.setdefault(_FLAGS[name][0].partition(".")[0], {})[name] = value
+            section, _, key = _FLAGS[name][0].partition(".")
+            sections.setdefault(section, {})[key] = value
     job = Job.changed(sections, settings).anchored(Path.cwd())
     return _execute(job, dry_run, overwrite, fail_on_drift)
 

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from daskshap.errors import InputError, naming
-from daskshap.options import Options, Section, described, keys
+from daskshap.options import Options, Reasons, Section, described, keys
 
 
 def _location(path: Any) -> Any:
@@ -62,10 +62,18 @@ class ModelSection(Section):
     callable: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     import_path: Location | None = None
     allow_pickle: bool = Field(False, description="Load a pickle or joblib file, which runs code.")
+    fitted: Any = Field(None, exclude=True, repr=False)  # only a job in Python has one
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if isinstance(given, str | os.PathLike):
+            return {"path": given}
+        return given if isinstance(given, dict | ModelSection) else {"fitted": given}
 
     @model_validator(mode="after")
     def _one_model(self) -> ModelSection:
-        if (self.path is None) == (self.callable is None):
+        if sum(each is not None for each in (self.path, self.callable, self.fitted)) != 1:
             raise ValueError("give either model.path or model.callable.")
         return self
 
@@ -161,11 +169,15 @@ class ClusterSection(Section):
 
 
 class Job(Section):
-    """A job, with the sections of a job file: `Job(model={"path": ...}, data=..., output=...)`."""
+    """A job, with the sections of a job file: `Job(model={"path": ...}, data=..., output=...)`.
+
+    `model` may also be a fitted model, or anything else that `Explainer` takes.
+    """
 
     model: ModelSection
     data: DataSection
     explainer: ExplainerSection = Field(default_factory=ExplainerSection)
+    reasons: Reasons | None = None
     reduce: ReduceSection = Field(default_factory=ReduceSection)
     drift: DriftSection | None = None
     output: OutputSection
@@ -190,6 +202,10 @@ class Job(Section):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
         if self.explainer.scale == "loss" and not data.label:
             raise ValueError("scale = 'loss' needs the labels. Set data.label.")
+        if self.reasons and not self.output.values:
+            raise ValueError(
+                "reasons are stored with the values. Set reasons.only, not output.values."
+            )
         return self
 
     @classmethod
@@ -212,6 +228,7 @@ class Job(Section):
             sections["model"].setdefault("import_path", ".")
         for holder, key in locations(sections):
             holder[key] = anchored(holder[key], folder)
+        sections["model"]["fitted"] = self.model.fitted
         return Job(**sections)
 
 
@@ -219,16 +236,20 @@ def locations(sections: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
     """Every path in a job's sections, as the table that holds it and its key there."""
     found = []
     for key, value in sections.items():
-        if isinstance(value, dict) and key not in ("groups", "categories"):
+        if isinstance(value, dict) and key not in ("groups", "categories", "names"):
             found += locations(value)
         elif value and key in ("path", "import_path", "background", "ca_file", "cert", "key"):
             found.append((sections, key))
     return found
 
 
+def is_registry_uri(path: str) -> bool:
+    return path.startswith(("models:/", "runs:/", "mlflow-artifacts:/"))
+
+
 def anchored(path: str, folder: Path) -> str:
     """With forward slashes, which every system reads."""
-    if "://" in path:
+    if "://" in path or is_registry_uri(path):
         return path
     return os.path.abspath(folder / os.path.expanduser(path)).replace(os.sep, "/")
 

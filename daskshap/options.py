@@ -1,6 +1,6 @@
-"""An explainer's options: the keywords of `Explainer`, the keys of `[explainer]`, and the flags."""
+"""The options of explainers and of reasons: keywords in Python, keys of a job, and flags."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -59,10 +59,21 @@ class Options(Section):
     memory_mb: int = Field(256, gt=0, description="Budget of background tables and of model calls.")
 
 
+class Reasons(Section):
+    top: int = Field(4, gt=0, le=100, description="How many reasons each row gets.")
+    direction: Literal["up", "down", "both"] = Field(
+        "both", description="What raised the output, what lowered it, or both by size."
+    )
+    only: bool = Field(False, description="Leave out the phi_ columns.")
+    names: dict[str, str] = Field(
+        {}, description="What a reason says in place of a feature's name."
+    )
+
+
 Settings = TypeVar("Settings", bound=BaseModel)
 
 
-def validated(kind: type[Settings], given: dict[str, Any]) -> Settings:
+def validated(kind: type[Settings], given: Any) -> Settings:
     try:
         return kind.model_validate(given)
     except ValidationError as error:
@@ -99,3 +110,13 @@ def keys(kind: type[BaseModel], prefix: str = "") -> list[tuple[str, Any]]:
             if isinstance(inner, type) and issubclass(inner, BaseModel):
                 found += keys(inner, f"{prefix}{name}.")
     return found
+
+
+def documented(kind: type[BaseModel]) -> str:
+    """The keys with their defaults, choices and meanings, for a docstring."""
+    lines = []
+    for name, field in kind.model_fields.items():
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        among = f" One of {', '.join(map(repr, choices))}." if choices else ""
+        lines += [f"{name} = {field.default!r}", f"    {field.description}{among}"]
+    return "\n".join(lines)

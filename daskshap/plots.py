@@ -1,5 +1,6 @@
 """The report's figures, for notebooks. Each takes results or a summary.
 
+Those that need neither time nor segments also take an `Attribution`.
 `output` names one of several outputs; the default is the first. `reference` is as in `drift()`.
 """
 
@@ -9,13 +10,18 @@ import pandas as pd
 from plotly.graph_objects import Figure
 
 from daskshap.errors import InputError, listing, suggestion
+from daskshap.explainers.attribution import Attribution
 from daskshap.report.figures import dependence as _dependence
 from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
 from daskshap.report.figures import rows as _rows
 from daskshap.report.figures.style import literal
 from daskshap.report.plot_data import PlotData
+from daskshap.results.of_attribution import summarised
+from daskshap.results.stored import Results
 from daskshap.results.summarised import SummaryResults
+
+Plottable = SummaryResults | Attribution
 
 __all__ = [
     "attribution_change",
@@ -34,24 +40,29 @@ __all__ = [
 ]
 
 
-def importance(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+def importance(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
     return Figure(_importance.importance(_plot_data(results, output), top))
 
 
-def beeswarm(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
     data = _plot_data(results, output)
     return _sampled(_importance.beeswarm(data, top), data)
 
 
-def dependence(results: SummaryResults, feature: str, *, output: Any = None) -> Figure:
+def dependence(results: Plottable, feature: str | None = None, *, output: Any = None) -> Figure:
+    """A feature's attribution against its value; by default the most important one's."""
     data = _plot_data(results, output)
+    feature = data.layout.players[data.ranked[0]] if feature is None else feature
     _column(data, feature)
     return _sampled(_dependence.dependence(data, _player(data, feature)), data)
 
 
-def interactions(results: SummaryResults, *, top: int = 15, output: Any = None) -> Figure:
+def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
     data = _plot_data(results, output)
-    _require(data.layout.pairs is not None, "interactions = true")
+    wanted = (
+        "explainer.interactions(X)" if isinstance(results, Attribution) else "interactions = true"
+    )
+    _require(data.layout.pairs is not None, wanted)
     return Figure(_importance.interactions(data, top))
 
 
@@ -64,17 +75,29 @@ def segments(
     return Figure(_importance.segments(data, column, top))
 
 
-def kinds(results: SummaryResults, *, output: Any = None) -> Figure:
+def kinds(results: Plottable, *, output: Any = None) -> Figure:
     """Sampled rows clustered by their attributions, as a stacked force plot."""
     data = _plot_data(results, output)
     return Figure(_rows.force(data, _rows.kinds(data)))
 
 
-def waterfall(results: SummaryResults, *, lowest: bool = False, output: Any = None) -> Figure:
-    """Of the row with the highest output, or the lowest."""
+def waterfall(
+    results: Plottable, row: Any = None, *, lowest: bool = False, top: int = 7, output: Any = None
+) -> Figure:
+    """One row's way from the base value to its output.
+
+    `row` is a position in an Attribution, or a kept column and its value in a job's results, such
+    as `{"id": 123}`. The default is the row with the highest output, or with the `lowest`.
+    """
+    if isinstance(results, Attribution):
+        _require(len(results.feature_names) == len(results._players), "all of a row's features")
+        results = results if row is None else results[row]
+        _require(row is None or len(results._rows) == 1, "one row")
+    elif row is not None:
+        return _stored_waterfall(results, row, top, output)
     data = _plot_data(results, output)
-    row = _rows.extremes(data, 1)[-lowest]
-    return _titled(_rows.waterfall(data, row), literal(_rows.row_name(data, row)))
+    at = _rows.extremes(data, 1)[-lowest]
+    return _titled(_rows.waterfall(data, at, top), literal(_rows.row_name(data, at)))
 
 
 def mean_output(results: SummaryResults, *, output: Any = None) -> Figure:
@@ -121,7 +144,33 @@ def input_change(
     return Figure(_drift.input_change(data, _column(data, feature), _window(data, window), None))
 
 
-def _plot_data(results: SummaryResults, output: Any, reference: Any = None) -> PlotData:
+def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) -> Figure:
+    if not (isinstance(results, Results) and isinstance(row, dict) and len(row) == 1):
+        raise InputError(
+            "choose a row of an Attribution by its position, or one of a job's results by a kept "
+            "column, as row={'id': 123}."
+        )
+    [(key, value)], data = row.items(), _plot_data(results, output)
+    found, outputs = results.row(key, value), data.layout.outputs
+    _require(
+        len(found) == len(outputs),
+        f"one row with {key} = {value!r}, not {len(found) // len(outputs)}",
+    )
+    _require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
+    line = found.iloc[data.output]
+    values = {name: line[f"phi_{name}"] for name in data.layout.players}
+    inputs = [line.get(name) for name in values]  # those that the job kept
+    figure = _rows.steps_of(values, inputs, float(line["base_value"]), data.unit, top)
+    return _titled(figure, literal(f"{key} = {value}"))
+
+
+def _plot_data(results: Plottable, output: Any, reference: Any = None) -> PlotData:
+    if isinstance(results, Attribution):
+        _require(results.values.size, "at least one row and feature")
+        _require(reference is None, "a time column, so give it daskshap.summarize(...)")
+        results = summarised(results)
+    if not isinstance(results, SummaryResults):
+        raise InputError(f"a plot takes results or an Attribution, not a {type(results).__name__}.")
     data = results._plot_data(reference)
     at = 0 if output is None else _place(str(output), data.layout.outputs, "output")
     return data.of_output(at, data.layout.sample_rows)
@@ -168,6 +217,8 @@ def _require(present: object, what: str) -> None:
 
 
 def _sampled(figure: dict[str, Any], data: PlotData) -> Figure:
+    if len(data.sample) == data.summary.rows:
+        return Figure(figure)
     return _titled(figure, f"The points are a sample of {len(data.sample):,} rows")
 
 

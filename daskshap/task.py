@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from daskshap.explainers.checks import Checker
+from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
+from daskshap.explainers.reasons import Reasoner
 from daskshap.logs import Stopwatch
 from daskshap.models.binding import arrow_columns
-from daskshap.models.rows import concatenate
+from daskshap.models.rows import Rows, concatenate
+from daskshap.models.vectors import unpacked
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch
 from daskshap.reducers.summary import Summary, summarise
@@ -29,6 +32,7 @@ class Task:
     kept: list[str] | None  # the columns beside the values; None makes no values
     layout: Layout | None
     label: str | None
+    reasoner: Reasoner | None = None
     checker: Checker = field(default_factory=Checker)
 
     def __post_init__(self) -> None:
@@ -38,6 +42,7 @@ class Task:
         """An output for each pandas or Arrow table. They share one call of the kernel."""
         game, watch = self.method.game, watch or Stopwatch()
         with watch.timing("read"):
+            tables = [unpacked(table, game.model.schema) for table in tables]
             bound = [game.bind(table, self._labels(table)) for table in tables]
         with watch.timing("explain"):
             whole = self.method.explain(concatenate(bound))
@@ -50,8 +55,7 @@ class Task:
             summary: Summary | None = None
             if self.kept is not None:
                 with watch.timing("write"):
-                    kept = arrow_columns(table, self.kept)
-                    values = explained.table(game.players.names, game.output_names, kept)
+                    values = self._values(explained, rows, arrow_columns(table, self.kept))
             if self.layout is not None and len(rows):
                 with watch.timing("reduce"):
                     keys = arrow_columns(table, self.layout.columns)
@@ -59,8 +63,15 @@ class Task:
             yield Output(values, summary)
 
     def empty_values(self) -> pa.Table:
-        game, kept = self.method.game, pa.table({name: pa.nulls(0) for name in self.kept or []})
-        return self.method.explain_nothing().table(game.players.names, game.output_names, kept)
+        kept = pa.table({name: pa.nulls(0) for name in self.kept or []})
+        rows = Rows.none(self.method.game.model.schema)
+        return self._values(self.method.explain_nothing(), rows, kept)
+
+    def _values(self, explained: Explained, rows: Rows, kept: pa.Table) -> pa.Table:
+        game, reasoner = self.method.game, self.reasoner
+        players = [] if reasoner and reasoner.settings.only else game.players.names
+        reasons = reasoner and reasoner.columns(explained.values, rows)
+        return explained.table(players, game.output_names, kept, reasons)
 
     def _labels(self, table: Any) -> pa.Array | None:
         return arrow_columns(table, [self.label])[0].combine_chunks() if self.label else None

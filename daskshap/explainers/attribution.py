@@ -1,15 +1,25 @@
 """The result of explaining rows in memory."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from daskshap.arrays import Array
+from daskshap.explainers.axes import AXES, FEATURE, OUTPUT, PARTNER, ROW, keys_by_axis, places
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.players import Players
+from daskshap.explainers.reasons import Reasoner
+from daskshap.models.binding import rebound
 from daskshap.models.rows import Rows
+from daskshap.options import Reasons, validated
+
+_SHOWN_ROWS, _SHOWN_FEATURES = 5, 8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -17,7 +27,10 @@ class Attribution:
     """Shapley values, laid out like `shap.Explanation`.
 
     `values` is (rows, features), with a second features axis for interactions and a last axis if
-    there are several outputs. `base_values` plus a row's values equals its `model_output`.
+    there are several outputs. `base_values` plus a row's values equals its `model_output`. `notes`
+    says how the values were defined, where they are not plain Shapley values.
+
+    Index it by position or by name: `a[0]`, `a[:100]`, `a[:, "age"]`, `a[..., "setosa"]`.
     """
 
     values: Array
@@ -27,44 +40,79 @@ class Attribution:
     feature_names: list[str]
     output_names: list[str]
     unit: str
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
     _rows: Rows = field(kw_only=True)
     _players: Players = field(kw_only=True)
     _index: pd.Index | None = field(kw_only=True)
+    _axes: tuple[str, ...] = field(kw_only=True)  # those that `values` has
+    _partners: list[str] = field(kw_only=True)  # along the second axis of interactions
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> Attribution:
+        chosen = self
+        for axis, own in keys_by_axis(key, self._axes).items():
+            chosen = chosen._along(axis, own)
+        return chosen
+
     def __repr__(self) -> str:
-        return f"Attribution(values of shape {self.values.shape}, in {self.unit})"
+        heading = f"Attribution(values of shape {self.values.shape}, in {self.unit})"
+        return "\n".join([heading, self._preview(), *self.notes])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    @property
+    def data(self) -> Array:
+        """The inputs, by row and feature: objects if there are labels, and NaN for a group."""
+        columns = [self._input(feature) for feature in self._sole_features()]
+        labelled = any(column.dtype == object for column in columns)
+        data = np.array(columns, object if labelled else float).reshape(-1, len(self._rows)).T
+        return data[self._kept(ROW, FEATURE)]
 
     @property
     def unseen(self) -> dict[str, int]:
         """For each column that had any, how many rows hold a label that the model never saw."""
         return self._rows.unseen_counts()
 
+    def reasons(
+        self, top: int = 4, direction: str = "both", names: Mapping[str, str] | None = None
+    ) -> pd.DataFrame:
+        """Each row's largest values, as `reason_1`, `reason_1_phi`, `reason_1_value` and so on.
+
+        `direction` is "up" for what raised the output, "down", or "both" by size. `names` gives
+        words of your own for features. Several outputs take one line each, with `output_name`.
+        """
+        settings = validated(Reasons, {"top": top, "direction": direction, "names": names or {}})
+        every = Reasoner.of(settings, self._players)
+        own = self._player_places()
+        reasoner = Reasoner(settings, [every.texts[at] for at in own], every.features[own])
+        columns = reasoner.columns(self._explained().values, self._rows)
+        if len(self.output_names) > 1:
+            columns = {"output_name": pa.array(self.output_names * len(self._rows))} | columns
+        return pa.table(columns).to_pandas().set_axis(self._lines(len(self.output_names)))
+
     def to_frame(self) -> pd.DataFrame:
         """The columns of a job's `values/`; for interactions, one line per row and pair."""
-        index = pd.RangeIndex(len(self)) if self._index is None else self._index
-        outputs, players = len(self.output_names), len(self.feature_names)
-        if self.values.ndim - self.base_values.ndim == 2:
-            axes = [self.feature_names, self.feature_names, self.output_names]
+        if self._partners:
+            axes = [self.feature_names, self._partners, self.output_names]
             names = ["feature_a", "feature_b", "output_name"]
             pairs = pd.MultiIndex.from_product(axes, names=names).to_frame(index=False)
-            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self))]
-            return frame.assign(value=self.values.ravel()).set_axis(index.repeat(len(pairs)))
-        base = self.base_values.reshape(len(self), outputs).T
-        output = self.model_output.reshape(len(self), outputs).T
-        shape = (len(self), players, outputs)
-        stderr = None if self.stderr is None else self.stderr.reshape(shape).T
-        explained = Explained(self.values.reshape(shape).T, base, output, stderr)
-        table = explained.table(self.feature_names, self.output_names)
-        return table.to_pandas().set_axis(index.repeat(outputs))
+            frame = pairs.iloc[np.tile(np.arange(len(pairs)), len(self._rows))]
+            return frame.assign(value=self.values.ravel()).set_axis(self._lines(len(pairs)))
+        table = self._explained().table(self.feature_names, self.output_names)
+        return table.to_pandas().set_axis(self._lines(len(self.output_names)))
 
     def to_shap(self) -> Any:
         """A `shap.Explanation` for shap's plots. Categories are coloured by their codes."""
         import shap
 
-        sole = self._players.sole_features()
+        sole, kept = self._sole_features(), self._kept(ROW, FEATURE)
         data = np.where(sole[:, None] >= 0, self._rows.columns[sole], np.nan).T
         shown = data.astype(object)
         for player, feature in enumerate(sole):
@@ -75,9 +123,92 @@ class Attribution:
         return shap.Explanation(
             self.values,
             self.base_values,
-            data,
-            display_data=shown if labelled else None,
-            feature_names=self.feature_names,
+            data[kept],
+            display_data=shown[kept] if labelled else None,
+            feature_names=self.feature_names if FEATURE in self._axes else self.feature_names[0],
             output_names=self.output_names if len(self.output_names) > 1 else None,
             error_std=self.stderr,
         )
+
+    def _along(self, axis: str, key: Any) -> Attribution:
+        """With one axis indexed."""
+        if isinstance(key, slice) and key == slice(None):
+            return self
+        lists = {FEATURE: "feature_names", PARTNER: "_partners", OUTPUT: "output_names"}
+        names = getattr(self, lists[axis]) if axis in lists else None
+        at = self._axes.index(axis)
+        chosen = places(key, self.shape[at], names, FEATURE if axis == PARTNER else axis)
+        changes: dict[str, Any] = {"values": self.values.take(chosen, at)}
+        if self.stderr is not None:
+            changes["stderr"] = self.stderr.take(chosen, at)
+        if axis in (ROW, OUTPUT):
+            for name in ("base_values", "model_output"):
+                changes[name] = getattr(self, name).take(chosen, 0 if axis == ROW else -1)
+        if names is None:
+            changes |= {
+                "_rows": self._rows[chosen.ravel()],
+                "_index": self._lines(1)[chosen.ravel()],
+            }
+        else:
+            changes[lists[axis]] = [names[each] for each in chosen.ravel()]
+        if not chosen.ndim:
+            changes["_axes"] = tuple(each for each in self._axes if each != axis)
+        return replace(self, **changes)
+
+    def _whole(self, array: Array, axes: tuple[str, ...] = AXES) -> Array:
+        """With all these axes, also those that it has lost."""
+        lost = [at for at, axis in enumerate(axes) if axis not in self._axes]
+        return np.expand_dims(array, tuple(lost))
+
+    def _kept(self, *axes: str) -> tuple[Any, ...]:
+        """The index that removes the lost ones among these axes."""
+        return tuple(slice(None) if axis in self._axes else 0 for axis in axes)
+
+    def _explained(self) -> Explained:
+        """Of interactions, the sums over the partners."""
+        values = self._whole(self.values)
+        values = values.sum(axis=2) if self._partners else values[:, :, 0]
+        stderr = None if self.stderr is None else self._whole(self.stderr)[:, :, 0].T
+        ends = (
+            self._whole(each, (ROW, OUTPUT)).T for each in (self.base_values, self.model_output)
+        )
+        base, output = ends
+        return Explained(values.T, base, output, stderr)
+
+    def _lines(self, each_row: int) -> pd.Index:
+        index = pd.RangeIndex(len(self._rows)) if self._index is None else self._index
+        return index.repeat(each_row)
+
+    def _player_places(self) -> list[int]:
+        place = {name: at for at, name in enumerate(self._players.names)}
+        return [place[name] for name in self.feature_names]
+
+    def _sole_features(self) -> Array:
+        return self._players.sole_features()[self._player_places()]
+
+    def _own_inputs(self) -> tuple[Players, Rows]:
+        """Without those that indexing has left out."""
+        number = np.full(len(self._players), -1)
+        number[self._player_places()] = range(len(self.feature_names))
+        player_of = number[self._players.of_feature]
+        features, schema = np.flatnonzero(player_of >= 0), self._rows.schema
+        own = replace(schema, features=tuple(schema.features[at] for at in features))
+        return Players(self.feature_names, player_of[features]), rebound(self._rows, features, own)
+
+    def _input(self, feature: int) -> Array:
+        if feature < 0:
+            return np.full(len(self._rows), np.nan)
+        if not self._rows.schema.features[feature].categorical:
+            return np.asarray(self._rows.columns[feature])
+        return self._rows.by_label(feature, np.array(self._rows.labels(feature), object), np.nan)
+
+    def _preview(self) -> str:
+        some = self._along(ROW, slice(_SHOWN_ROWS)) if ROW in self._axes else self
+        table = some.to_frame()
+        if not self._partners:
+            table = table.drop(columns=[f"stderr_{x}" for x in self.feature_names], errors="ignore")
+            table = table.rename(columns={f"phi_{name}": name for name in self.feature_names})
+        limits = {"max_rows": 2 * _SHOWN_ROWS, "max_cols": _SHOWN_FEATURES + 2}
+        rest = len(self._rows) - len(some._rows)
+        shown = table.to_string(float_format="{:.4g}".format, **limits)
+        return f"{shown}\n… and {rest:,} more rows" if rest else str(shown)

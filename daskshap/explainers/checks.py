@@ -19,7 +19,7 @@ from daskshap.explainers.sentinels import warn_of_sentinels
 from daskshap.models.binding import arrow_column, column_types, feature_places
 from daskshap.models.given import as_given
 from daskshap.models.importers import LIBRARIES
-from daskshap.models.model import Model, outputs_of
+from daskshap.models.model import Model, Sum, outputs_of
 from daskshap.models.rows import Rows
 
 _SPREAD_ROWS = 64
@@ -105,7 +105,7 @@ def _compare(method: Method, table: Any, chosen: Array, rows: Rows, ours: Array)
     game, model = method.game, method.game.model
     data, raw = _ask_library(model, lambda: as_given(table, chosen, rows), rows)
     rounding = method.library_rounding(rows, raw)
-    if game.options.scale != "raw" and model.respond and model.link.response:
+    if game.options.scale != "raw" and model.respond and model.link.response and data is not None:
         theirs = outputs_of(lambda: model.respond and model.respond(data), len(rows))
         allowed = _reach(model.link.response, raw, rounding) + 1e-6 * np.abs(theirs) + 1e-7
         _require_close(game, model.link.response(raw), theirs, allowed, InputError)
@@ -121,7 +121,7 @@ def _ask_library(model: Model, given: Callable[[], Any], rows: Rows) -> tuple[An
     """What the library took, and its raw outputs.
 
     Libraries refuse some rows that we accept, such as those with unseen labels or infinities. Then
-    the library gets the rows as we read them.
+    the library gets the rows as we read them, and a wrapper's parts are asked one by one.
     """
     if accept := model.accept:
         try:
@@ -129,10 +129,10 @@ def _ask_library(model: Model, given: Callable[[], Any], rows: Rows) -> tuple[An
             return data, outputs_of(lambda: model.call(data), len(rows))
         except (ValueError, TypeError):
             pass
-    return model.native(rows), model.predict(rows)
+    return None if isinstance(model.form, Sum) else model.native(rows), model.predict(rows)
 
 
-def _reach(scale: Callable[[Array], Array], raw: Array, rounding: float) -> Array:
+def _reach(scale: Callable[[Array], Array], raw: Array, rounding: Array | float) -> Array:
     """How far rounding in the margins can move their scaled values."""
     signs = np.where(np.arange(len(raw)) == raw.argmax(axis=0)[:, None], 1, -1).T
     moves = [np.abs(scale(raw + each * rounding * signs) - scale(raw)) for each in (1, -1)]

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
 
 from daskshap.errors import InputError
 from daskshap.explainers.agnostic.exact import Exact
@@ -10,21 +9,12 @@ from daskshap.explainers.agnostic.kernelshap import KernelShap
 from daskshap.explainers.agnostic.permutation import Permutation
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
-from daskshap.explainers.structured.linear import LinearShap
-from daskshap.explainers.structured.networks import DeepShap
-from daskshap.explainers.structured.product_kernels import QuadraShap
-from daskshap.explainers.structured.rescaled import Rescaled
-from daskshap.explainers.structured.trees import TreeShap
+from daskshap.explainers.structured.composed import Composed
+from daskshap.explainers.structured.kinds import kind_of
+from daskshap.explainers.structured.terms import terms_of
 from daskshap.models import forms, links
-from daskshap.models.model import UNREADABLE
-from daskshap.options import MethodName
+from daskshap.models.model import Obstacle, Sum
 
-_STRUCTURED: dict[type, Any] = {
-    forms.Trees: TreeShap,
-    forms.ProductKernel: QuadraShap,
-    forms.Linear: LinearShap,
-    forms.Network: DeepShap,
-}
 _AGNOSTIC: dict[str, type[Method]] = {
     "kernelshap": KernelShap,
     "permutation": Permutation,
@@ -36,53 +26,66 @@ _NEEDS: dict[str, tuple[tuple[type, ...], str]] = {
     "linear": ((forms.Linear,), "a linear model"),
     "deep": ((forms.Network,), "a scikit-learn MLP"),
 }
-_EXACT: dict[type, MethodName] = {
+_EXACT: dict[type, str] = {
     forms.Trees: "treeshap",
     forms.ProductKernel: "quadrashap",
     forms.Linear: "linear",
 }
 
 
+_NETWORK = Obstacle("a neural network has no exact method", "method = 'deep' approximates quickly.")
+
+
 def choose_method(game: Game) -> Method:
-    name, model, reason = game.options.method, game.model, ""
+    name: str = game.options.method
+    model, obstacle = game.model, None
+    shapes = [type(leaf.form) for leaf in model.leaves()]
     if name == "auto":
-        name = _EXACT.get(type(model.form), "kernelshap")
-        if name != "kernelshap" or model.form is None:
-            reason = _obstacle(game)
-        name = "kernelshap" if reason else name
-        reason = "" if reason == UNREADABLE else reason  # a plain black box surprises no one
+        obstacle = _NETWORK if forms.Network in shapes else _obstacle(game)
+        name = "kernelshap" if obstacle else "+".join(sorted({_EXACT[each] for each in shapes}))
     elif name in _NEEDS:
-        shapes, description = _NEEDS[name]
-        other_form = model.form is not None and not isinstance(model.form, shapes)
-        if why := f"it is not {description}" if other_form else _obstacle(game):
+        fitting, description = _NEEDS[name]
+        other_form = model.form is not None and not set(shapes) <= set(fitting)
+        if refusal := Obstacle(f"it is not {description}") if other_form else _obstacle(game):
             raise InputError(
-                f"{name} cannot explain this {model.kind}: {why}. "
+                f"{name} cannot explain this {model.kind}: {refusal.why}. "
                 "Use method = 'auto' or 'kernelshap', with a background."
             )
+    reason = obstacle.why if obstacle else ""
     _check_options(game, name, reason)
-    if reason:
-        message = f"Explaining this {model.kind} with kernelshap, because {reason}."
-        warnings.warn(message, stacklevel=3)
     options = game.options.model_copy(update={"method": name})
-    return build_method(replace(game, options=options, method_reason=reason))
+    method = build_method(replace(game, options=options, method_reason=reason))
+    if advice := _about_sampling(method, obstacle) if obstacle else method.advice():
+        warnings.warn(advice, stacklevel=5)
+    return method
 
 
 def build_method(game: Game) -> Method:
     """For a game whose method has been chosen."""
     if game.options.method in _AGNOSTIC:
         return _AGNOSTIC[game.options.method](game)
-    kind = _STRUCTURED[type(game.model.form)]
-    return kind(game) if game.is_raw else Rescaled(game, kind)
+    plain = game.is_raw and not isinstance(game.model.form, Sum)
+    return kind_of(game.model)(game) if plain else Composed(game)
 
 
-def _obstacle(game: Game) -> str:
+def _about_sampling(method: Method, obstacle: Obstacle) -> str:
+    return (
+        f"Explaining this {method.game.model.kind} with kernelshap, because {obstacle.why}. Each "
+        f"row costs up to {method.calls_per_row:,} predictions; a smaller background or fewer "
+        f"`samples` cost less. {obstacle.remedy} To sample without this warning, set "
+        "method = 'kernelshap'."
+    )
+
+
+def _obstacle(game: Game) -> Obstacle | None:
     model, scale = game.model, game.options.scale
     if model.form is None:
         return model.obstacle
     joint_response = scale == "response" and not model.link.elementwise
     if joint_response or (scale == "loss" and len(model.outputs) > 1):
-        return f"its {scale} depends on the margins of all classes at once"
-    return ""
+        why = f"its {scale} depends on the margins of all classes at once"
+        return Obstacle(why, "scale = 'raw' is exact.")
+    return None
 
 
 def _check_options(game: Game, name: str, reason: str) -> None:
@@ -96,8 +99,7 @@ def _check_options(game: Game, name: str, reason: str) -> None:
         raise InputError(
             f"scale = 'loss' needs one target, but this {model.kind} has {len(model.outputs)}."
         )
-    if game.background is None and (name not in ("treeshap", "quadrashap") or not game.is_raw):
-        what = f"scale = {options.scale!r}" if name in ("treeshap", "quadrashap") else name
+    if game.background is None and (what := _needs_background(game, name)):
         because = f"This {model.kind} needs kernelshap, because {reason}; and " if reason else ""
         raise InputError(
             f"{because}{what} needs a background: rows that stand in for absent features. "
@@ -109,6 +111,17 @@ def _check_options(game: Game, name: str, reason: str) -> None:
         )
     if options.max_features and name != "kernelshap":
         raise InputError(f"max_features is an option of kernelshap, not of {name}. Remove it.")
+
+
+def _needs_background(game: Game, name: str) -> str:
+    """What does, if anything."""
+    if needy := [each for each in name.split("+") if each not in ("treeshap", "quadrashap")]:
+        return needy[0]
+    if not game.is_raw:
+        return f"scale = {game.options.scale!r}"
+    if isinstance(game.model.form, Sum) and any(term.bends for term in terms_of(game.model)):
+        return f"the {game.model.link.raw_unit} of this {game.model.kind}"
+    return ""
 
 
 def _has_one_target(game: Game) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
-from daskshap.models.forms import Trees, fingerprint
+from daskshap.models.fingerprints import fingerprint
+from daskshap.models.forms import Trees
 
 
 def unit_of(game: Game) -> str:
@@ -17,18 +18,19 @@ def unit_of(game: Game) -> str:
 
 def describe_method(method: Method) -> dict[str, Any]:
     game, options, background = method.game, method.game.options, method.game.background
+    trees = any(isinstance(leaf.form, Trees) for leaf in game.model.leaves())
     facts: dict[str, Any] = {
         "model": {"kind": game.model.kind, **game.model.notes},
         "method": options.method,
         "method_reason": game.method_reason or None,
-        "game": "path-dependent" if isinstance(game.model.form, Trees) else "absent kernel factors",
+        "game": "path-dependent" if trees else "absent kernel factors",
         "scale": options.scale,
         "unit": unit_of(game),
         "precision": options.precision,
         "seed": options.seed,
         "background": None,
         "offset": options.offset,
-        "model_fingerprint": fingerprint(game.model.form),
+        "model_fingerprint": fingerprint(game.model),
     }
     if background is not None:
         facts["game"] = "interventional"

@@ -29,8 +29,13 @@ class Explained:
         values, base, output = self.values[..., rows], self.base[:, rows], self.output[:, rows]
         return replace(self, values=values, base=base, output=output, stderr=stderr)
 
-    def table(self, players: list[str], outputs: list[str], kept: Any = None) -> pa.Table:
-        """One line per row and output, after the columns of the Arrow table `kept`."""
+    def table(
+        self, players: list[str], outputs: list[str], kept: Any = None, after: Any = None
+    ) -> pa.Table:
+        """One line per row and output, between the Arrow table `kept` and the columns `after`.
+
+        With no `players`, their values are left out.
+        """
         rows = self.output.shape[1]
 
         def by_player(prefix: str, array: Array) -> dict[str, Array]:
@@ -43,6 +48,7 @@ class Explained:
         columns |= {"base_value": self.base.T.ravel(), "model_output": self.output.T.ravel()}
         if self.stderr is not None:
             columns |= by_player("stderr_", self.stderr)
+        columns |= after or {}
         if kept is None or not kept.num_columns:
             return pa.table(columns)
         if clash := [name for name in kept.column_names if name in columns]:

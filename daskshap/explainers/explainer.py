@@ -1,13 +1,17 @@
 """The public explainer for rows in memory."""
 
-import os
+import inspect
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.explainers import shap_habits
 from daskshap.explainers.attribution import Attribution
+from daskshap.explainers.axes import FEATURE, OUTPUT, PARTNER, ROW
 from daskshap.explainers.checks import Checker
 from daskshap.explainers.choice import build_method, choose_method
 from daskshap.explainers.description import unit_of
@@ -15,20 +19,26 @@ from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.threads import in_threads
-from daskshap.models import files
 from daskshap.models.binding import as_table, column_types
 from daskshap.models.rows import Rows
-from daskshap.options import Options, validated
+from daskshap.models.sources import open_source
+from daskshap.models.sources.source import Source
+from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
+from daskshap.options import Options, documented, validated
 
 
 class Explainer:
     """Shapley values of a model's output.
 
-    `model` is a fitted model, the path of one, or a function from a table to outputs. Without a
-    `background` the reference is the model's own: tree covers, or absent kernel factors. With one,
-    absent features take the values of its rows. `features` names the columns, in training order,
-    of a model that has no names. The other options are those of a job's `[explainer]`.
+    `model` is a fitted model, the path or MLflow URI of one, or a function from a table to outputs.
+    Without a `background` the reference is the model's own: tree covers, or absent kernel factors.
+    With one, absent features take the values of its rows. `features` names the columns, in training
+    order, of a model that has no names. `allow_pickle` lets a file that runs code be loaded.
+
+    The other options are those of a job's `[explainer]`:
     """
+
+    __doc__ = f"{inspect.cleandoc(__doc__ or '')}\n\n{documented(Options)}"
 
     def __init__(
         self,
@@ -40,20 +50,26 @@ class Explainer:
         allow_pickle: bool = False,
         **options: Any,
     ) -> None:
+        shap_habits.refuse_keywords(options)
         weights = options.get("background_weights")
         if weights is not None and not isinstance(weights, str):
             del options["background_weights"]
         settings = validated(Options, {"method": method, **_plain(options)})
-        if isinstance(model, str | os.PathLike):
-            path = os.fspath(model)
-            model = files.load_model(path, files.read_model(path), allow_pickle)
+        source = open_source(model, allow_pickle)
+        background, weights = shap_habits.unmasked(background, weights)
         if hasattr(background, "__dask_graph__"):
             background = background.compute()
         names = None if features is None else [str(name) for name in features]
-        game = make_game(read_model(model, settings), background, settings, names, weights)
-        self._method = choose_method(game)
-        self._latest: tuple[Any, Method] = (None, self._method)
         self._checker = Checker()
+        self._first: Method | None = None
+        self._latest: tuple[Any, Method | None] = (None, None)
+        self._build: Any = partial(_first_method, source, settings, background, names, weights)
+        with suppress(UnknownWidths):  # then the first table will tell
+            self._start(background)
+
+    def __getattr__(self, name: str) -> Any:
+        hint = shap_habits.MEMBERS.get(name, "")
+        raise AttributeError(f"'Explainer' object has no attribute {name!r}. {hint}".rstrip(". "))
 
     @property
     def method(self) -> str:
@@ -69,25 +85,44 @@ class Explainer:
         return self._method.game.output_names
 
     def __repr__(self) -> str:
+        if self._first is None:
+            return "Explainer(waiting for its first table)"
         game = self._method.game
         return f"Explainer({game.model.kind}, {self.method}, in {unit_of(game)})"
 
     def __call__(self, X: Any, y: Any = None) -> Attribution:
-        """Explain a pandas, NumPy, Arrow or SciPy sparse table. `y` has the labels, for a loss."""
+        """Explain a pandas, NumPy, Arrow or SciPy sparse table, or one row as a dict or Series.
+
+        `y` has the labels, for a loss.
+        """
         return self._attribution(X, y, interactions=False)
 
     def interactions(self, X: Any, y: Any = None) -> Attribution:
         """SHAP interaction values: a symmetric matrix per row, whose rows sum to the values."""
         return self._attribution(X, y, interactions=True)
 
+    @property
+    def _method(self) -> Method:
+        return self._first or self._start(None)
+
+    @property
+    def _needs_rows(self) -> bool:
+        return self._first is None or self._first.game.model.settle is not None
+
+    def _start(self, table: Any) -> Method:
+        method: Method = self._build(table)
+        self._first, self._build = method, None
+        return method
+
     def _method_for(self, table: Any, others: Collection[str] = ()) -> Method:
         """A table settles what the model leaves open: feature names, or whose labels are whose."""
-        model = self._method.game.model
+        first = self._first or self._start(table)
+        model = first.game.model
         if model.schema.named and model.settle is None:
-            return self._method
-        types, method = self._latest
+            return first
+        types, method = self._latest[0], self._latest[1] or first
         if types != (latest := (column_types(table), *others)):
-            game = self._method.game.settled(table, others)
+            game = first.game.settled(table, others)
             method = method if game.model.schema == method.game.model.schema else build_method(game)
             self._latest = (latest if table.shape[0] else None, method)
         return method
@@ -97,6 +132,7 @@ class Explainer:
         method = self._method_for(table)
         if interactions:
             method.pair_index()  # a method without any refuses before the work starts
+        table = unpacked(table, method.game.model.schema)
         rows = method.game.bind(table, labels)
         explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
         self._checker.check(method, table, rows, explained)
@@ -113,7 +149,23 @@ class Explainer:
             _rows=rows,
             _players=method.game.players,
             _index=getattr(table, "index", None),
+            _axes=(ROW, FEATURE, *[PARTNER] * interactions, *[OUTPUT] * (one is ...)),
+            _partners=list(method.game.players.names) if interactions else [],
+            notes=tuple(fact for key, fact in method.facts().items() if key.endswith("_rule")),
         )
+
+
+def _first_method(
+    source: Source, options: Options, background: Any, names: Any, weights: Any, table: Any
+) -> Method:
+    read = partial(read_model, source, options, background is not None)
+    try:
+        model = read()
+    except UnknownWidths:
+        if table is None:
+            raise
+        model = read(widths_in(as_table(table)))
+    return choose_method(make_game(model, background, options, names, weights))
 
 
 def _matrices(method: Method, rows: Rows, explained: Explained) -> Array:

@@ -28,6 +28,7 @@ class Game:
     background: Background | None
     options: Options
     method_reason: str = ""  # why `auto` passed over an exact method
+    sharers: int = 1  # how many such games hold memory at once
 
     @property
     def budget(self) -> int:
@@ -92,14 +93,15 @@ class Game:
 
     def _named_after(self, columns: list[str]) -> Game:
         schema = self.model.schema
-        if len(columns) != len(schema.features):
+        if len(columns) not in (1, len(schema.features)):  # one may be a vector
             raise InputError(
                 f"the model takes {len(schema.features)} features and has no names for them, but "
                 f"the data has {len(columns)} columns ({listing(columns)}). List them, in training "
                 "order, in `features` (data.features in a job)."
             )
-        given = dict(zip(schema.names, columns, strict=True))
+        named = schema.renamed(columns)
+        given = dict(zip(schema.names, named.names, strict=True))
         groups = self.options.groups
         names = [name if name in groups else given[name] for name in self.players.names]
-        model = replace(self.model, schema=schema.renamed(columns))
+        model = replace(self.model, schema=named)
         return replace(self, model=model, players=replace(self.players, names=names))

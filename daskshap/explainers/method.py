@@ -63,12 +63,16 @@ class Method(ABC):
         """(outputs, pairs, rows)"""
         raise NotImplementedError
 
-    def library_rounding(self, rows: Rows, raw: Array) -> float:
+    def library_rounding(self, rows: Rows, raw: Array) -> Array | float:
         """How far the library's raw outputs may be from ours, by rounding alone."""
         return 1e-5 * float(np.abs(raw).max()) + 1e-7
 
     def facts(self) -> dict[str, Any]:
         return {}
+
+    def advice(self) -> str:
+        """On a cost that the user may not expect."""
+        return ""
 
     def _added_up(self, explained: Explained) -> Explained:
         """In the precision that was asked for, once each row is known to add up."""
@@ -82,8 +86,7 @@ class Method(ABC):
             )
         else:
             sound = np.isfinite(gap)
-            shares = np.where(sizes[:, None] > 0, np.abs(values), 1)
-            values = values + gap[:, None] * shares / shares.sum(axis=1, keepdims=True)
+            values = nudged(values, gap)
         error = float(np.abs(gap).max())
         if not sound.all():
             raise RunError(
@@ -93,6 +96,12 @@ class Method(ABC):
         values = values.astype(precision, copy=False)
         stderr = None if stderr is None else stderr.astype(precision, copy=False)
         return replace(explained, values=values, stderr=stderr, error=error)
+
+
+def nudged(values: Array, gap: Array) -> Array:
+    """With an (outputs, rows) gap spread over the players, in proportion to their values."""
+    shares = np.where(values.any(axis=1, keepdims=True), np.abs(values), 1)
+    return np.asarray(values + gap[:, None] * shares / shares.sum(axis=1, keepdims=True))
 
 
 def every_pair(players: int) -> Array:

@@ -20,32 +20,84 @@ from daskshap.models.binding import (
     learn_types,
     refuse_unseen,
 )
-from daskshap.models.importers import import_model, library_of
-from daskshap.models.model import Model, output_names, outputs_of
+from daskshap.models.importers import Request, import_model, library_of
+from daskshap.models.model import Model, Obstacle, output_names, outputs_of
 from daskshap.models.rows import Rows
 from daskshap.models.schema import LEFT_OUT, Feature, Schema, find_columns
+from daskshap.models.sources.source import Source
+from daskshap.models.vectors import unpacked
 from daskshap.options import Options
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000
 
+_BEGUN = Obstacle(
+    "the output folder was begun that way", "--overwrite, or a new folder, gives exact values."
+)
 
-def read_model(fitted: Any, options: Options) -> Model:
+
+def read_model(
+    source: Source,
+    options: Options,
+    background: bool,
+    widths: dict[str, int] | None = None,
+    sampled: bool = False,
+) -> Model:
+    """`background` says whether there is one, and `sampled` that earlier results were sampled."""
+    fitted = source.fitted
     if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
         return _function(fitted, options)
     categories = {name: tuple(labels) for name, labels in options.categories.items()}
-    model = import_model(fitted, categories)
+    sampling = _BEGUN if sampled else _sampling_asked(options)
+    request = Request(categories, options.scale == "raw", background, sampling, widths)
+    model = import_model(fitted, request)
+    schema = _signed(model.schema, source.signature)
+    model = replace(model, schema=schema, notes=model.notes | source.notes)
     if options.scale != "raw" and model.probabilities:
-        obstacle = "its probabilities are not a function of its margin that daskshap knows"
+        why = "its probabilities are not a function of its margin that daskshap knows"
+        obstacle = (
+            model.obstacle if model.form is None else Obstacle(why, "scale = 'raw' is exact.")
+        )
         model = replace(model, call=model.probabilities, link=links.PROBABILITY)
         return replace(model, form=None, obstacle=obstacle)
     return model
 
 
+def _signed(schema: Schema, signature: dict[str, Any]) -> Schema:
+    """A signature names the columns of a model that has no names of its own."""
+    if not signature or schema.named:
+        return schema
+    if schema.features:
+        return (
+            schema.renamed(list(signature))
+            if len(signature) in (1, len(schema.features))
+            else schema
+        )
+    numeric = {name: kind for name, kind in signature.items() if kind and kind.kind in "biuf"}
+    features = (
+        Feature(name, dtype=numeric[name]) if name in numeric else Feature(name, "any")
+        for name in signature
+    )
+    return Schema(tuple(features), takes_frames=True)
+
+
+def _sampling_asked(options: Options) -> Obstacle | None:
+    if options.method in ("kernelshap", "permutation", "exact"):
+        return Obstacle(f"method is {options.method!r}")
+    given = [key for key in ("samples", "tolerance", "max_features") if getattr(options, key)]
+    if options.method == "auto" and given:
+        return Obstacle(f"`{given[0]}` is set", "Remove it for exact values.")
+    return None
+
+
 def _function(function: Callable[[Any], Any], options: Options) -> Model:
     link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
     schema = Schema((), absent=LEFT_OUT)
-    return Model("function", "function", schema, (), Rows.to_given, function, link)
+    remedy = "If it only calls a fitted model, give that model instead."
+    obstacle = Obstacle("a function can only be called", remedy)
+    return Model(
+        "function", "function", schema, (), Rows.to_given, function, link, obstacle=obstacle
+    )
 
 
 def make_game(
@@ -73,6 +125,7 @@ def make_game(
     reference = None
     if table is not None:
         with naming("the background"):
+            table = unpacked(table, model.schema)
             model = model.settled(table)
             model = replace(model, schema=learn_types(model.schema, table))
             rows = bind(table, model.schema)
@@ -119,7 +172,7 @@ def _warn_of_unseen(background: Rows) -> None:
         warnings.warn(
             f"The background's {len(background):,} rows hold labels unseen in training, "
             f"which count as missing: {counts}. Spell them as in training.",
-            stacklevel=4,
+            stacklevel=6,
         )
 
 
@@ -135,11 +188,9 @@ def _schema(
         raise InputError(
             f"the model has {len(schema.features):,} features; the limit is {MOST_FEATURES:,}."
         )
-    if features and sorted(features) != sorted(schema.names):
-        return schema.renamed(list(features))
-    if not schema.named and (features or (columns and len(columns) == len(schema.features))):
-        return schema.renamed(list(features or columns or []))
-    return schema
+    if not features and not schema.named and columns and len(columns) in (1, len(schema.features)):
+        features = columns
+    return schema.called(features)
 
 
 def _check_categories(schema: Schema, options: Options) -> None:

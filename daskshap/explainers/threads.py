@@ -23,7 +23,8 @@ def in_threads(
 ) -> list[Result]:
     """The result of each batch of rows, in order. No rows are one empty batch."""
     # Someone else's function need not be safe to call from two threads.
-    safe = method.game.model.library in LIBRARIES
+    model = method.game.model
+    safe = model.library in LIBRARIES or model.form is not None
     threads = method.game.options.threads or (cores() if safe else 1)
     share = max(-(-rows // threads), int(_WORTH_A_THREAD / method.cost))
     batches = slices(rows, even_size(rows, min(most_rows or method.batch_rows, share or 1))) or [

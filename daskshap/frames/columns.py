@@ -33,7 +33,9 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
     wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
     method = explainer._method_for(_first_rows(frame, explainer), [names[at] for at in wanted])
     offset = find_columns(list(filter(None, [method.game.options.offset])), names, "the offset")
-    features = find_columns(method.game.model.schema.names, names, "the model's feature")
+    features = find_columns(
+        method.game.model.schema.stored_as(set(names)), names, "the model's feature"
+    )
     if method.game.options.scale == "loss" and not label:
         raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
     used = sorted({*wanted, *features, *offset})
@@ -47,10 +49,10 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
 
 
 def _first_rows(frame: Any, explainer: Explainer) -> pd.DataFrame:
-    """Of a lazy frame, none are computed unless the model needs them to place its labels."""
+    """Of a lazy frame, none are computed unless the model needs them to make out its columns."""
     if isinstance(frame, pd.DataFrame):
         return frame
-    if explainer._method.game.model.settle is None:
+    if not explainer._needs_rows:
         return pd.DataFrame(columns=list(frame.columns))
     if is_spark(frame):
         return frame.limit(SETTLING_ROWS).toPandas()

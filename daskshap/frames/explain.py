@@ -1,6 +1,6 @@
 """Each row's values, in the kind of DataFrame that the rows came in."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +10,31 @@ import pyarrow as pa
 
 from daskshap.engines.broadcast import Broadcast
 from daskshap.explainers.explainer import Explainer
+from daskshap.explainers.reasons import Reasoner
 from daskshap.explainers.threads import in_threads
 from daskshap.frames.columns import Selection, is_spark, listed, outputs, renamed, select
+from daskshap.options import Reasons, validated
 from daskshap.task import Task
 
 
 def explain(
-    frame: Any, explainer: Explainer, keep: Sequence[str] | str = (), *, label: str | None = None
+    frame: Any,
+    explainer: Explainer,
+    keep: Sequence[str] | str = (),
+    *,
+    label: str | None = None,
+    reasons: Mapping[str, Any] | None = None,
 ) -> Any:
     """The kept columns and each row's values, in the same kind of DataFrame; lazily, if it is lazy.
 
-    `label` names the column of labels, for `scale="loss"`.
+    `label` names the column of labels, for `scale="loss"`. `reasons` adds each row's reasons, and
+    has the keys of a job's `[reasons]`: `top`, `direction`, `only` and `names`.
     """
     selection = select(frame, explainer, listed(keep), label)
-    task = Task(selection.method, list(map(str, selection.others)), None, label)
+    reasoner = None
+    if reasons is not None:
+        reasoner = Reasoner.of(validated(Reasons, reasons), selection.method.game.players)
+    task = Task(selection.method, list(map(str, selection.others)), None, label, reasoner)
     if is_spark(frame):
         return _on_spark(task, selection, frame.schema)
     frame, kept = selection.frame, selection.others

@@ -1,5 +1,6 @@
 """Bind a user's table to a model's columns: by name, and by label rather than by code."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,11 +20,13 @@ _NARROW = {pa.from_numpy_dtype(np.dtype(kind)): np.dtype(kind) for kind in "?bBh
 
 
 def as_table(data: Any) -> Any:
-    """A pandas or Arrow table, or a matrix. A series or a vector is one row."""
+    """A pandas or Arrow table, or a matrix. A series, a vector or a dict of values is one row."""
     if isinstance(data, pd.DataFrame | pa.Table) or sparse.issparse(data):
         return data
     if isinstance(data, pd.Series):
         return data.to_frame().T.infer_objects()
+    if isinstance(data, dict) and any(np.ndim(each) == 0 for each in data.values()):
+        return pd.DataFrame([data])
     if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
         return pa.table(data)
     if hasattr(data, "columns") and not isinstance(data, np.ndarray):
@@ -138,6 +141,8 @@ def _bind_columns(table: Any, places: list[int], schema: Schema) -> Rows:
             extension = kinds is not None and not isinstance(kinds[place], np.dtype)
             if column.type in _NARROW and not extension:
                 rows.narrow[index] = _NARROW[column.type]
+            if pa.types.is_integer(column.type):
+                rows.whole.add(index)
     return rows
 
 
@@ -226,9 +231,14 @@ def _codes(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
     if column.null_count == len(column):
         return np.full(len(column), np.nan), ()
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    found = encoded.dictionary.to_pylist()
+    codes, extras = _codes_of_labels(encoded.dictionary.to_pylist(), feature)
+    indices = encoded.indices.cast(pa.int64()).fill_null(len(codes)).to_numpy()
+    return np.append(codes, np.nan)[indices], extras
+
+
+def _codes_of_labels(found: Sequence[Any], feature: Feature) -> tuple[Array, Labels]:
     extras: dict[Any, int] = {}
-    codes = np.full(len(found) + 1, np.nan)
+    codes = np.full(len(found), np.nan)
     for at, label in enumerate(found):
         if label is not None and label == label:
             code = feature.codes.get(label)
@@ -240,8 +250,26 @@ def _codes(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
             if code is None:
                 code = extras.setdefault(label, len(feature.labels) + len(extras))
             codes[at] = code
-    indices = encoded.indices.cast(pa.int64()).fill_null(len(found)).to_numpy()
-    return codes[indices], tuple(extras)
+    return codes, tuple(extras)
+
+
+def rebound(rows: Rows, places: Array, schema: Schema) -> Rows:
+    """Some columns of a wrapper's rows, for a part that may have other labels."""
+    stays_sparse = rows.sparse and bool(np.signbit(schema.absent))
+    own = Rows(schema, rows.columns[places], sparse=stays_sparse)
+    if rows.sparse:
+        own.columns[(own.columns == 0) & np.signbit(own.columns)] = schema.absent
+    for at, (feature, place) in enumerate(zip(schema.features, places.tolist(), strict=True)):
+        labels = rows.labels(place)
+        if place in rows.narrow:
+            own.narrow[at] = rows.narrow[place]
+        elif feature.categorical and rows.schema.features[place].categorical:
+            codes, extras = _codes_of_labels(labels, feature)
+            own.columns[at] = rows.by_label(place, codes, np.nan)
+            own.extras.update({at: extras} if extras else {})
+        elif rows.schema.features[place].categorical:
+            own.columns[at] = rows.by_label(place, numbers(pa.array(labels), feature), np.nan)
+    return own
 
 
 def _spells_missing(label: Any, feature: Feature) -> bool:

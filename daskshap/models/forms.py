@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -17,6 +16,9 @@ class Trees:
     trees: list[Tree]
     intercept: Array
     cover: str  # what a node's cover adds up
+    combines: list[tuple[int, ...]] | None = (
+        None  # for each design column, the inputs that it mixes
+    )
 
     def select(self, outputs: list[int]) -> Trees:
         place = {output: at for at, output in enumerate(outputs)}
@@ -74,15 +76,3 @@ class Network:
 
 
 Form = Trees | Linear | ProductKernel | Network
-
-
-def fingerprint(form: Form | None) -> str | None:
-    """Tells one fitted model from another, however each was saved."""
-    if form is None:
-        return None
-    if isinstance(form, Trees):
-        arrays = [tree.value[tree.left == LEAF] for tree in form.trees]
-    else:
-        arrays = form.weights if isinstance(form, Network) else [form.weights]
-    numbers = b"".join(np.asarray(each, np.float32).tobytes() for each in arrays)
-    return hashlib.sha256(numbers).hexdigest()[:16]

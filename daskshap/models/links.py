@@ -1,6 +1,6 @@
 """From a model's raw output to its response and its loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ class Link:
     response: Callable[[Array], Array] | None = None  # outputs on the first axis
     elementwise: bool = True
     logit: float = 0.0  # k, where the response is sigmoid(k × raw)
+    smooth: bool = True  # else it may have corners
 
     @property
     def classifies(self) -> bool:
@@ -32,6 +33,14 @@ class Link:
             return np.asarray(np.logaddexp(0, self.logit * raw) - target * self.logit * raw)
         chance = self.response(raw)
         return np.asarray(-target * _log(chance) - (1 - target) * _log(1 - chance))
+
+
+def through(chain: Iterable[Link], raw: Array) -> Array:
+    """Each link's response in turn."""
+    for link in chain:
+        assert link.response is not None
+        raw = link.response(raw)
+    return raw
 
 
 def _log(probability: Array) -> Array:

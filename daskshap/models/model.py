@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.errors import DaskshapError, InputError, first_line
 from daskshap.models import links
-from daskshap.models.binding import arrow_column, column_names, feature_places
+from daskshap.models.binding import arrow_column, column_names, feature_places, rebound
 from daskshap.models.forms import Form
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Labels, Schema
 
 SETTLING_ROWS = 20_000  # that are read ahead for `Model.settled`
-UNREADABLE = "its structure is not one that daskshap can read"
+
+
+class Obstacle(NamedTuple):
+    """What keeps a model from the exact methods."""
+
+    why: str = "its structure is not one that daskshap can read"
+    remedy: str = "Models made of trees, linear terms or RBF kernels are explained exactly."
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,18 @@ class Model:
     settle: Callable[[dict[int, Any]], Model] | None = None  # what only a table can, by feature
     forgets_missing: bool = False  # whether training may have had a sentinel that is not stored
     offset_replaces: float = 0.0  # the intercept, where an offset takes its place
-    form: Form | None = None
-    obstacle: str = UNREADABLE  # why there is no form
-    design: Callable[[Rows], Array] = Rows.known  # the form's input, as (columns, rows)
+    form: Form | Sum | None = None
+    obstacle: Obstacle = field(default_factory=Obstacle)  # why there is no form
+    design: Callable[[Rows], Any] = Rows.known  # the form's input: (columns, rows), or a Sum's Rows
     source: Array | None = None  # the feature behind each design column, if not one to one
     epsilon: float = float(np.finfo(np.float64).eps)  # of the library's arithmetic
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
 
     def predict(self, rows: Rows) -> Array:
         """The library's raw output, as (outputs, rows)."""
+        if isinstance(self.form, Sum):  # its parts take rows that the wrapper would refuse
+            inner = self.design(rows)
+            return self.form.total(part.predict(inner) for part in self.form.parts)
         output = outputs_of(lambda: self.call(self.native(rows)), len(rows))
         if len(output) != len(self.outputs):
             raise InputError(
@@ -60,8 +69,50 @@ class Model:
         places = enumerate(feature_places(table, self.schema))
         model = self.settle({at: arrow_column(table, place) for at, place in places})
         schema = replace(self.schema, features=model.schema.renamed(self.schema.names).features)
-        settled = replace(self, schema=schema, settle=None)
+        settled = replace(self, schema=schema, settle=None, form=model.form)
         return replace(settled, native=model.native, accept=model.accept, design=model.design)
+
+    def leaves(self) -> Iterator[Model]:
+        """The models that are no sums of others."""
+        if not isinstance(self.form, Sum):
+            yield self
+            return
+        for part in self.form.parts:
+            yield from part.model.leaves()
+
+
+@dataclass(frozen=True)
+class Part:
+    """One term of a sum: weights × the links of a model's raw outputs."""
+
+    model: Model
+    links: tuple[links.Link, ...]
+    weights: Array  # (the sum's outputs, the model's)
+    columns: Array  # which of the wrapper's it takes
+
+    def rows(self, wrappers: Rows) -> Rows:
+        return rebound(wrappers, self.columns, self.model.schema)
+
+    def predict(self, wrappers: Rows) -> Array:
+        """After its links. Where the first is the model's own, the library applies it."""
+        model, rows = self.model, self.rows(wrappers)
+        if self.links[:1] == (model.link,) and model.respond and not isinstance(model.form, Sum):
+            response = replace(model, call=model.respond).predict(rows)
+            return links.through(self.links[1:], response)
+        return links.through(self.links, model.predict(rows))
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The form of a wrapper, such as a calibrated or a voting classifier."""
+
+    parts: list[Part]
+    intercept: Array
+
+    def total(self, linked: Iterable[Array]) -> Array:
+        """(outputs, rows), from each part's outputs after its links."""
+        terms = (part.weights @ own for part, own in zip(self.parts, linked, strict=True))
+        return np.asarray(sum(terms, self.intercept[:, None]))
 
 
 def outputs_of(predict: Callable[[], Any], rows: int) -> Array:

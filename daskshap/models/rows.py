@@ -24,6 +24,11 @@ class Rows:
     target: Array | None = None
     offset: Array | None = None  # added to the margin
     sparse: bool = False  # whether they came as such a matrix, with LEFT_OUT for its absent cells
+    whole: set[int] = field(default_factory=set)  # the features that came as integers
+
+    @classmethod
+    def none(cls, schema: Schema) -> Rows:
+        return cls(schema, np.empty((len(schema.features), 0)))
 
     def __len__(self) -> int:
         return int(self.columns.shape[1])
@@ -135,6 +140,7 @@ def concatenate(parts: Sequence[Rows]) -> Rows:
         joined([part.target for part in parts]),
         joined([part.offset for part in parts]),
         any(part.sparse for part in parts),
+        set.intersection(*(part.whole for part in parts)),
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -38,6 +38,7 @@ class Feature:
     null: Any = math.nan  # how the model spells a missing label
     nullable: bool = True
     recognises: Callable[[Labels], bool] | None = None  # whether a list is a `code` feature's own
+    element: tuple[str, int] | None = None  # its vector column and its place there, if it has one
 
     @property
     def categorical(self) -> bool:
@@ -57,6 +58,11 @@ class Feature:
     @cached_property
     def textual(self) -> bool:
         return any(isinstance(label, str) for label in self.labels)
+
+
+def elements(column: str, width: int) -> list[Feature]:
+    """The features in a vector column, under the names that Spark gives them."""
+    return [Feature(f"{column}_{at}", element=(column, at)) for at in range(width)]
 
 
 def labelled(name: str, labels: Iterable[Any]) -> Feature:
@@ -88,11 +94,29 @@ class Schema:
     def names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
+    def stored_as(self, columns: Collection[str]) -> list[str]:
+        """The columns to read of a table that has these: a vector stands for its elements."""
+        names = (
+            each.element[0] if each.element and each.name not in columns else each.name
+            for each in self.features
+        )
+        return list(dict.fromkeys(names))
+
     def updated(self, changes: Mapping[int, Feature]) -> Schema:
         features = (changes.get(index, feature) for index, feature in enumerate(self.features))
         return replace(self, features=tuple(features))
 
+    def called(self, names: Sequence[str] | None) -> Schema:
+        """With the names in the option `features`, unless they only repeat the model's own."""
+        own = (sorted(self.names), sorted(self.stored_as(())))
+        return self if not names or (self.named and sorted(names) in own) else self.renamed(names)
+
     def renamed(self, names: Sequence[str]) -> Schema:
+        """One name for several features is that of a vector column."""
+        if len(names) == 1 < len(self.features):
+            pairs = zip(self.features, elements(names[0], len(self.features)), strict=True)
+            whole = (replace(old, name=new.name, element=new.element) for old, new in pairs)
+            return replace(self, features=tuple(whole), named=True)
         if len(names) != len(self.features) or len(set(names)) != len(names):
             raise InputError(
                 f"features lists {len(set(names))} distinct columns ({listing(names)}), but the "

@@ -1,25 +1,20 @@
-"""Load a job's model, from its file or from its module."""
+"""Load a job's model: from where it is stored, or from its module."""
 
+from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
 
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, first_line
 from daskshap.job import ModelSection
-from daskshap.models import files
+from daskshap.models.sources import open_source
+from daskshap.models.sources.source import Source
 
 
-class Loaded(NamedTuple):
-    fitted: Any
-    content: bytes  # what identifies the model
-    code: UserCode  # what a worker must import before it can load the model
-
-
-def load_model(section: ModelSection) -> Loaded:
-    if section.path:
-        content = files.read_model(section.path)
-        fitted = files.load_model(section.path, content, section.allow_pickle)
-        return Loaded(fitted, content, UserCode(section.import_path))
+def load_model(section: ModelSection) -> tuple[Source, UserCode]:
+    """With what a worker must import before it can load the model."""
+    if not section.callable:
+        given = section.path or section.fitted
+        return open_source(given, section.allow_pickle), UserCode(section.import_path)
     name, _, attribute = str(section.callable).partition(":")
     try:
         code, module = UserCode.load(section.import_path, name)
@@ -29,4 +24,5 @@ def load_model(section: ModelSection) -> Loaded:
             f"cannot load model.callable {section.callable!r}: {type(error).__name__}: "
             f"{first_line(error)}. Its module must be installed, or lie beside the job file."
         ) from None
-    return Loaded(fitted, f"{section.callable}\n{code.source}".encode(), code)
+    content = f"{section.callable}\n{code.source}".encode()
+    return replace(open_source(fitted, section.allow_pickle), content=content), code

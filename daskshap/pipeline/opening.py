@@ -44,7 +44,7 @@ class OpenRun:
 
 @contextmanager
 def open_run(job: Job, client: Any, overwrite: bool, laps: Laps) -> Iterator[OpenRun]:
-    table, prepared, reference = _checked(job)
+    table, prepared, reference = _checked(job, overwrite)
     laps.end("prepare")
     with claimed(prepared.staging.folder) as confirm:
         history = retried(History.read, prepared, overwrite, job.output.retain)
@@ -57,12 +57,12 @@ def open_run(job: Job, client: Any, overwrite: bool, laps: Laps) -> Iterator[Ope
 
 def open_dry_run(job: Job, overwrite: bool) -> OpenRun:
     """It writes nothing, and uses no cluster."""
-    table, prepared, reference = _checked(job)
+    table, prepared, reference = _checked(job, overwrite)
     history = History.read(prepared, overwrite, job.output.retain)
     return OpenRun(job, table, prepared, reference, history, Engine(), Broadcast.of(prepared))
 
 
-def _checked(job: Job) -> tuple[Table, PreparedJob, Summary | None]:
+def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | None]:
     output = output_folder(job.output.path)
     inputs = {"data.path": job.data.path, "explainer.background": job.explainer.background}
     for key, path in inputs.items():
@@ -84,7 +84,7 @@ def _checked(job: Job) -> tuple[Table, PreparedJob, Summary | None]:
         )
     if empty := table.empty:
         log.info(f"Ignoring {counted(len(empty), 'file')} of 0 bytes: {listing(empty, 3)}.")
-    prepared = retried(prepare, job, table)
+    prepared = retried(prepare, job, table, overwrite)
     model = {"model_hash": prepared.settings["model"], "model_source": job.model.source}
     reference = retried(read_reference, job.drift, describe_method(prepared.task.method) | model)
     if reference is not None:

@@ -1,32 +1,28 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
 import hashlib
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from daskshap import times
 from daskshap.engines.user_code import UserCode
-from daskshap.errors import InputError, TableError, listing, naming
-from daskshap.explainers.choice import choose_method
+from daskshap.errors import InputError, TableError
 from daskshap.explainers.game import Game
-from daskshap.explainers.setup import make_game, read_model
+from daskshap.explainers.reasons import Reasoner
 from daskshap.job import DataSection, Job
-from daskshap.logs import log
-from daskshap.models.model import SETTLING_ROWS, Model
+from daskshap.models.fingerprints import identity
 from daskshap.models.schema import Schema
+from daskshap.models.sources.source import Source
+from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
 from daskshap.reducers.layout import Layout
 from daskshap.store.names import output_folder
+from daskshap.store.reading import stored_settings
 from daskshap.store.staging import Staging
-from daskshap.tables.background import read_background
 from daskshap.tables.files import Table
-from daskshap.tables.formats import open_reader
-from daskshap.tables.listing import list_table
-from daskshap.tables.reader import Need, Needs, feature_needs
+from daskshap.tables.reader import Need, Needs
 from daskshap.task import Task
 
 TASK_SECONDS = 3  # of work in a piece, and in a shard
@@ -71,82 +67,37 @@ class PreparedJob:
         return str(error)
 
 
-def prepare(job: Job, table: Table) -> PreparedJob:
+def prepare(job: Job, table: Table, overwrite: bool) -> PreparedJob:
     data = job.data
-    fitted, content, code = load_model(job.model)
-    model = read_model(fitted, job.explainer)
-    if model.schema.features and not model.schema.named and not data.features:
-        raise InputError(
-            f"the model has no names for its {len(model.schema.features)} features. List their "
-            "columns, in training order, in data.features (--features)."
-        )
-    if model.settle:
-        model = _settled(job, model, table)
-    background, offered, features = _background(job, model)
-    method = choose_method(make_game(model, background, job.explainer, features, offered=offered))
-    layout = Layout.of(method, data, job.reduce)
-    task = Task(method, [*data.copied, *table.files[0].partition], layout, data.label)
-    needs = _needs(job, method.game.model.schema)
-    period = times.period(data.start, data.end, data.timezone) if data.start or data.end else None
+    source, code = load_model(job.model)
     staging = Staging(output_folder(job.output.path))
-    settings = _settings(job, method.game, layout, content)
+    sampled = not overwrite and _was_sampled(job, source, staging)
+    method = job_method(job, table, source, sampled)
+    layout = Layout.of(method, data, job.reduce)
+    reasoner = Reasoner.of(job.reasons, method.game.players) if job.reasons else None
+    task = Task(method, [*data.copied, *table.files[0].partition], layout, data.label, reasoner)
+    needs = _needs(job, table, method.game.model.schema)
+    period = times.period(data.start, data.end, data.timezone) if data.start or data.end else None
+    settings = _settings(job, method.game, layout, source)
     stored = (staging, job.output.values, settings)
     return PreparedJob(task, layout, data, needs, period, *stored, code)
 
 
-def _settled(job: Job, model: Model, table: Table) -> Model:
-    """The table's first rows decide what the model leaves open about its columns."""
-    model = replace(model, schema=_named(model.schema, job.data.features))
-    needs = dict.fromkeys(model.schema.names, Need("any", "the model's feature"))
-    parts: list[pa.Table] = []
-    for file in table.files:
-        # A bad file is reported, or skipped, when its turn comes.
-        with suppress(InputError), open_reader(file, job.data) as reader:
-            reader.learn(needs)
-            parts += reader.batches(needs, stop=SETTLING_ROWS)
-        if sum(map(len, parts)) >= SETTLING_ROWS:
-            break
-    alike = [part for part in parts if part.schema == parts[0].schema]
-    with naming(job.data.path):
-        return model.settled(pa.concat_tables(alike)) if alike else model
+def _was_sampled(job: Job, source: Source, staging: Staging) -> bool:
+    """Whether the folder has sampled values of this model, which exact ones must not join."""
+    if job.explainer.method != "auto" or job.explainer.background is None:
+        return False
+    settings = stored_settings(staging.folder)
+    # A callable's hash also covers its predictions, which are not known yet.
+    same = job.model.callable or settings.get("model") == _hashed(source.content or b"")
+    return bool(same) and settings.get("explainer.method") == "kernelshap"
 
 
-def _named(schema: Schema, features: list[str] | None) -> Schema:
-    if features and (not schema.named or sorted(features) != sorted(schema.names)):
-        return schema.renamed(features)
-    return schema
+def _hashed(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
-def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, list[str] | None]:
-    """The rows, how many there were before sampling, and the features if the model lacks names."""
-    options, features, schema = job.explainer, job.data.features, model.schema
-    if options.background is None:
-        return None, None, features
-    table = list_table(options.background)
-    if not schema.features:
-        features = features or _likely_features(job, table)
-        needs = dict.fromkeys(features, Need("any", "the model's feature"))
-    else:
-        needs = feature_needs(_named(schema, features))
-    if options.background_weights:
-        needs[options.background_weights] = Need("number", "background_weights")
-    return *read_background(table, needs, job.data, options.background_rows, options.seed), features
-
-
-def _likely_features(job: Job, background: Table) -> list[str]:
-    """A function takes the background's columns; less the ids, if that is a copy of the table."""
-    file, data = background.files[0], job.data
-    with naming(str(file)), open_reader(file, data) as reader:
-        names = [name for name in reader.own if name and not name.startswith("__index_level_")]
-    aside = {*data.copied, *filter(None, [data.label])}
-    aside = aside if aside.issubset([*names, *file.partition]) else set()
-    others = {*aside, job.explainer.background_weights, job.explainer.offset}
-    features = [name for name in names if name not in others]
-    log.info(f"The model's features are {listing(features, 20)}; data.features changes that.")
-    return features
-
-
-def _needs(job: Job, schema: Schema) -> Needs:
+def _needs(job: Job, table: Table, schema: Schema) -> Needs:
     data = job.data
     needs = dict.fromkeys(data.keep, Need("kept", "data.keep's"))
     needs |= dict.fromkeys(job.reduce.by, Need("segment", "reduce.by's"))
@@ -154,15 +105,16 @@ def _needs(job: Job, schema: Schema) -> Needs:
         needs[data.label] = Need("any", "data.label")
     if job.explainer.offset:
         needs[job.explainer.offset] = Need("number", "explainer.offset")
-    needs |= feature_needs(schema)
+    needs |= needs_of_features(schema, table, data)
     if data.time:
         needs[data.time] = Need("time", "data.time")
     return needs
 
 
-def _settings(job: Job, game: Game, layout: Layout, content: bytes) -> dict[str, Any]:
-    background = game.background
-    if job.model.callable and background:  # it may load weights that its source does not show
+def _settings(job: Job, game: Game, layout: Layout, source: Source) -> dict[str, Any]:
+    background, content = game.background, source.content or identity(game.model)
+    # Code may load weights that its source does not show, and a black box shows nothing else.
+    if background and (job.model.callable or not (source.content or game.model.form)):
         content += game.model.predict(background.rows[:64]).astype(np.float32).tobytes()
     # Defaults are left out, so that a new option does not make older results look changed.
     aside = {"background", "threads", "memory_mb"}
@@ -170,7 +122,7 @@ def _settings(job: Job, game: Game, layout: Layout, content: bytes) -> dict[str,
     if np.isnan(game.options.missing or 0):  # which only says that there is no such number
         del options["missing"]
     settings = {
-        "model": hashlib.sha256(content).hexdigest(),
+        "model": _hashed(content),
         "explainer.background": background.digest() if background else None,
         **{f"explainer.{key}": value for key, value in options.items()},
         "data.features": layout.features,
@@ -178,6 +130,7 @@ def _settings(job: Job, game: Game, layout: Layout, content: bytes) -> dict[str,
         "data.time": layout.time,
         "data.timezone": layout.timezone if layout.time else None,
         "data.label": job.data.label if game.options.scale == "loss" else None,
+        **{f"reasons.{key}": value for key, value in job.reasons or ()},
         "reduce.window": layout.window,
         "reduce.by": layout.by,
         "reduce.interactions": layout.pairs is not None,

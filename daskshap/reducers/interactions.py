@@ -38,6 +38,7 @@ class Interactions(Reducer):
         layout, nothing = batch.layout, np.empty(0, np.int64)
         if layout.pairs is None or layout.interaction_rows:  # a sample is known only at the end
             return cls(nothing, nothing, np.empty((0, 2, len(layout.outputs), layout.pair_count)))
+        assert batch.method is not None
         return cls._of_rows(batch.method, batch.rows, batch.explained.values, batch.windows)
 
     @classmethod

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from daskshap.explainers.method import Method
+from daskshap.explainers.players import Players
 from daskshap.job import DataSection, ReduceSection
+from daskshap.models.schema import Schema
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 400_000
@@ -33,14 +35,27 @@ class Layout:
 
     @classmethod
     def of(cls, method: Method, data: DataSection, reduce: ReduceSection) -> Layout:
-        game, features = method.game, method.game.model.schema.features
+        game = method.game
+        layout = cls.of_columns(game.model.schema, game.players, game.output_names, data, reduce)
         interacting = reduce.interactions or reduce.interaction_rows
-        width = len(game.output_names) * len(game.players)
+        return replace(layout, pairs=method.pair_index().tolist()) if interacting else layout
+
+    @classmethod
+    def of_columns(
+        cls,
+        schema: Schema,
+        players: Players,
+        outputs: list[str],
+        data: DataSection,
+        reduce: ReduceSection,
+    ) -> Layout:
+        """Without interactions."""
+        features, width = schema.features, len(outputs) * len(players)
         return cls(
-            outputs=game.output_names,
-            players=game.players.names,
+            outputs=outputs,
+            players=players.names,
             features=[feature.name for feature in features],
-            player_of=game.players.of_feature.tolist(),
+            player_of=players.of_feature.tolist(),
             labels=[
                 list(map(str, each.labels)) if each.categorical or each.kind == "code" else None
                 for each in features
@@ -50,7 +65,7 @@ class Layout:
             timezone=data.timezone,
             window=(reduce.window or "day") if data.time else None,
             by=list(dict.fromkeys(reduce.by)),
-            pairs=method.pair_index().tolist() if interacting else None,
+            pairs=None,
             interaction_rows=reduce.interaction_rows,
             sample_rows=max(50, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)),
             summary_mb=reduce.summary_mb,

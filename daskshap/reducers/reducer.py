@@ -21,9 +21,14 @@ class Batch:
     """Some explained rows. `table` has their time, segment and id columns."""
 
     def __init__(
-        self, method: Method, layout: Layout, rows: Rows, explained: Explained, table: pa.Table
+        self,
+        method: Method | None,
+        layout: Layout,
+        rows: Rows,
+        explained: Explained,
+        table: pa.Table,
     ) -> None:
-        self.method = method
+        self.method = method  # which only interactions need
         self.layout = layout
         self.rows = rows
         self.explained = explained

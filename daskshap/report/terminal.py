@@ -50,11 +50,8 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
 
 
 def waterfall(row: dict[str, Any], manifest: dict[str, Any], most: int = 20) -> str:
-    values = pd.Series({name: row[f"phi_{name}"] for name in manifest["features"]}, dtype=float)
-    values = values.sort_values(key=abs, ascending=False)
-    steps = list(values[:most].items())
-    if len(values) > most:
-        steps.append((f"{len(values) - most} others", values[most:].sum()))
+    reasons = [f"reason_{rank}" for rank in range(1, 101) if f"reason_{rank}_phi" in row]
+    steps = _steps(row, manifest["features"], most) or _steps_of_reasons(row, reasons)
     levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
     shares = (levels - levels.min()) / (levels.max() - levels.min() or 1)
     places = (shares * _BAR).round().astype(int)
@@ -64,9 +61,24 @@ def waterfall(row: dict[str, Any], manifest: dict[str, Any], most: int = 20) -> 
         lines.append((name, f"{step:+11.4g}  {' ' * min(start, end)}{bar}"))
     lines.append(("model output", f"{row['model_output']:11.4g}  {' ' * places.iloc[-1]}│"))
     computed = {f"{kind}_{name}" for kind in ("phi", "stderr") for name in manifest["features"]}
+    computed |= {f"{name}{end}" for name in reasons for end in ("", "_phi", "_value")}
     computed |= {"base_value", "model_output"}
     kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
     return "\n".join(map(_printable, [f"{kept} (in {manifest['unit']})", *_aligned(lines)]))
+
+
+def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
+    """None if only reasons were stored."""
+    stored = {name: row[f"phi_{name}"] for name in features if f"phi_{name}" in row}
+    values = pd.Series(stored, dtype=float).sort_values(key=abs, ascending=False)
+    rest = [(f"{len(values) - most} others", values[most:].sum())] if len(values) > most else []
+    return [*values[:most].items(), *rest]
+
+
+def _steps_of_reasons(row: dict[str, Any], reasons: list[str]) -> list[tuple[str, float]]:
+    steps = [(row[name], row[f"{name}_phi"]) for name in reasons if isinstance(row[name], str)]
+    rest = row["model_output"] - row["base_value"] - sum(step for _, step in steps)
+    return [*steps, ("all others", rest)]
 
 
 def _aligned(lines: list[tuple[str, str]]) -> list[str]:

@@ -70,6 +70,14 @@ def latest_ledger(folder: Folder) -> Ledger | None:
     return max(whole, key=lambda ledger: ledger.serial, default=None)
 
 
+def stored_settings(folder: Folder) -> dict[str, Any]:
+    """Those of the last finished run, if there is one."""
+    if run := FinishedRun.if_whole(folder):
+        return dict(run.manifest["settings"])
+    ledger = latest_ledger(folder)
+    return (ledger and ledger.settings) or {}
+
+
 def read_whole(folder: Folder) -> tuple[FinishedRun, Ledger, Summary, Summary | None]:
     """The run, its ledger, its summary and that of its drift reference."""
     run = FinishedRun.find(folder)

@@ -1,7 +1,7 @@
 """What the reader of every file format does: find a job's columns, and stream them in batches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -26,12 +26,11 @@ class Need:
 Needs = dict[str, Need]
 
 
-def feature_needs(schema: Schema) -> Needs:
+def feature_needs(schema: Schema, columns: Collection[str]) -> Needs:
     roles: dict[str, text.Role] = {"number": "number", "label": "label", "open": "open"}
-    return {
-        each.name: Need(roles.get(each.kind, "any"), "the model's feature")
-        for each in schema.features
-    }
+    own = {each.name: roles.get(each.kind, "any") for each in schema.features}
+    names = schema.stored_as(columns)
+    return {name: Need(own.get(name, "any"), "the model's feature") for name in names}
 
 
 class Reader(ABC):

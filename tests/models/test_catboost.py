@@ -7,7 +7,15 @@ import pytest
 import daskshap
 from daskshap.kernels.trees.tree import LEAF
 from tests import jobs, samples
-from tests.oracles import assert_close, goes_left, path_dependent, shapley
+from tests.oracles import (
+    assert_close,
+    goes_left,
+    interactions,
+    interventional,
+    path_dependent,
+    predict_trees,
+    shapley,
+)
 
 X = samples.table().astype({"carrier": object, "gate": int}).fillna({"carrier": "東京"})
 Y = samples.target(X)
@@ -89,13 +97,72 @@ def test_a_missing_label_is_refused_as_the_library_refuses_it():
         daskshap.Explainer(train())(X.assign(carrier=None))
 
 
-def test_target_statistics_are_never_approximated():
-    model = train(one_hot_max_size=1)
-    with pytest.raises(daskshap.InputError, match="target statistics"):
-        daskshap.Explainer(model, method="treeshap")
-    with pytest.warns(UserWarning, match="target statistics"):
-        explainer = daskshap.Explainer(model, X[:4])
-    assert_close(explainer(X[4:9]).model_output, model.predict(X[4:9]), 1e-12)
+STATISTICS = {"one_hot_max_size": 1, "max_ctr_complexity": 3}
+
+
+def native_values(model, rows):
+    pool = catboost.Pool(rows, cat_features=["carrier", "gate"])
+    return np.moveaxis(model.get_feature_importance(pool, type="ShapValues"), -1, 1)[:, :-1]
+
+
+@pytest.mark.parametrize(
+    ("labels", "settings"),
+    [
+        (Y, {}),
+        (Y, {"one_hot_max_size": 3}),  # gate's labels become conditions within combinations
+        (Y > 2, {"loss_function": "Logloss", "grow_policy": "Depthwise", "depth": 2}),
+        (np.digitize(Y, [1, 3]), {"loss_function": "MultiClass"}),
+    ],
+)
+def test_target_statistics_give_catboosts_own_values(tmp_path, labels, settings):
+    model = train(labels, **STATISTICS | {"iterations": 40, "depth": 5} | settings)
+    model.save_model(str(tmp_path / "model.cbm"))
+    rows = X.assign(carrier=X["carrier"].mask(X["hour"] == 3, "new"))
+    for given in (model, tmp_path / "model.cbm"):
+        attribution = daskshap.Explainer(given)(rows)
+        assert_close(attribution.values, native_values(model, rows), 1e-9)
+    assert "share its value equally" in repr(attribution)
+    assert daskshap.Explainer(model)(rows[:0]).values.shape[:2] == (0, 6)
+
+
+@pytest.fixture(scope="module")
+def combining():
+    model = train(Y * (X["gate"] + (X["carrier"] == "UA")), iterations=30, **STATISTICS)
+    assert (1, 3) in daskshap.Explainer(model)._method.game.model.form.combines
+    return model
+
+
+def test_combinations_play_as_one_against_a_background(combining):
+    explainer = daskshap.Explainer(combining, X[:5])
+    model = explainer._method.game.model
+    combinations = sorted(set(model.form.combines))
+    player_of = [combinations.index(each) for each in model.form.combines]
+    shares = np.array([[(at in each) / len(each) for each in combinations] for at in range(6)])
+    design = model.design(explainer._method.game.bind(X[:7])).T
+
+    def predict(rows):
+        return predict_trees(model.form.trees, rows)
+
+    worth = interventional(predict, design[6], design[:5], player_of=player_of)
+    expected = shares @ interactions(worth, len(combinations)) @ shares.T
+    assert_close(explainer.interactions(X[6:7]).values[0], expected, 1e-12)
+    found = explainer(X[6:7])
+    assert_close(found.values[0], expected.sum(axis=1), 1e-12)
+    assert_close(found.base_values[0], combining.predict(X[:5]).mean(), 1e-12)
+
+
+def test_target_statistics_on_the_response_scale():
+    model = train(Y > 2, loss_function="Logloss", one_hot_max_size=1)
+    found = daskshap.Explainer(model, X[:30], scale="response")(X)
+    chances = model.predict(X, prediction_type="Probability")[:, 1]
+    assert_close(found.base_values + found.values.sum(axis=1), chances, 1e-8)
+
+
+def test_target_statistics_are_sampled_on_request(combining):
+    with pytest.warns(UserWarning, match="`samples` is set"):
+        explainer = daskshap.Explainer(combining, X[:4], samples=40)
+    assert explainer.method == "kernelshap"
+    assert_close(explainer(X[4:9]).model_output, combining.predict(X[4:9]), 1e-12)
 
 
 @pytest.mark.parametrize("form", ["parquet", "csv"])

@@ -3,9 +3,14 @@ import shutil
 
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 
 import daskshap
 from tests import jobs, samples
+from tests.oracles import assert_close
 
 
 def assert_as_fresh(results, folder, **changes):
@@ -157,3 +162,19 @@ def test_ids_that_would_be_rounded_fail_even_when_skipping(tmp_path, table):
     jobs.write_days(tmp_path / "data", table[:5].astype({"id": float}), "floats.parquet")
     with pytest.raises(daskshap.InputError, match="'id' is int64 here but double"):
         jobs.run(tmp_path, data__on_error="skip")
+
+
+def test_a_job_knows_a_fitted_model_again_and_notices_any_change(tmp_path, table):
+    def run(model):
+        return daskshap.run(daskshap.Job(**jobs.sections(tmp_path) | {"model": model}))
+
+    def pipeline():
+        front = make_column_transformer((SimpleImputer(), ["temp", "wind"]))
+        return make_pipeline(front, DecisionTreeRegressor(max_depth=4, random_state=0))
+
+    fitted = pipeline().fit(table, samples.target(table))
+    assert_close(jobs.values(run(fitted))["model_output"].to_numpy(), fitted.predict(table), 1e-12)
+    assert jobs.counts(run(pipeline().fit(table, samples.target(table)))) == (0, 600)
+    fitted[0].transformers_[0][1].statistics_[0] = -30
+    with pytest.raises(daskshap.InputError, match="the model changed"):
+        run(fitted)

@@ -33,7 +33,7 @@ class Structured(Method, Generic[Form]):
         self.batch_rows = self.rows_that_fit(self.cost)
         if game.background is None:
             self.reference = self.reference_for(None, np.ones(1))
-        elif game.is_raw:  # other scales bring weights of their own
+        else:
             design = self.design(game.background.rows)
             self.reference = self.reference_for(design, game.background.weights)
             self.base = self.predict(design) @ game.background.weights

@@ -33,7 +33,7 @@ class TreeShap(Structured[Trees]):
         means = np.bincount(outputs, [each.mean for each in ensembles], len(form.intercept))
         self.base = self.mean = form.intercept + means
         self.cost = sum(len(each.splits) * each.depth / 6 for each in self.ensembles) + 100
-        self.budget = Budget(kept=game.budget // 2, passing=game.budget // 4)
+        self.budget = Budget(kept=game.budget // 2 // game.sharers, passing=game.budget // 4)
         self._magnitude = form.magnitude()
         self.slack = np.finfo(game.options.precision).eps * 8 * self._magnitude
         questions = max((len(each.questions.feature) for each in self.ensembles), default=1)
@@ -54,8 +54,7 @@ class TreeShap(Structured[Trees]):
     def reference_for(self, background: Array | None, weights: Array) -> Kernels:
         options = self.game.options
         if background is not None:
-            # Other scales weigh background rows by both signs, and such sums cancel.
-            dtype = options.precision if options.scale == "raw" else "float64"
+            dtype = options.precision
             rows = Background(padded(background), weights, self.budget)
             return [
                 [BackgroundPatterns(each.ensemble, dtype, rows), Tables(each, dtype, rows)]

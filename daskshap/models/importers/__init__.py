@@ -1,10 +1,11 @@
 """One importer per library. A library is imported only when a user brings its model."""
 
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 from daskshap.errors import InputError
-from daskshap.models.model import Model
+from daskshap.models.model import Model, Obstacle
 from daskshap.models.schema import Labels
 
 Categories = dict[str, Labels]
@@ -12,18 +13,34 @@ Categories = dict[str, Labels]
 LIBRARIES = ("xgboost", "lightgbm", "catboost", "sklearn")
 
 
+@dataclass(frozen=True)
+class Request:
+    """What is known besides the model, and decides how it is read."""
+
+    categories: Categories = field(default_factory=dict)  # labels that the model does not store
+    raw: bool = True  # else its response or loss is wanted
+    background: bool = False  # whether there is one
+    # Programs count on sampling for wrappers and target statistics, if they ask for it in any way.
+    sampling: Obstacle | None = None
+    widths: dict[str, int] | None = None  # of a table's vector columns, once one has been seen
+
+
 def library_of(fitted: Any) -> str | None:
     modules = {kind.__module__.split(".")[0] for kind in type(fitted).__mro__}
     return next((library for library in LIBRARIES if library in modules), None)
 
 
-def import_model(fitted: Any, categories: Categories) -> Model:
-    """`categories` has the labels of any features whose labels the model does not store."""
-    library = library_of(fitted)
+def _is_spark(fitted: Any) -> bool:
+    homes = ("pyspark.ml", f"{__name__}.spark")
+    return any(kind.__module__.startswith(homes) for kind in type(fitted).__mro__)
+
+
+def import_model(fitted: Any, request: Request) -> Model:
+    library = "spark" if _is_spark(fitted) else library_of(fitted)
     if library is None and not hasattr(fitted, "predict"):
         raise InputError(
             f"a {type(fitted).__name__} is not a model. Give a fitted model, the path of one, or a "
             "function from a table to outputs."
         )
-    model: Model = import_module(f"{__name__}.{library or 'sklearn'}").convert(fitted, categories)
+    model: Model = import_module(f"{__name__}.{library or 'sklearn'}").convert(fitted, request)
     return model

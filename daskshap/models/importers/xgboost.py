@@ -17,8 +17,8 @@ from daskshap.kernels.trees.tree import LEAF, Tree, float32_below
 from daskshap.models import links
 from daskshap.models.forms import Trees
 from daskshap.models.given import with_categories
-from daskshap.models.importers import Categories
-from daskshap.models.model import Model, output_names
+from daskshap.models.importers import Categories, Request
+from daskshap.models.model import Model, Obstacle, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Labels, Schema
 
@@ -40,7 +40,7 @@ def load(content: bytes) -> xgboost.Booster:
     return booster
 
 
-def convert(fitted: Any, categories: Categories) -> Model:
+def convert(fitted: Any, request: Request) -> Model:
     wrapped = isinstance(fitted, xgboost.XGBModel)
     if wrapped and not fitted.__sklearn_is_fitted__():
         raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
@@ -58,10 +58,10 @@ def convert(fitted: Any, categories: Categories) -> Model:
     link = _link(objective, count)
     listed = getattr(fitted, "classes_", ()) if int(sizes["num_target"]) == 1 else ()
     classes = tuple(np.asarray(listed).tolist())
-    schema = _schema(learner, stored.get("cats", {}).get("enc", []), categories)
+    schema = _schema(learner, stored.get("cats", {}).get("enc", []), request.categories)
     intercept = np.broadcast_to(_intercept(sizes["base_score"], objective), count)
     predict = partial(_predict, booster, rounds, missing, "trees" in stored)
-    supplied = set(categories)
+    supplied = set(request.categories)
     model = Model(
         f"XGBoost {objective}",
         "xgboost",
@@ -75,7 +75,7 @@ def convert(fitted: Any, categories: Categories) -> Model:
         accept=partial(_accept, schema) if _recodes(schema, schema, supplied) else _matrix_only,
         forgets_missing=bool(np.isnan(missing)),
         offset_replaces=float(intercept[0]),
-        obstacle="it is a gblinear booster, without trees",
+        obstacle=Obstacle("it is a gblinear booster, without trees"),
         design=partial(_design, missing),
         epsilon=float(np.finfo(np.float32).eps),
         notes={"rounds": rounds},

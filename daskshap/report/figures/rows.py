@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -89,14 +90,24 @@ def row_name(data: PlotData, row: int) -> str:
     return ", ".join(f"{name} = {texts[f'id {name}'][row].as_py()}" for name in data.layout.ids)
 
 
-def waterfall(data: PlotData, row: int) -> Figure:
-    sample = data.kept_rows[np.array([row])]
+def waterfall(data: PlotData, row: int, most: int = _STEPS) -> Figure:
+    """Of a row of the summary's sample."""
+    sample, players = data.kept_rows[np.array([row])], data.layout.players
+    inputs = [data.input(sample, player) for player in range(len(players))]
+    shown = [None if each is None else each[0] for each in inputs]
     values, base = sample.values[0, data.output], float(sample.base[0, data.output])
-    top = np.argsort(-np.abs(values))[:_STEPS].tolist()
+    return steps_of(dict(zip(players, values, strict=True)), shown, base, data.unit, most)
+
+
+def steps_of(
+    by_name: dict[str, float], inputs: list[Any], base: float, unit: str, most: int
+) -> Figure:
+    """The way from a base value through a row's largest values. An unknown input is None."""
+    players, values = list(by_name), np.array(list(by_name.values()))
+    top = np.argsort(-np.abs(values))[:most].tolist()
     names, hover, steps = [], [], values[top].tolist()
     for player in top:
-        inputs, name = data.input(sample, player), data.layout.players[player]
-        value = None if inputs is None else inputs[0]
+        value, name = inputs[player], players[player]
         short = literal(value, 12) if isinstance(value, str) else shown_value(value)
         names.append(literal(name, 18) + ("" if value is None else f" = {short}"))
         hover.append(literal(name) + ("" if value is None else f" = {shown_value(value)}"))
@@ -122,5 +133,5 @@ def waterfall(data: PlotData, row: int) -> Figure:
     }
     room = 0.35 * float(np.ptp(levels)) or 1
     reach = [float(levels.min()) - room, float(levels.max()) + room]
-    x = axis(f"output ({data.unit})", zeroline=False, range=reach)
+    x = axis(f"output ({unit})", zeroline=False, range=reach)
     return figure([bars], 70 + 27 * len(steps), x, named(names) | {"ticktext": names})

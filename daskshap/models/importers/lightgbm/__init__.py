@@ -15,9 +15,9 @@ from daskshap.kernels.trees.tree import ALMOST_ZERO, LEAF, Tree
 from daskshap.models import links
 from daskshap.models.forms import Trees
 from daskshap.models.given import is_category, with_categories
-from daskshap.models.importers import Categories
+from daskshap.models.importers import Categories, Request
 from daskshap.models.importers.lightgbm.categories import Column, owners_in, sure_owners
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model, Obstacle, output_names
 from daskshap.models.schema import Feature, Labels, Schema
 
 _AS_ZERO, _ZERO, _NAN = range(3)  # a node's missing type
@@ -37,7 +37,7 @@ def load(content: bytes) -> lightgbm.Booster:
     return booster
 
 
-def convert(fitted: Any, categories: Categories) -> Model:
+def convert(fitted: Any, request: Request) -> Model:
     wrapped = isinstance(fitted, lightgbm.LGBMModel)
     if wrapped and not fitted.__sklearn_is_fitted__():
         raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
@@ -64,14 +64,14 @@ def convert(fitted: Any, categories: Categories) -> Model:
         _link(objective),
         classes,
         respond=partial(own.predict, num_threads=1),
-        obstacle="its leaves are linear models (linear_tree), not constants",
+        obstacle=Obstacle("its leaves are linear models (linear_tree)", "Train without that."),
         notes={"rounds": rounds},
     )
     if not any(tree.get("is_linear") == "1" for tree in stored):
         trees = [_tree(tree, index % count, scale) for index, tree in enumerate(stored)]
         model = replace(model, form=Trees(trees, np.zeros(count), "count of rows"))
     lists = [tuple(each) for each in booster.pandas_categorical or []]
-    return _with_labels(model, header, text, lists, categories)
+    return _with_labels(model, header, text, lists, request.categories)
 
 
 def _fields(block: str) -> dict[str, str]:

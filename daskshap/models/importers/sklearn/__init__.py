@@ -11,13 +11,13 @@ from scipy import sparse
 
 from daskshap.errors import InputError
 from daskshap.models import links
-from daskshap.models.importers import Categories, library_of
+from daskshap.models.importers import Request, import_model, library_of
 from daskshap.models.model import Model, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import LEFT_OUT, Schema
 
 
-def convert(fitted: Any, categories: Categories) -> Model:
+def convert(fitted: Any, request: Request) -> Model:
     if library_of(fitted) is None:
         return black_box(fitted)
     from sklearn.exceptions import NotFittedError
@@ -30,21 +30,24 @@ def convert(fitted: Any, categories: Categories) -> Model:
         networks,
         pipelines,
         trees,
+        wrappers,
     )
 
     if isinstance(fitted, Pipeline):
-        return pipelines.convert(fitted, categories)
+        return pipelines.convert(fitted, request)
     if hasattr(fitted, "best_estimator_"):  # a finished parameter search
-        from daskshap.models.importers import import_model
-
-        return import_model(fitted.best_estimator_, categories)
+        return import_model(fitted.best_estimator_, request)
     try:
         check_is_fitted(fitted)
     except NotFittedError:
         raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.") from None
+    if wrappers.passes_on(fitted):
+        return wrappers.read_inner(fitted, black_box(fitted), request)
     fitted = copy.copy(fitted)
     vars(fitted).update({key: value for key, value in _QUIET.items() if key in vars(fitted)})
     model = black_box(fitted)
+    if wrappers.covers(fitted):
+        return wrappers.read(fitted, model, request)
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)

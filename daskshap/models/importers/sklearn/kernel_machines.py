@@ -11,7 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 
 from daskshap.arrays import Array
 from daskshap.models.forms import ProductKernel
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model, Obstacle, output_names
 
 _MACHINES = (svm.SVR, svm.NuSVR, svm.SVC, svm.NuSVC, svm.OneClassSVM)
 
@@ -22,7 +22,7 @@ def covers(fitted: Any) -> bool:
 
 def read(fitted: Any, model: Model) -> Model:
     if isinstance(fitted, _MACHINES) and len(model.classes) > 2:
-        return replace(model, obstacle="it votes among several one-against-one machines")
+        return replace(model, obstacle=Obstacle("it votes among several one-against-one machines"))
     kernel, intercept, scale, power = fitted.kernel, np.zeros(1), np.ones(1), 2
     if isinstance(fitted, GaussianProcessRegressor):
         kernel, support, weights = fitted.kernel_, fitted.X_train_, fitted.alpha_.T
@@ -44,7 +44,7 @@ def read(fitted: Any, model: Model) -> Model:
     varying = [term for term in terms or [] if np.any(term[1])]
     if len(varying) != 1:
         name = getattr(kernel, "__name__", kernel)
-        obstacle = f"its kernel, {name}, is not an RBF or Laplacian product over features"
+        obstacle = Obstacle(f"its kernel, {name}, is not an RBF or Laplacian product over features")
         return replace(model, obstacle=obstacle)
     [(height, gamma)] = varying
     weights = weights * scale[:, None].astype(np.float64)

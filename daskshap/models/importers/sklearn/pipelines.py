@@ -12,26 +12,28 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from daskshap.errors import InputError, first_line
 from daskshap.models.binding import bind
-from daskshap.models.importers import Categories, import_model
+from daskshap.models.importers import Request, import_model
 from daskshap.models.importers.sklearn import accept_as_fitted, as_fitted
 from daskshap.models.importers.sklearn.provenance import Origin, Trace
-from daskshap.models.model import Model
+from daskshap.models.model import Model, Obstacle
 from daskshap.models.rows import Rows
 from daskshap.models.schema import LEFT_OUT, Feature, Schema, labelled
 
 
-def convert(fitted: Pipeline, categories: Categories) -> Model:
-    inner = import_model(fitted[-1], categories)
+def convert(fitted: Pipeline, request: Request) -> Model:
     # Resamplers act only in training.
     steps = [(name, step) for name, step in fitted.steps[:-1] if hasattr(step, "transform")]
     if not steps:
-        return inner
+        return import_model(fitted[-1], request)
     front, first = Pipeline(copy.deepcopy(steps)), steps[0][1]
     names = getattr(first, "feature_names_in_", None)
     count = getattr(first, "n_features_in_", 0)
     schema = Schema.of(names, count, absent=LEFT_OUT, sklearn_rules=True)
     trace = Trace()
     origins = trace.through(front, [Origin(index) for index in range(len(schema.features))])
+    if origins is None:  # it will be sampled, and so a wrapper at its end stays whole
+        request = replace(request, sampling=Obstacle())
+    inner = import_model(fitted[-1], request)
     for encoder in trace.encoders:
         _tolerate_unseen(encoder)
     encoded = {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
@@ -56,7 +58,9 @@ def convert(fitted: Pipeline, categories: Categories) -> Model:
             forgets_missing=False,
         )
         if origins is None:
-            return replace(model, form=None, obstacle=f"its step {trace.mixers[0]} may mix columns")
+            remedy = "The last step alone can be explained in terms of the transformed columns."
+            obstacle = Obstacle(f"its step {trace.mixers[0]} may mix columns", remedy)
+            return replace(model, form=None, obstacle=obstacle)
         source = np.array([origin.feature for origin in origins])
         return replace(
             model,

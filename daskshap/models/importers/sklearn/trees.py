@@ -13,7 +13,7 @@ from daskshap.arrays import Array
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most
 from daskshap.models import links
 from daskshap.models.forms import Trees
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model, Obstacle, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Schema, labelled
 
@@ -126,7 +126,8 @@ def _boosted(fitted: Any, model: Model) -> Model:
         link=_boosting_link(fitted, count),
     )
     if not isinstance(fitted.init_, str | DummyClassifier | DummyRegressor):
-        return replace(model, obstacle="its init estimator predicts differently for each row")
+        why = "its init estimator predicts differently for each row"
+        return replace(model, obstacle=Obstacle(why, "Train without init."))
     trees = [
         replace(each, output=output)
         for (_, output), member in np.ndenumerate(fitted.estimators_)

@@ -8,6 +8,7 @@ from typing import Any
 import fsspec
 
 from daskshap.errors import InputError, first_line, listing, naming
+from daskshap.models.sources.source import Source
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
 # Parts of supported models that skops does not trust by itself.
@@ -15,18 +16,40 @@ _PLAIN_PARTS = {
     "collections.OrderedDict",
     "functools.partial",
     "numpy.dtype",
+    "scipy.sparse._csr.csr_matrix",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.neighbors._kd_tree.KDTree",
     "sklearn.tree._tree.Tree",
+    "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
 }
-_PLAIN_CLASSES = re.compile(
-    r"sklearn\.(gaussian_process\.kernels|neural_network\._stochastic_optimizers)\.[A-Z]\w+"
-    r"|xgboost\.(core\.Booster|sklearn\.XGB\w+)|lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)"
+_PLAIN_FAMILIES = (
+    r"imblearn\.(combine|ensemble|over_sampling|pipeline|under_sampling)(\._\w+|\.base)*\.[A-Z]\w+",
+    r"lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)",
+    r"sklearn\.(gaussian_process\.kernels|neural_network\._stochastic_optimizers)\.[A-Z]\w+",
+    r"sklearn\.(calibration|metrics\._scorer)\._[A-Z]\w+",
+    r"sklearn\.(metrics\._dist_metrics|model_selection\._split)\.[A-Z]\w+",
+    r"sklearn\.metrics\._(classification|ranking|regression)\.\w+_(score|loss|error)",
+    r"sklearn\.utils\._metadata_requests\.(Method)?MetadataRequest",
+    r"xgboost\.(core\.Booster|sklearn\.XGB\w+)",
 )
 
 
-def read_model(path: str) -> bytes:
+def open_file(path: str, allow_pickle: bool) -> Source:
+    content = _read(path)
+    with naming(path):
+        return Source(load_model(path, content, allow_pickle), content)
+
+
+def refuse_pickle(what: str) -> InputError:
+    return InputError(
+        f"{what} runs code when it is loaded. If you trust it, set allow_pickle "
+        "(--allow-pickle); otherwise save the model in its library's own format."
+    )
+
+
+def _read(path: str) -> bytes:
     try:
         with fsspec.open(path, "rb", expand=False) as file:
             return bytes(file.read())
@@ -35,26 +58,22 @@ def read_model(path: str) -> bytes:
         raise InputError(f"cannot read the model {path}: {reason}. Check its path.") from None
 
 
-def load_model(path: str, content: bytes, allow_pickle: bool) -> Any:
-    with naming(path):
-        library = _library(path, content)
-        if library == "joblib" and not allow_pickle:
-            raise InputError(
-                "a pickle runs code when it is loaded. If you trust this file, set allow_pickle "
-                "(--allow-pickle); otherwise save the model in its library's own format."
-            )
-        try:
-            return _load(library, content)
-        except InputError:
-            raise
-        except ImportError as error:
-            raise InputError(f"loading it needs the package {error.name}. Install that.") from None
-        except Exception as error:
-            reason = first_line(error).rpartition(".cc:")[2].lstrip("0123456789: ")
-            raise InputError(
-                f"this is not a whole {library} model ({reason}). Save the model again, or "
-                f"upgrade {library} if a newer release saved it."
-            ) from None
+def load_model(name: str, content: bytes, allow_pickle: bool) -> Any:
+    library = _library(name, content)
+    if library == "joblib" and not allow_pickle:
+        raise refuse_pickle("a pickle")
+    try:
+        return _load(library, content)
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(f"loading it needs the package {error.name}. Install that.") from None
+    except Exception as error:
+        reason = first_line(error).rpartition(".cc:")[2].lstrip("0123456789: ")
+        raise InputError(
+            f"this is not a whole {library} model ({reason}). Save the model again, or "
+            f"upgrade {library} if a newer release saved it."
+        ) from None
 
 
 def _library(path: str, content: bytes) -> str:
@@ -89,4 +108,4 @@ def _load(library: str, content: bytes) -> Any:
 
 
 def _is_plain_part(name: str) -> bool:
-    return name in _PLAIN_PARTS or bool(_PLAIN_CLASSES.fullmatch(name))
+    return name in _PLAIN_PARTS or any(re.fullmatch(each, name) for each in _PLAIN_FAMILIES)
