@@ -48,3 +48,17 @@ def test_an_example_job(checkout, name, flags, code, method):
     assert done.returncode == code, done.stderr
     assert daskshap.open_results(checkout / "daskshap-demo" / name).manifest["method"] == method
     assert ("model calls" in done.stderr) == (name == "black_box")
+
+
+def test_the_registry_example(checkout, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///daskshap-demo/mlflow.db")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    subprocess.run([sys.executable, "jobs/register_calibrated_model.py"], cwd=checkout, check=True)
+    done = jobs.command("run", "jobs/registry.toml", cwd=checkout)
+    assert done.returncode == 0, done.stderr
+    results = daskshap.open_results(checkout / "daskshap-demo" / "registry")
+    manifest, values = results.manifest, results.values().compute()
+    assert (manifest["method"], manifest["unit"]) == ("treeshap", "probability")
+    assert manifest["model"]["version"] == 1
+    assert "The wind is unfavourable" in set(values["reason_1"])
+    assert (values["reason_1_phi"].dropna() > 0).all() and "phi_carrier" not in values

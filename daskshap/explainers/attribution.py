@@ -203,6 +203,8 @@ class Attribution:
         return self._rows.by_label(feature, np.array(self._rows.labels(feature), object), np.nan)
 
     def _preview(self) -> str:
+        if self._axes[:1] == (FEATURE,) and not self._partners:
+            return self._preview_of_row()
         some = self._along(ROW, slice(_SHOWN_ROWS)) if ROW in self._axes else self
         table = some.to_frame()
         if not self._partners:
@@ -212,3 +214,14 @@ class Attribution:
         rest = len(self._rows) - len(some._rows)
         shown = table.to_string(float_format="{:.4g}".format, **limits)
         return f"{shown}\n… and {rest:,} more rows" if rest else str(shown)
+
+    def _preview_of_row(self) -> str:
+        """The largest values first, beside their inputs."""
+        values = self.values.reshape(len(self), len(self.output_names))
+        headings = self.output_names if OUTPUT in self._axes else ["value"]
+        table = pd.DataFrame(values, self.feature_names, headings)
+        table.insert(0, "input", self.data, allow_duplicates=True)
+        table = table.iloc[np.argsort(-np.abs(values).sum(axis=1), kind="stable")]
+        base, output = (np.round(each, 4) for each in (self.base_values, self.model_output))
+        shown = table.to_string(float_format="{:.6g}".format, max_rows=20)
+        return f"{shown}\nFrom a base value of {base} to an output of {output}."

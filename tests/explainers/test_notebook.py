@@ -78,6 +78,8 @@ def test_the_repr_shows_the_first_rows(explainer):
     assert lines[1].split() == [*X.columns, "base_value", "model_output"]
     assert lines[2].split()[:2] == ["100", f"{whole.values[0, 0]:.4g}"]
     assert lines[-1] == "… and 55 more rows"
+    largest = np.abs(whole.values[0]).argmax()
+    assert repr(whole[0]).splitlines()[2].split()[0] == X.columns[largest]
 
 
 def test_one_row_as_a_dict_or_a_series(explainer):

@@ -51,7 +51,7 @@ class CombinedTreeShap(Structured[Trees]):
         return self.trees.reference_for(background, weights)
 
     def values(self, design: Array, reference: Any) -> Array:
-        return self.values_and_output(design, reference)[0]
+        return np.asarray(self.shares @ self.trees.values(design, reference))
 
     def values_and_output(self, design: Array, reference: Any) -> tuple[Array, Array]:
         values, output = self.trees.values_and_output(design, reference)

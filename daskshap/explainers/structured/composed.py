@@ -4,7 +4,7 @@ A plain model's response or loss is the simplest case: one part, and one curve.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -12,32 +12,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method, nudged
 from daskshap.explainers.structured.anchors import Curve, Level, anchors, chord
-from daskshap.explainers.structured.base import Structured
-from daskshap.explainers.structured.kinds import kind_of
+from daskshap.explainers.structured.leaf_methods import LeafMethods, Margins
 from daskshap.explainers.structured.terms import (
     Bend,
     Leaf,
     Place,
     Term,
     bent,
-    leaves,
-    margins_of,
     terms_of,
-    widths_of,
 )
 from daskshap.models import links
+from daskshap.models.model import Sum
 from daskshap.models.rows import Rows
 
-Margins = dict[Place, Array]
-
 _RULE = (
-    "Each background row's raw values are multiplied by the slope of the scale between that row's "
-    "output and this row's, then averaged. They add up exactly."
+    "The values are rescaled: those against each background row are multiplied by the slope of the "
+    "link between that row's output and this row's, then averaged. They add up exactly."
 )
 _CORNERED = {"least": 1e-11, "span": 1e-7}  # a chord that is moved could cross a corner
 
@@ -52,25 +46,23 @@ class Pass(NamedTuple):
 class Composed(Method):
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        terms = terms_of(game.model)
-        terms = terms if game.is_raw else bent(terms, (), ())
+        every = terms_of(game.model) if game.is_raw else bent(terms_of(game.model), (), ())
+        chosen = (replace(term, weights=term.weights[game.outputs]) for term in every)
+        terms = [term for term in chosen if term.weights.any()]
         self.terms: dict[Place, list[Term]] = defaultdict(list)
         for term in terms:
-            if term.weights[game.outputs].any():
-                self.terms[term.place].append(replace(term, weights=term.weights[game.outputs]))
-        self.bends = any(term.bends for own in self.terms.values() for term in own)
+            self.terms[term.place].append(term)
+        self.bends = [bend for term in terms for bend in term.bends]
         # An isotonic step can magnify float32's rounding a thousandfold.
-        every = (bend for own in self.terms.values() for term in own for bend in term.bends)
-        cornered = any(not link.smooth for bend in every for link in bend.links)
+        cornered = any(not link.smooth for bend in self.bends for link in bend.links)
         self.magnifies = cornered and game.model.epsilon > 1e-9
-        background = game.background
-        self.weights = np.ones(1) if background is None else background.weights
-        nothing = Rows.none(game.model.schema)
-        self.methods: dict[Place, dict[int, Structured[Any]]] = {}
-        self.margins = self._prepare(nothing if background is None else background.rows)
+        self.methods = LeafMethods(game, terms)
+        self.weights = game.background.weights if game.background else np.ones(1)
+        self.margins = self.methods.background_margins()
         self.passes: dict[Place, list[list[Pass]]] = {}
-        for leaf in self._leaves(background.rows) if self.bends and background else ():
-            self.passes[leaf.place] = self._passes(leaf)
+        if self.bends and game.background:
+            for leaf in self.methods.leaves(game.background.rows):
+                self.passes[leaf.place] = self._passes(leaf)
         self._set_limits()
 
     def explain_batch(self, rows: Rows) -> Explained:
@@ -79,7 +71,7 @@ class Composed(Method):
         if self.magnifies:
             theirs = self.game.scaled(self._librarys(rows, raw), rows.target, rows.offset)
             values, output = nudged(values, theirs - output), theirs
-        nodes = max((method.nodes for method in self._every_method()), default=0)
+        nodes = max((method.nodes for method in self.methods), default=0)
         return Explained(values, self._base(rows), output, nodes=nodes)
 
     def pair_index(self) -> Array:
@@ -89,17 +81,10 @@ class Composed(Method):
         return self._mixed(rows, pairs=True)[1]
 
     def library_rounding(self, rows: Rows, raw: Array) -> Array | float:
-        known, widths = {}, {}
-        for leaf in self._leaves(rows):
-            known[leaf.place] = self._raw(leaf, self._design(leaf), {})
-            own = (
-                each.library_rounding(leaf.rows, raw) for each in self.methods[leaf.place].values()
-            )
-            widths[leaf.place] = max(own, default=0.0)
-        return widths_of(self.game.model, margins_of(self.game.model, known), widths)
+        return self.methods.rounding(rows, raw)
 
     def facts(self) -> dict[str, Any]:
-        facts = {key: fact for each in self._every_method() for key, fact in each.facts().items()}
+        facts = {key: fact for each in self.methods for key, fact in each.facts().items()}
         return facts | ({"scale_rule": _RULE} if self.bends else {})
 
     def advice(self) -> str:
@@ -118,40 +103,11 @@ class Composed(Method):
         allowed = np.broadcast_to(self.library_rounding(rows, theirs), theirs.shape)
         return np.where(np.abs(theirs[outputs] - raw) <= allowed[outputs], theirs[outputs], raw)
 
-    def _prepare(self, background: Rows) -> Margins:
-        """Make each leaf's methods. Without a background, their base values stand in for one."""
-        known = {}
-        for leaf in self._leaves(background):
-            outputs = dict.fromkeys(term.output for term in self.terms[leaf.place])
-            own = self.methods[leaf.place] = {at: self._method(leaf, at) for at in outputs}
-            if self.game.background:
-                known[leaf.place] = self._raw(leaf, self._design(leaf), {})
-            else:
-                bases = [
-                    own[at].base if at in own else [0] for at in range(len(leaf.model.outputs))
-                ]
-                known[leaf.place] = np.array(bases)
-        return self._finite(margins_of(self.game.model, known))
-
-    def _method(self, leaf: Leaf, output: int) -> Structured[Any]:
-        game = self.game
-        # Anchors weigh background rows by both signs, and such sums cancel.
-        precision = "float64" if self.bends else game.options.precision
-        own = Game(
-            leaf.model,
-            replace(game.players, of_feature=game.players.of_feature[leaf.features]),
-            [output],
-            game.background and replace(game.background, rows=leaf.rows),
-            game.options.model_copy(update={"scale": "raw", "precision": precision}),
-            sharers=sum(map(len, self.terms.values())),
-        )
-        return kind_of(leaf.model)(own)
-
     def _passes(self, leaf: Leaf) -> list[list[Pass]]:
         """For each of the leaf's terms."""
-        design, found = self._design(leaf), []
+        design, found = self.methods.design(leaf), []
         for term in self.terms[leaf.place]:
-            prepared = self.methods[leaf.place][term.output].reference_for
+            prepared = self.methods[term].reference_for
             levels = [self._level(bend) for bend in term.bends]
             every = anchors(levels, self.weights) if levels else ()
             found.append(
@@ -168,7 +124,9 @@ class Composed(Method):
     def _smooth(self, bend: Bend) -> bool:
         if bend.links:
             return all(link.smooth for link in bend.links)
-        return self.game.model.link is not links.PROBABILITY  # whose loss is cut off at 0 and 1
+        # Calibration takes probabilities to just beside 0 and 1, where the loss is cut off.
+        model = self.game.model
+        return not (isinstance(model.form, Sum) and model.link is links.PROBABILITY)
 
     def _curve(self, bend: Bend, target: Array | None, offset: Array | None) -> Curve:
         if bend.links:
@@ -179,7 +137,7 @@ class Composed(Method):
         self.cost, self.slack, self.exact = 100.0, 0.0, True
         for place, terms in self.terms.items():
             for at, term in enumerate(terms):
-                method = self.methods[place][term.output]
+                method = self.methods[term]
                 self.cost += method.cost * (len(self.passes[place][at]) if term.bends else 1)
                 self.slack += method.slack * max(1, np.abs(term.weights).max())
                 self.exact &= method.exact
@@ -188,8 +146,8 @@ class Composed(Method):
                     spread = max(np.abs(curve(level.margins)).max() for curve in level.curves)
                     self.slack += 1e-8 * spread * np.abs(term.weights).max()
         self.relative = 1e-8 if self.game.options.offset and self.bends else self.relative
-        # Kernels are slow on few rows, so a costly model gets long batches rather than short ones.
-        fitting = (each.rows_that_fit(min(self.cost, 1e6)) for each in self._every_method())
+        # Each pass builds its tables anew, so many passes are no reason for shorter batches.
+        fitting = (each.batch_rows for each in self.methods)
         most = 2**22 // (self.players * len(self.game.outputs))
         self.batch_rows = max(1, min(most, Method.batch_rows, *fitting))
 
@@ -199,9 +157,9 @@ class Composed(Method):
         mixed = np.zeros((len(self.game.outputs), width, len(rows)))
         add = partial(self._add, mixed, rows, pairs)
         known, waiting = {}, set()
-        for leaf in self._leaves(rows):
-            design = self._design(leaf)
-            known[leaf.place] = self._raw(
+        for leaf in self.methods.leaves(rows):
+            design = self.methods.design(leaf)
+            known[leaf.place] = self.methods.raw(
                 leaf, design, self._add_straight(mixed, leaf, design, pairs)
             )
             bends = (bend for term in self.terms[leaf.place] for bend in term.bends)
@@ -209,17 +167,17 @@ class Composed(Method):
                 waiting.add(leaf.place)  # for the sum that it is part of
             elif self.bends:
                 add(leaf.place, design, known)
-        margins = self._finite(margins_of(self.game.model, known))
-        for leaf in self._leaves(rows) if waiting else ():
+        margins = self.methods.margins(known)
+        for leaf in self.methods.leaves(rows) if waiting else ():
             if leaf.place in waiting:
-                add(leaf.place, self._design(leaf), margins)
+                add(leaf.place, self.methods.design(leaf), margins)
         return margins[()][self.game.outputs], mixed
 
     def _add_straight(self, mixed: Array, leaf: Leaf, design: Any, pairs: bool) -> dict[int, Array]:
         """Add the terms without bends. Returns the raw outputs that this found on the way."""
         found = {}
         for term in (term for term in self.terms[leaf.place] if not term.bends):
-            method = self.methods[leaf.place][term.output]
+            method = self.methods[term]
             if pairs:
                 values = method.pair_values(design, method.reference)
             else:
@@ -232,7 +190,7 @@ class Composed(Method):
     ) -> None:
         """Add the terms with bends: over their anchors, raw values times slopes."""
         for term, passes in zip(self.terms[place], self.passes[place], strict=True):
-            method = self.methods[place][term.output]
+            method = self.methods[term]
             compute: Callable[..., Array] = method.pair_values if pairs else method.values
             for anchor, reference in passes:
                 values = compute(design, reference)[0]
@@ -245,37 +203,13 @@ class Composed(Method):
     def _add_term(self, mixed: Array, term: Term, values: Array, pairs: bool) -> None:
         lines: Any = slice(None)
         if pairs:
-            lines = self._pair_keys.searchsorted(self._keys(self.methods[term.place][term.output]))
+            lines = self._pair_keys.searchsorted(self._keys(self.methods[term]))
         for output in np.flatnonzero(term.weights):
             mixed[output, lines] += term.weights[output] * values
 
-    def _leaves(self, rows: Rows) -> Iterator[Leaf]:
-        return leaves(Leaf((), self.game.model, np.arange(len(rows.columns)), rows))
-
-    def _every_method(self) -> list[Structured[Any]]:
-        return [method for own in self.methods.values() for method in own.values()]
-
-    def _design(self, leaf: Leaf) -> Any:
-        """None for a part that the chosen outputs do not need."""
-        method = next(iter(self.methods[leaf.place].values()), None)
-        return method and method.design(leaf.rows)
-
-    def _raw(self, leaf: Leaf, design: Any, found: dict[int, Array]) -> Array:
-        raw = np.zeros((len(leaf.model.outputs), len(leaf.rows)))
-        for output, method in self.methods[leaf.place].items():
-            raw[output] = found[output] if output in found else method.predict(design)
-        return raw
-
-    def _finite(self, margins: Margins) -> Margins:
-        if not np.isfinite(margins[()][self.game.outputs]).all():
-            raise InputError(
-                f"this {self.game.model.kind} gives NaN or infinity for some rows. Leave them out."
-            )
-        return margins
-
     @cached_property
     def _pair_keys(self) -> Array:
-        return np.unique(np.concatenate([np.empty(0, int), *map(self._keys, self._every_method())]))
+        return np.unique(np.concatenate([np.empty(0, int), *map(self._keys, self.methods)]))
 
     def _keys(self, method: Method) -> Array:
         return np.asarray(method.pair_index().T @ [self.players, 1])

@@ -70,19 +70,23 @@ class TreeShap(Structured[Trees]):
         return [list(choices) for choices in zip(lanes, tables, strict=True)]
 
     def values(self, design: Array, reference: Kernels) -> Array:
-        return self.values_and_output(design, reference)[0]
+        return self._values(design, reference, None)
 
     def values_and_output(self, design: Array, reference: Kernels) -> tuple[Array, Array]:
         """Both from one routing of the rows."""
+        output = np.repeat(self.mean[:, None], design.shape[1], axis=1)
+        return self._values(design, reference, output), output
+
+    def _values(self, design: Array, reference: Kernels, output: Array | None) -> Array:
         kernels = [self._fastest(choices, design.shape[1], None) for choices in reference]
         values = np.zeros((len(self.mean), self.players, design.shape[1]))
-        output = np.repeat(self.mean[:, None], design.shape[1], axis=1)
         for rows, index, answers in self._answers(design, [each.rows_at_once for each in kernels]):
             ensemble, count = self.ensembles[index], rows.stop - rows.start
             found = kernels[index].sums(answers, count, None)
             _add_lines(values[ensemble.output, :, rows], ensemble.players, found)
-            output[ensemble.output, rows] += predict(ensemble, answers, count)
-        return values, output
+            if output is not None:
+                output[ensemble.output, rows] += predict(ensemble, answers, count)
+        return values
 
     def pair_index(self) -> Array:
         return np.array(np.divmod(self._pairs[0], self.players))

@@ -1,6 +1,7 @@
 """MLflow's models: in a registry, in a run, in a folder, or already loaded."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ DESCRIPTION = "MLmodel"
 # The flavours whose files we read ourselves, and the key that names the file.
 _FILE_KEYS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "catboost": "data"}
 _REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/]+)|/(?P<version>[^/]+))/?")
+_PROGRESS_BAR = "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
 
 
@@ -42,7 +44,8 @@ def open_uri(uri: str, allow_pickle: bool) -> Source:
         resolved = _resolved(mlflow, uri)
         if resolved["uri"] != uri:
             log.info(f"The model {uri} is version {resolved['version']}.")
-        folder = mlflow.artifacts.download_artifacts(resolved["uri"], dst_path=copy)
+        with _without_progress_bar():
+            folder = mlflow.artifacts.download_artifacts(resolved["uri"], dst_path=copy)
         source = open_folder(Folder(folder), allow_pickle, resolved["uri"])
     return replace(source, notes=source.notes | resolved)
 
@@ -104,6 +107,18 @@ def _digest(folder: Folder) -> bytes:
     aside = re.compile(rf"(^|/)({DESCRIPTION}|registered_model_meta)$|__pycache__")
     names = sorted(name for name in folder.listing() if not aside.search(name))
     return b"".join(hashlib.sha256(folder.read(name)).digest() for name in names)
+
+
+@contextmanager
+def _without_progress_bar() -> Iterator[None]:
+    """It would fill a nightly log."""
+    chosen = _PROGRESS_BAR in os.environ
+    os.environ.setdefault(_PROGRESS_BAR, "false")
+    try:
+        yield
+    finally:
+        if not chosen:
+            del os.environ[_PROGRESS_BAR]
 
 
 @contextmanager
