@@ -148,7 +148,7 @@ def explain(
     is_function = ":" in model and "/" not in model and not Path(model).exists()
     sections: dict[str, Any] = {
         "model": {"callable" if is_function else "path": model},
-        "data": {"path": data},
+        "data": {"table" if flags["catalog"] else "path": data},
         "output": {"path": out},
     }
     for name, value in flags.items():

@@ -1,6 +1,7 @@
 """Failures that users see as one message, without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -49,6 +50,6 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, without the native stack trace that some append."""
-    lines = str(error).strip().splitlines()
+    """Another library's error, without a native stack trace, or the password in a URL."""
+    lines = re.sub(r"://[^/\s]*:[^/\s]*@", "://", str(error)).strip().splitlines()
     return lines[0][:300].rstrip(".") if lines else type(error).__name__

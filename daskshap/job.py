@@ -50,8 +50,19 @@ def _moment(value: Any) -> Any:
         raise ValueError(f"{value!r} is not a date or time. Write it as 2013-01-31.") from None
 
 
+def _edge(value: Any) -> Any:
+    if isinstance(value, str) and _RELATIVE.fullmatch(value.strip()):
+        return value.strip()
+    try:
+        return _moment(value)
+    except ValueError as error:
+        raise ValueError(f"{error} Or count back, as '-30d', '-12h' or '-4w'.") from None
+
+
+_RELATIVE = re.compile(r"-\d{1,4}[hdw]")
 Location = Annotated[str, BeforeValidator(_location), Field(min_length=1)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
+Edge = Annotated[Any, BeforeValidator(_edge)]  # a datetime, or a relative time as text
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Columns = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
 Window = Literal["hour", "day", "week", "month"]
@@ -91,15 +102,27 @@ class Dialect(Section):
 
 
 class DataSection(Dialect):
-    path: Location
+    path: Location | None = None
+    catalog: str | None = Field(None, description="The Iceberg catalog that has the table.")
+    table: str | None = None
     keep: Columns = Field([], description="Columns to copy beside the values.")
     time: str | None = Field(None, description="The time column.")
     timezone: Annotated[str, AfterValidator(_zone)] = Field("UTC", description="Of the windows.")
     features: Columns | None = Field(None, description="Columns of a model that has no names.")
     label: str | None = Field(None, description="The label column, for a loss.")
-    start: Moment | None = Field(None, description="Leave out rows before this time.")
-    end: Moment | None = Field(None, description="Leave out rows from this time on.")
+    start: Edge | None = Field(None, description="Leave out rows before this time, or as -30d.")
+    end: Edge | None = Field(None, description="Leave out rows from this time on.")
     on_error: Literal["fail", "skip"] = Field("fail", description="What a bad input file does.")
+
+    @model_validator(mode="after")
+    def _one_table(self) -> DataSection:
+        if (self.path is None) == (self.table is None) or (self.catalog and self.path):
+            raise ValueError("give either data.path, or data.table and its data.catalog.")
+        return self
+
+    @property
+    def source(self) -> str:
+        return self.path or f"{self.table} in the catalog {self.catalog or 'default'}"
 
     @property
     def copied(self) -> list[str]:
@@ -150,6 +173,9 @@ class OutputSection(Section):
     path: Location
     values: bool = Field(True, description="Store every row's values.")
     retain: bool = Field(False, description="Keep the results of input files that expire.")
+    format: Literal["parquet", "delta"] = Field(
+        "parquet", description="With delta, values/ is also a Delta table."
+    )
 
 
 class Tls(Section):
@@ -202,6 +228,8 @@ class Job(Section):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
         if self.explainer.scale == "loss" and not data.label:
             raise ValueError("scale = 'loss' needs the labels. Set data.label.")
+        if self.output.format == "delta" and not self.output.values:
+            raise ValueError("output.format is that of the values. Remove it, or output.values.")
         if self.reasons and not self.output.values:
             raise ValueError(
                 "reasons are stored with the values. Set reasons.only, not output.values."

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from daskshap.errors import InputError, listing, suggestion
+from daskshap.errors import InputError
 from daskshap.explainers.attribution import Attribution
+from daskshap.models.schema import place_of
 from daskshap.report.figures import dependence as _dependence
 from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
@@ -71,7 +72,7 @@ def segments(
 ) -> Figure:
     data = _plot_data(results, output)
     _require(data.layout.by, "segments (`by`)")
-    column = data.layout.by[0 if by is None else _place(by, data.layout.by, "segment column")]
+    column = data.layout.by[0 if by is None else place_of(by, data.layout.by, "segment column")]
     return Figure(_importance.segments(data, column, top))
 
 
@@ -172,7 +173,7 @@ def _plot_data(results: Plottable, output: Any, reference: Any = None) -> PlotDa
     if not isinstance(results, SummaryResults):
         raise InputError(f"a plot takes results or an Attribution, not a {type(results).__name__}.")
     data = results._plot_data(reference)
-    at = 0 if output is None else _place(str(output), data.layout.outputs, "output")
+    at = 0 if output is None else place_of(str(output), data.layout.outputs, "output")
     return data.of_output(at, data.layout.sample_rows)
 
 
@@ -194,7 +195,7 @@ def _window(data: PlotData, start: Any) -> pd.Timestamp:
 
 
 def _player(data: PlotData, name: str) -> int:
-    return _place(name, data.layout.players, "feature")
+    return place_of(name, data.layout.players, "feature")
 
 
 def _column(data: PlotData, name: str) -> int:
@@ -202,13 +203,6 @@ def _column(data: PlotData, name: str) -> int:
     if feature is None:
         raise InputError(f"{name!r} is a group of several columns, and so has no value to plot.")
     return feature
-
-
-def _place(name: str, known: list[str], what: str) -> int:
-    if name not in known:
-        hint = suggestion(name, known) or f" There are {listing(known)}."
-        raise InputError(f"there is no {what} {name!r}.{hint}")
-    return known.index(name)
 
 
 def _require(present: object, what: str) -> None:

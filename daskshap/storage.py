@@ -5,19 +5,26 @@ import os
 import posixpath
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskshap.errors import InputError, RunError, first_line
 
-Result = TypeVar("Result")
-
-_PAUSES = (0.2, 1, 4)  # seconds before each retry
+_EXTRAS = {
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gcs",
+    "gcs": "gcs",
+    "abfs": "azure",
+    "abfss": "azure",
+    "az": "azure",
+}
+_COPY_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,17 @@ class Folder:
     def path(self, name: str = "") -> str:
         return str(posixpath.join(file_system(self.url)[1], name).rstrip("/") or "/")
 
-    def open(self, name: str) -> IO[bytes]:
-        return open(self.path(name), "rb") if self.local else self.fs.open(self.path(name))
+    def open(self, name: str, size: int | None = None) -> IO[bytes]:
+        """With the file's `size`, a remote one fetches just the ranges that are read."""
+        if self.local:
+            return open(self.path(name), "rb")
+        if size is None or self.url.partition("://")[0] not in _EXTRAS:
+            return self.fs.open(self.path(name))
+        return self.fs.open(self.path(name), cache_type="none", size=size)
 
     def read(self, name: str) -> bytes:
+        if not self.local:
+            return bytes(self.fs.cat_file(self.path(name)))
         with self.open(name) as file:
             return file.read()
 
@@ -93,8 +107,17 @@ class Folder:
             os.makedirs(posixpath.dirname(self.path(to)), exist_ok=True)
             os.replace(self.path(name), self.path(to))
         else:
-            self.fs.cp_file(self.path(name), self.path(to))
+            self._copy(name, to)
             self.fs.rm_file(self.path(name))
+
+    def _copy(self, name: str, to: str) -> None:
+        """Azure answers before a copy has ended, and until then shows an empty file."""
+        size, deadline = self.fs.size(self.path(name)), time.monotonic() + _COPY_SECONDS
+        self.fs.cp_file(self.path(name), self.path(to))
+        while not self.exists(to) or self.fs.size(self.path(to)) != size:
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the copy to {self.url}/{to} did not end")
+            time.sleep(0.2)
 
     def remove(self, name: str) -> None:
         """Also the folders that this leaves empty."""
@@ -117,34 +140,17 @@ class Folder:
             ) from None
 
 
-def retried(function: Callable[..., Result], *arguments: Any) -> Result:
-    """Try again after an I/O error, which may pass; never after bad data."""
-    pauses = iter(_PAUSES)
-    while True:
-        try:
-            return function(*arguments)
-        except Exception as error:
-            # S3's client has errors of its own for lost connections and missing credentials.
-            from_client = type(error).__module__.startswith(("botocore", "aiohttp"))
-            if not (isinstance(error, OSError) or from_client):
-                raise
-            if (pause := next(pauses, None)) is None:
-                raise RunError(
-                    f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
-                    "Run again once it is back; finished work is kept."
-                ) from None
-        time.sleep(pause)
-
-
 def file_system(url: str) -> tuple[Any, str]:
     if "://" not in url:  # fsspec would read `::` in a name as a chain of file systems
         return LocalFileSystem(), url.replace(os.sep, "/")
     try:
         fs, path = fsspec.url_to_fs(url, use_listings_cache=False)
-    except (ImportError, ValueError) as error:
-        raise InputError(
-            f"cannot open {url}: {first_line(error)}. For S3, install the extra `s3`."
-        ) from None
+    except ImportError as error:
+        extra = _EXTRAS.get(url.partition("://")[0])
+        fix = f"Install the extra `{extra}`" if extra else first_line(error)
+        raise InputError(f"cannot open {url}. {fix}.") from None
+    except (ValueError, OSError) as error:
+        raise InputError(f"cannot open {url}: {first_line(error)}.") from None
     return fs, path
 
 

@@ -1,7 +1,8 @@
 """Times as microseconds since 1970 in UTC, and the windows that hold them."""
 
-from datetime import datetime
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -120,12 +121,33 @@ def instant(moment: datetime | None, zone: str, otherwise: int) -> int:
     return int((ticks if moment.tzinfo else _from_clocks(ticks, zone))[0])
 
 
+def resolved(edge: datetime | str | None, zone: str, now: datetime) -> datetime | None:
+    """A time such as -30d counts back from the start of today, or -12h from that of this hour."""
+    if not isinstance(edge, str):
+        return edge
+    count, unit, local = int(edge[1:-1]), edge[-1], now.astimezone(ZoneInfo(zone))
+    if unit == "h":
+        hour = local.replace(minute=0, second=0, microsecond=0)
+        return hour.astimezone(UTC) - timedelta(hours=count)
+    days = timedelta(days=7 * count if unit == "w" else count)
+    return datetime.combine(local.date() - days, time())
+
+
 def period(start: datetime | None, end: datetime | None, zone: str) -> Period:
     """Open ends become the ends of time. Rows without a time lie in no period."""
     first, last = instant(start, zone, NO_TIME + 1), instant(end, zone, -NO_TIME - 1)
     if first >= last:
         raise InputError(f"the period ends ({end}) no later than it starts ({start}).")
     return first, last
+
+
+def edges(period: Period, zone: str) -> list[str | None]:
+    """As text, or None for an open end."""
+    return [None if is_open(at) else stamps(np.array([at]), zone)[0].isoformat() for at in period]
+
+
+def is_open(edge: int) -> bool:
+    return edge in (NO_TIME + 1, -NO_TIME - 1)
 
 
 def within(times: Array, period: Period | None) -> Array:

@@ -22,7 +22,10 @@ def test_names_flags_keys_and_columns(today):
 
 def test_old_calls_still_mean_the_same(today):
     for function, old in RELEASED["signatures"].items():
-        new = today["signatures"][function]
+        # An argument that was required may since have been given a default.
+        required = {name for name, _, default in old if default is None}
+        now = today["signatures"][function]
+        new = [[name, kind, None if name in required else default] for name, kind, default in now]
         positional = [each for each in old if each[1] == "POSITIONAL_OR_KEYWORD"]
         assert new[: len(positional)] == positional, function
         assert all(each in new for each in old), function

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import daskshap
+from daskshap import times
 from daskshap.times import NO_TIME, instants, stamps, window_ends, window_starts
 
 ZONE = "America/New_York"
@@ -59,3 +60,20 @@ def test_windows_follow_the_local_clock_all_year(zone, window):
     distinct = np.unique(starts)
     assert np.array_equal(window_ends(distinct[:-1], window, zone), distinct[1:])
     assert window != "week" or set(stamps(distinct, zone).day_of_week) == {0}
+
+
+@pytest.mark.parametrize(
+    ("edge", "expected"),
+    [
+        ("-0d", "2024-03-10T00:00:00-05:00"),
+        ("-30d", "2024-02-09T00:00:00-05:00"),
+        ("-2w", "2024-02-25T00:00:00-05:00"),
+        ("-21h", "2024-03-10T00:00:00-05:00"),  # the clocks skipped an hour that night
+    ],
+)
+def test_a_relative_time_counts_back_from_the_start_of_the_local_day_or_hour(edge, expected):
+    now, zone = pd.Timestamp("2024-03-11 02:40Z").to_pydatetime(), "America/New_York"
+    assert times.edges(times.period(times.resolved(edge, zone, now), None, zone), zone) == [
+        expected,
+        None,
+    ]

@@ -12,7 +12,7 @@ import cloudpickle
 import daskshap
 from daskshap.engines.one_thread import one_thread
 from daskshap.errors import DaskshapError, RunError
-from daskshap.storage import retried
+from daskshap.retries import retried
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -72,7 +72,11 @@ class Attribution:
         """The inputs, by row and feature: objects if there are labels, and NaN for a group."""
         columns = [self._input(feature) for feature in self._sole_features()]
         labelled = any(column.dtype == object for column in columns)
-        data = np.array(columns, object if labelled else float).reshape(-1, len(self._rows)).T
+        data = (
+            np.array(columns, object if labelled else float)
+            .reshape(len(columns), len(self._rows))
+            .T
+        )
         return data[self._kept(ROW, FEATURE)]
 
     @property

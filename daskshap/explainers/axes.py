@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError, listing, suggestion
+from daskshap.errors import InputError, listing
+from daskshap.models.schema import place_of
 
 ROW, FEATURE, PARTNER, OUTPUT = AXES = ("row", "feature", "partner", "output")
 
@@ -37,9 +38,6 @@ def places(key: Any, size: int, names: list[str] | None, what: str) -> Array:
 
 
 def _place(name: Any, known: list[str], what: str) -> int:
-    if name in known:
-        return known.index(name)
     if not known:
         raise InputError(f"rows have no names. For a feature, write attribution[:, {name!r}].")
-    hint = suggestion(str(name), known) or f" There are {listing(known)}."
-    raise InputError(f"there is no {what} {name!r}.{hint}")
+    return place_of(str(name), known, what)

@@ -59,6 +59,8 @@ class Explainer:
         background, weights = shap_habits.unmasked(background, weights)
         if hasattr(background, "__dask_graph__"):
             background = background.compute()
+        elif type(background).__name__ == "LazyFrame":
+            background = background.collect()
         names = None if features is None else [str(name) for name in features]
         self._checker = Checker()
         self._first: Method | None = None

@@ -1,1 +1,1 @@
-"""Explain or summarise a pandas, Dask or Spark DataFrame, where it lives."""
+"""Explain or summarise a pandas, Polars, Dask or Spark DataFrame, where it lives."""

@@ -26,12 +26,17 @@ class Selection(NamedTuple):
 def select(frame: Any, explainer: Explainer, others: list[str], label: str | None) -> Selection:
     if not isinstance(explainer, Explainer):
         raise InputError("the second argument must be an explainer: daskshap.Explainer(model).")
-    if not (isinstance(frame, pd.DataFrame) or is_spark(frame) or hasattr(frame, "map_partitions")):
-        raise InputError(f"expected a pandas, Dask or Spark DataFrame, got {type(frame).__name__}.")
-    columns = list(frame.columns)
+    known = is_spark(frame) or is_polars(frame) or hasattr(frame, "map_partitions")
+    if not (known or isinstance(frame, pd.DataFrame)):
+        raise InputError(
+            f"expected a pandas, Polars, Dask or Spark DataFrame, got {type(frame).__name__}."
+        )
+    columns = list(frame.collect_schema() if is_polars(frame) else frame.columns)
     names = list(map(str, columns))
     wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
-    method = explainer._method_for(_first_rows(frame, explainer), [names[at] for at in wanted])
+    method = explainer._method_for(
+        _first_rows(frame, columns, explainer), [names[at] for at in wanted]
+    )
     offset = find_columns(list(filter(None, [method.game.options.offset])), names, "the offset")
     features = find_columns(
         method.game.model.schema.stored_as(set(names)), names, "the model's feature"
@@ -42,18 +47,24 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
     if is_spark(frame):  # which would read a dot in a name as a path
         plain = frame.toDF(*(f"c{at}" for at in range(len(columns))))
         frame = plain.select([f"c{at}" for at in used])
+    elif is_polars(frame):
+        from polars import nth
+
+        frame = frame.select(nth(used))  # by name, it would take ^a$ for a pattern
     else:
         frame = frame[[columns[at] for at in used]]
     own_names = [columns[at] for at in wanted[: len(others)]]
     return Selection(method, frame, [names[at] for at in used], own_names)
 
 
-def _first_rows(frame: Any, explainer: Explainer) -> pd.DataFrame:
+def _first_rows(frame: Any, columns: list[Any], explainer: Explainer) -> Any:
     """Of a lazy frame, none are computed unless the model needs them to make out its columns."""
     if isinstance(frame, pd.DataFrame):
         return frame
     if not explainer._needs_rows:
-        return pd.DataFrame(columns=list(frame.columns))
+        return pd.DataFrame(columns=columns)
+    if is_polars(frame):
+        return frame.lazy().head(SETTLING_ROWS).collect().to_arrow()
     if is_spark(frame):
         return frame.limit(SETTLING_ROWS).toPandas()
     parts = (frame.partitions[at].head(SETTLING_ROWS) for at in range(frame.npartitions))
@@ -79,3 +90,7 @@ def listed(names: Sequence[str] | str) -> list[str]:
 
 def is_spark(frame: Any) -> bool:
     return type(frame).__module__.startswith("pyspark.sql")
+
+
+def is_polars(frame: Any) -> bool:
+    return type(frame).__module__.startswith("polars") and hasattr(frame, "collect_schema")

@@ -12,7 +12,7 @@ from daskshap.engines.broadcast import Broadcast
 from daskshap.explainers.explainer import Explainer
 from daskshap.explainers.reasons import Reasoner
 from daskshap.explainers.threads import in_threads
-from daskshap.frames.columns import Selection, is_spark, listed, outputs, renamed, select
+from daskshap.frames.columns import Selection, is_polars, is_spark, listed, outputs, renamed, select
 from daskshap.options import Reasons, validated
 from daskshap.task import Task
 
@@ -38,7 +38,9 @@ def explain(
     if is_spark(frame):
         return _on_spark(task, selection, frame.schema)
     frame, kept = selection.frame, selection.others
-    task = replace(task, kept=[])  # pandas copies those itself, whatever their types
+    task = replace(task, kept=[])  # the frame's library copies those itself, whatever their types
+    if is_polars(frame):
+        return _on_polars(task, frame, kept)
     if isinstance(frame, pd.DataFrame):
         parts = in_threads(task.method, lambda rows: _values(task, frame.iloc[rows]), len(frame))
         return _beside(frame[kept], pa.concat_tables(parts), task)
@@ -54,13 +56,35 @@ def _on_partition(frame: pd.DataFrame, shared: Broadcast[Task], kept: list[Any])
     return _beside(frame[kept], _values(task, frame), task)
 
 
-def _values(task: Task, frame: pd.DataFrame) -> pa.Table:
+def _values(task: Task, frame: Any) -> pa.Table:
     return pa.concat_tables(output.values for output in outputs(task, [frame]))
 
 
 def _beside(kept: pd.DataFrame, values: pa.Table, task: Task) -> pd.DataFrame:
     kept = kept.iloc[np.arange(len(kept)).repeat(len(task.method.game.output_names))]
     return pd.concat([kept.reset_index(drop=True), values.to_pandas()], axis=1).set_axis(kept.index)
+
+
+def _on_polars(task: Task, frame: Any, kept: list[str]) -> Any:
+    import polars
+
+    def beside(rows: Any, values: pa.Table) -> Any:
+        lines = np.arange(len(rows)).repeat(len(task.method.game.output_names))
+        return polars.DataFrame(
+            [*(rows[name].gather(lines) for name in kept), *polars.DataFrame(values)]
+        )
+
+    def explain_batch(rows: Any) -> Any:
+        table = rows.to_arrow()
+        parts = in_threads(task.method, lambda some: _values(task, table[some]), len(table))
+        return beside(rows, pa.concat_tables(parts))
+
+    if isinstance(frame, polars.DataFrame):
+        return explain_batch(frame)
+    schema = beside(polars.DataFrame(schema=frame.collect_schema()), task.empty_values()).schema
+    # A filter or a choice of the result's columns says nothing about the input's.
+    fenced = dict.fromkeys(("predicate_pushdown", "projection_pushdown", "slice_pushdown"), False)
+    return frame.map_batches(explain_batch, schema=schema, streamable=True, **fenced)
 
 
 def _on_spark(task: Task, selection: Selection, schema: Any) -> Any:

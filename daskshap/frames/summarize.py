@@ -1,6 +1,7 @@
 """The summary of a DataFrame: each partition is reduced where it lies, and the parts merged."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -11,7 +12,7 @@ from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
 from daskshap.explainers.threads import in_threads
-from daskshap.frames.columns import Selection, is_spark, listed, outputs, renamed, select
+from daskshap.frames.columns import Selection, is_polars, is_spark, listed, outputs, renamed, select
 from daskshap.job import DataSection, ReduceSection
 from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
@@ -24,6 +25,7 @@ from daskshap.store.summaries import decode, encode
 from daskshap.task import Task
 
 _FAN_IN = 16
+_POLARS_ROWS = 2**18  # in memory at once
 
 
 def summarize(
@@ -54,8 +56,11 @@ def summarize(
     method, frame = selection.method, selection.frame
     layout = Layout.of(method, data, reduce)
     task = Task(method, None, layout, label)
+    parts: Iterable[bytes]
     if isinstance(frame, pd.DataFrame):
         parts = in_threads(method, lambda at: _reduce(task, [frame.iloc[at]]), len(frame), 2**17)
+    elif is_polars(frame):
+        parts = _on_polars(task, frame)
     else:
         parts = _on_spark(task, selection) if is_spark(frame) else _on_dask(task, frame)
     summary = _merged(layout, parts)
@@ -80,6 +85,17 @@ def _merged(layout: Any, parts: Iterable[bytes]) -> Summary | None:
 def _combine(layout: Any, parts: Iterable[bytes]) -> bytes:
     summary = _merged(layout, parts)
     return encode(summary) if summary else b""
+
+
+def _on_polars(task: Task, frame: Any) -> Iterator[bytes]:
+    for batch in frame.lazy().collect_batches(chunk_size=_POLARS_ROWS):
+        table = batch.to_arrow()
+        reduce = partial(_reduce_some, task, table)
+        yield from in_threads(task.method, reduce, len(table), 2**17)
+
+
+def _reduce_some(task: Task, table: pa.Table, rows: slice) -> bytes:
+    return _reduce(task, [table[rows]])
 
 
 def _on_dask(task: Task, frame: Any) -> list[bytes]:

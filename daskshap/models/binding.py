@@ -29,10 +29,14 @@ def as_table(data: Any) -> Any:
         return pd.DataFrame([data])
     if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
         return pa.table(data)
-    if hasattr(data, "columns") and not isinstance(data, np.ndarray):
+    if hasattr(type(data), "columns") and not isinstance(data, np.ndarray):
         raise InputError(
             f"a {type(data).__module__.split('.')[0]} DataFrame is not in memory. "
             "Use daskshap.explain(frame, explainer) for its rows, or collect it first."
+        )
+    if type(data).__name__ in ("Pool", "DMatrix", "QuantileDMatrix", "Dataset"):
+        raise InputError(
+            f"a {type(data).__name__} hides its rows. Give the table that it was made of."
         )
     matrix = np.atleast_2d(data if isinstance(data, np.ndarray) else np.array(data, object))
     if matrix.ndim != 2 or np.ndim(data) == 0:

@@ -48,9 +48,8 @@ def _settled(part: Part, table: dict[int, Any]) -> Part:
 
 def _schema(own: Schema, parts: list[Part]) -> Schema:
     schemas = [part.model.schema for part in parts]
-    if not own.named and len(own.features) in (0, len(schemas[0].features)):
-        # A wrapper takes its record of columns from a part, and CatBoost offers none.
-        own = replace(own, features=schemas[0].features, named=schemas[0].named)
+    if not own.features:  # CatBoost does not tell a wrapper how many it has
+        own = replace(own, features=schemas[0].features, named=False)
     uses: list[list[Feature]] = [[] for _ in own.features]
     for part in parts:
         for place, feature in zip(part.columns, part.model.schema.features, strict=True):

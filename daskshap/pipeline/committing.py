@@ -14,10 +14,12 @@ from daskshap.report.plot_data import PlotData
 from daskshap.results.description import describe
 from daskshap.results.stored import Results
 from daskshap.results.summarised import drift_of
+from daskshap.retries import retried
 from daskshap.store.commit import Commit
+from daskshap.store.delta import remove_log
 from daskshap.store.reading import FinishedRun
 from daskshap.store.records import Inputs, LastRun, Ledger, RunRecord
-from daskshap.times import NO_TIME, stamps
+from daskshap.times import NO_TIME, edges, stamps
 
 
 def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
@@ -35,6 +37,8 @@ def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
         return _timings(run)
 
     stored = (plan.ledger, summary, run.reference, tables, report, plan.without_summary)
+    if run.history.ledger.is_delta and not plan.ledger.is_delta:
+        retried(remove_log, folder)
     manifest = Commit(manifest, *stored).write(folder, run.confirm_claim, final_timings)
     for reason in plan.skipped.values():
         log.warning(f"Skipped {reason}")
@@ -45,8 +49,10 @@ def _record(run: OpenRun, plan: Plan, summary: Summary) -> RunRecord:
     job, used = run.job, {piece.file for piece in plan.ledger.pieces}
     lost = {*plan.ledger.lost, *plan.ledger.uncounted}
     inputs = Inputs(
-        path=job.data.path,
-        delta_version=run.table.version,
+        path=job.data.source,
+        delta_version=run.table.version if run.table.format == "Delta" else None,
+        iceberg_snapshot=run.table.version if run.table.format == "Iceberg" else None,
+        period=run.prepared.period and edges(run.prepared.period, job.data.timezone),
         files=len(used),
         retained_files=len(used - {file.name for file in run.table.files}),
         skipped=[{"file": name, "reason": why} for name, why in sorted(plan.skipped.items())],

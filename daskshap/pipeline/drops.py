@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from daskshap.errors import InputError, listing
 from daskshap.logs import counted
+from daskshap.pipeline.expiry import overlap
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.stored_pieces import count_rows
 from daskshap.store.records import Ledger
@@ -34,16 +35,19 @@ def dropped_by_input(run: OpenRun, new: Ledger, skipped: Collection[str]) -> lis
             return "their files have left the table", _RETAIN
         if name not in new.files or new.files[name].identity == old.files[name].identity:
             return "they lie outside data.start and data.end", f"widen the period, or {_RETAIN}"
+        if table.format != "files":
+            return "they were deleted from their files", "copy the output folder"
         return "their files were rewritten with fewer rows", _RESTORE
 
     causes: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for name, rows in _missing_rows(old, new).items():
+    missing = _missing_rows(old, new) if table.format == "files" else _not_rewritten(run, new)
+    for name, rows in missing.items():
         causes[cause(name)][name] = rows
     drops = []
     for (why, fix), files in causes.items():
         if not run.history.same_job:
             fix = "choose another output folder"
-        elif _RETAIN in fix and (run.job.output.retain or table.version is not None):
+        elif _RETAIN in fix and (run.job.output.retain or table.format == "Iceberg"):
             fix = "copy the output folder"  # retain is on already, or cannot be
         rows = sum(files.values())
         what = f"{counted(rows, 'stored row')}, because {why}: {listing(files, 3)}"
@@ -108,4 +112,20 @@ def _missing_rows(old: Ledger, new: Ledger) -> dict[str, int]:
         arrived[home(name, old)] -= moved
         if rows > moved:
             missing[name] = rows - moved
+    return missing
+
+
+def _not_rewritten(run: OpenRun, new: Ledger) -> dict[str, int]:
+    """The same for a table with a log, whose rows move to new files that cover the same time."""
+    old = run.history.ledger
+    before, after = old.rows_by_file(), new.rows_by_file()
+    arrived, missing = after - before, {}
+    for name, rows in (before - after).items():
+        for heir in [heir for heir, left in arrived.items() if left]:
+            if rows and (not run.job.data.time or overlap(old.files[name], new.files[heir])):
+                moved = min(rows, arrived[heir])
+                arrived[heir] -= moved
+                rows -= moved
+        if rows:
+            missing[name] = rows
     return missing

@@ -12,7 +12,7 @@ from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Plan
 from daskshap.pipeline.planning import make_plan
 from daskshap.pipeline.shard import copy_as_parquet, explain_shard, retype
-from daskshap.storage import retried
+from daskshap.retries import retried
 
 
 def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
@@ -49,7 +49,7 @@ def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:
     """Returns the files to skip, and why."""
     several = len(plan.shards) > 1
     run.engine.expect(plan.seconds if several else 0)
-    if several or run.prepared.task.method.calls_per_row:
+    if run.prepared.task.method.calls_per_row or (several and _trial_is_cheap(plan)):
         log.info(retried(estimate, run.prepared, plan, run.engine.workers()))
     shards = _with_copies(run, plan).shards
     failed: dict[str, str] = {}
@@ -61,6 +61,12 @@ def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:
             failed |= outcome.failed
             advance(sum(piece.rows for piece in shards[at]))
     return failed
+
+
+def _trial_is_cheap(plan: Plan) -> bool:
+    """On an object store, the estimate's trial fetches one piece a second time."""
+    first = plan.pieces[:100]
+    return not first[0].file.remote or max(each.rows for each in first) < plan.new_rows / 30
 
 
 def _with_copies(run: OpenRun, plan: Plan) -> Plan:

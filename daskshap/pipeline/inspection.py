@@ -1,7 +1,9 @@
 """A first look at each new input file: its pieces, types and times. Faults show here, early."""
 
 import hashlib
+import json
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +22,7 @@ from daskshap.tables.reader import Reader
 from daskshap.times import NO_TIME, Period, within
 
 _MOST_PIECE_ROWS = 1_000_000
+_REMOTE_PIECE_SECONDS = 300
 _FOOTER_BYTES = 2**16
 
 
@@ -42,14 +45,14 @@ def lies_outside(record: FileRecord, job: PreparedJob) -> bool:
 
 
 def still_holds(record: FileRecord, file: DataFile, job: PreparedJob) -> bool:
-    same = record.stamp == file.stamp and record.dialect == _dialect(file, job)
+    same = record.stamp == file.version and record.dialect == _dialect(file, job)
     return same and (lies_outside(record, job) or record.clip == _clip(record.span, job.period))
 
 
 def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
     file, layout = reader.file, job.layout
     reader.learn(job.needs)
-    bounds = np.array(_bounds(reader.groups, job.row_seconds, file.is_csv))
+    bounds = np.array(_bounds(reader.groups, job.row_seconds, file))
     rows = np.diff(bounds)  # of each piece, in the period
     located = reader.locate(job.needs) if len(rows) else {}
     stored = [name for name in job.data.copied if located and located[name] not in file.partition]
@@ -72,9 +75,9 @@ def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
         coarse = [name for name in coarse if name == layout.time or _in_microseconds(batch[name])]
     kinds |= {name: pa.timestamp("us", kinds[name].tz) for name in coarse}
     return FileRecord(
-        stamp=file.stamp,
+        stamp=file.version,
         dialect=_dialect(file, job),
-        identity=_identity(file),
+        identity=_identity(file, reader.deviations(job.needs)),
         readings=reader.readings,
         types=types.as_text(pa.schema(kinds)) if kinds else None,
         span=[earliest, latest, timeless],
@@ -84,13 +87,16 @@ def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
     )
 
 
-def _bounds(groups: list[int], row_seconds: float, is_csv: bool) -> list[int]:
+def _bounds(groups: list[int], row_seconds: float, file: DataFile) -> list[int]:
     """Where pieces start and end: at row groups, or inside those that are far too large."""
     target = int(np.clip(TASK_SECONDS / row_seconds, 1, _MOST_PIECE_ROWS))
     bounds, end = [0], 0
     for rows in groups:
         parts = round(rows / target)
-        if not is_csv:  # a piece has to read past its group's earlier rows, which must stay cheap
+        # A piece has to read past its group's earlier rows, which must stay cheap.
+        if file.remote and not file.is_csv:
+            parts = min(parts, round(rows * row_seconds / _REMOTE_PIECE_SECONDS))
+        elif not file.is_csv:
             parts = min(parts, max(8, int(row_seconds / 2e-6)))
         if end > bounds[-1] and end + rows - bounds[-1] > 1.5 * target:
             bounds.append(end)
@@ -99,13 +105,14 @@ def _bounds(groups: list[int], row_seconds: float, is_csv: bool) -> list[int]:
     return [*bounds, end] if end > bounds[-1] else bounds
 
 
-def _identity(file: DataFile) -> str:
+def _identity(file: DataFile, deviations: list[Any]) -> str:
     """Size, date and footer: so a copy that keeps its date is the same file."""
-    with file.folder.open(file.name) as source:
+    with file.open() as source:
         source.seek(max(0, file.size - _FOOTER_BYTES) if not file.is_csv else 0)
         digest = hashlib.sha256(" ".join(file.stamp.split()[:2]).encode())
         for block in iter(lambda: source.read(2**20), b""):
             digest.update(block)
+    digest.update(json.dumps(deviations).encode() if deviations else b"")
     return digest.hexdigest()[:32]
 
 

@@ -74,7 +74,7 @@ def _settled(job: Job, model: Model, table: Table) -> Model:
         if sum(map(len, parts)) >= SETTLING_ROWS:
             break
     alike = [part for part in parts if part.schema == parts[0].schema]
-    with naming(job.data.path):
+    with naming(job.data.source):
         return model.settled(pa.concat_tables(alike)) if alike else model
 
 

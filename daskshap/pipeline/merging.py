@@ -15,7 +15,7 @@ from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary, merge
-from daskshap.storage import retried
+from daskshap.retries import retried
 from daskshap.store.records import Ledger
 
 _FAN_IN = 32

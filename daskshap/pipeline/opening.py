@@ -4,26 +4,28 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from daskshap import times
 from daskshap.engines.broadcast import Broadcast
 from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
 from daskshap.explainers.description import describe_method
-from daskshap.job import Job
+from daskshap.job import DataSection, Job
 from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.references import check_comparable
 from daskshap.pipeline.history import History
 from daskshap.pipeline.prepared import PreparedJob, prepare
 from daskshap.reducers.summary import Summary
 from daskshap.results.summarised import read_reference
-from daskshap.storage import retried
+from daskshap.retries import retried
 from daskshap.store.lock import check_ours, claimed
 from daskshap.store.names import output_folder
 from daskshap.tables.files import DataFile, Table
-from daskshap.tables.listing import list_table, reaches
+from daskshap.tables.listing import list_input, reaches
 
 
 @dataclass(frozen=True)
@@ -72,11 +74,12 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
                 "other, so a run would read its own results. Choose an output folder elsewhere."
             )
     retried(check_ours, output)
-    table = retried(list_table, job.data.path)
-    if table.version is not None and job.output.retain:
+    period = _period(job.data)
+    table = retried(list_input, job.data, period)
+    if table.format == "Iceberg" and job.output.retain:
         raise InputError(
-            "output.retain cannot tell expired rows from rewritten ones in a Delta table, and "
-            "would count some twice. Remove it."
+            "output.retain cannot tell expired rows from overwritten ones in an Iceberg table, "
+            "whose writers may commit an overwrite as a delete and an append. Remove it."
         )
     if ignored := table.ignored:
         log.info(
@@ -84,7 +87,7 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
         )
     if empty := table.empty:
         log.info(f"Ignoring {counted(len(empty), 'file')} of 0 bytes: {listing(empty, 3)}.")
-    prepared = retried(prepare, job, table, overwrite)
+    prepared = retried(prepare, job, table, period, overwrite)
     model = {"model_hash": prepared.settings["model"], "model_source": job.model.source}
     reference = retried(read_reference, job.drift, describe_method(prepared.task.method) | model)
     if reference is not None:
@@ -92,11 +95,19 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
     return table, prepared, reference
 
 
+def _period(data: DataSection) -> times.Period | None:
+    """Relative times are resolved once, so that all of a run has one period."""
+    now = datetime.now(UTC)
+    start, end = (times.resolved(edge, data.timezone, now) for edge in (data.start, data.end))
+    return times.period(start, end, data.timezone) if start or end else None
+
+
 def _probe(shared: Broadcast[PreparedJob], file: DataFile) -> None:
     """On a worker: reach the output and the input, and load the model."""
     assert shared.staging is not None
     model = shared.staging.broadcast_name(shared.digest)
-    for folder, name in ((shared.staging.folder, model), (file.folder, file.name)):
+    inputs = [] if file.opener or file.outside else [(file.folder, file.name)]
+    for folder, name in [(shared.staging.folder, model), *inputs]:
         if not folder.exists(name):
             raise RunError(
                 f"the worker on {socket.gethostname()} cannot reach {folder.url}. Put the input "

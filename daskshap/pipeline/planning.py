@@ -17,7 +17,8 @@ from daskshap.pipeline.retention import retained_pieces
 from daskshap.pipeline.stored_pieces import StoredPieces, find_pieces
 from daskshap.pipeline.survey import Records, survey
 from daskshap.reducers.summary import check_size
-from daskshap.storage import retried
+from daskshap.retries import retried
+from daskshap.store.delta import delta_types
 from daskshap.store.names import digest, values_name
 from daskshap.store.records import Ledger, PieceRecord
 from daskshap.tables import types
@@ -72,6 +73,7 @@ def _contents(
     for file, key, rows in sorted(entries, key=lambda entry: entry[0]):
         values = values_name(key, kept, folders[key]) if prepared.stores_values else None
         stored.append(PieceRecord(key=key, file=file, rows=rows, values=values))
+    listed = {file.name for file in run.table.files}
     ledger = Ledger(
         pieces=stored,
         files=records | from_before,
@@ -80,6 +82,10 @@ def _contents(
         settings=prepared.settings,
         generation=run.history.generation,
         serial=last.serial + 1,
+        table_version=run.table.version if run.table.fates else None,
+        gone=sorted(from_before.keys() - listed) if run.table.fates else [],
+        is_delta=run.job.output.format == "delta",
+        spelling=prepared.staging.spelling,
     )
     return ledger, pieces, {piece.key for piece in retained}
 
@@ -91,6 +97,7 @@ def _pieces(run: OpenRun, records: Records, earlier: Ledger) -> tuple[list[Piece
     found = dict.fromkeys([earlier.types, *(each.types for each in records.values())])
     schemas = [types.from_text(each) for each in found if each]
     kept = types.unified(schemas, prepared.data.time, prepared.data.timezone)
+    kept = delta_types(kept) if run.job.output.format == "delta" else kept
     textual = [field.name for field in kept if field.type == pa.string()]
     own = {name: each.readings for name, each in records.items()}
     readings = common_readings(own, prepared.needs, textual)
@@ -111,7 +118,7 @@ def _text_keys(pieces: list[Piece]) -> set[str]:
         key
         for piece in pieces
         for key in piece.file.partition
-        if piece.file.declared.get(key) == pa.string() or piece.readings.get(key) == "text"
+        if piece.file.is_text(key) or piece.readings.get(key) == "text"
     }
 
 
@@ -141,7 +148,7 @@ def _check(run: OpenRun, plan: Plan) -> None:
     if len(plan.ledger.pieces) == len(plan.ledger.uncounted):
         period = " between data.start and data.end" if prepared.period else ""
         cause = next(iter(plan.skipped.values()), "Check the path and the period.")
-        raise InputError(f"{prepared.data.path} has no rows to explain{period}. {cause}")
+        raise InputError(f"{prepared.data.source} has no rows to explain{period}. {cause}")
     cells: dict[int, int] = {}  # of each window; too few where several files share one
     for name in {piece.file for piece in plan.ledger.pieces}:
         for window, count in plan.ledger.files[name].cells:

@@ -1,7 +1,7 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from daskshap.models.sources.source import Source
 from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
 from daskshap.reducers.layout import Layout
+from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
 from daskshap.store.reading import stored_settings
 from daskshap.store.staging import Staging
@@ -67,7 +68,7 @@ class PreparedJob:
         return str(error)
 
 
-def prepare(job: Job, table: Table, overwrite: bool) -> PreparedJob:
+def prepare(job: Job, table: Table, period: times.Period | None, overwrite: bool) -> PreparedJob:
     data = job.data
     source, code = load_model(job.model)
     staging = Staging(output_folder(job.output.path))
@@ -77,8 +78,10 @@ def prepare(job: Job, table: Table, overwrite: bool) -> PreparedJob:
     reasoner = Reasoner.of(job.reasons, method.game.players) if job.reasons else None
     task = Task(method, [*data.copied, *table.files[0].partition], layout, data.label, reasoner)
     needs = _needs(job, table, method.game.model.schema)
-    period = times.period(data.start, data.end, data.timezone) if data.start or data.end else None
     settings = _settings(job, method.game, layout, source)
+    if job.output.format == "delta":
+        staging = replace(staging, spelling=delta_names(task.empty_values().column_names))
+        settings |= {"output.format": "delta"} if staging.spelling else {}
     stored = (staging, job.output.values, settings)
     return PreparedJob(task, layout, data, needs, period, *stored, code)
 

@@ -3,6 +3,7 @@
 import posixpath
 
 from daskshap.errors import InputError
+from daskshap.pipeline.expiry import Expiry
 from daskshap.pipeline.opening import OpenRun
 from daskshap.store.records import FileRecord, PieceRecord
 from daskshap.tables.partitions import partition_of
@@ -13,12 +14,14 @@ def retained_pieces(
 ) -> list[PieceRecord]:
     """`current` has the files with rows in the period."""
     history, table, last = run.history, run.table, run.history.ledger
-    if not (run.job.output.retain and history.same_job):
+    if not (run.job.output.retain and history.same_job and last.pieces):
         return []
     readable = [file for file in table.files if file.name not in skipped]
     listed = {file.name for file in table.files}.union(table.empty)
     living = {posixpath.dirname(file.name) for file in readable if file.partition}
     identities = {record.identity for record in current.values()}
+
+    expiry = Expiry(run, current) if table.fates else None
 
     def stays(name: str) -> bool:
         old = last.files[name]
@@ -27,12 +30,21 @@ def retained_pieces(
             return same and _had_more(name, old, current[name], history.overwritten)
         if name in listed:  # it is outside the period, or cannot be read tonight
             return True
+        if expiry:
+            return expiry.stays(name)
         # Not expired: it has another name now, or its partition was rewritten.
         return old.identity not in identities and posixpath.dirname(name) not in living
 
     names = set(filter(stays, {each.file for each in last.pieces}))
     keys = list(table.files[0].partition)
-    odd = [name for name in sorted(names) if list(partition_of(name)) != keys]
+    folders = {each.file: each.values for each in last.pieces if each.file in names}
+    # A Delta table's own file names need not show its partitions.
+    places = (
+        {name: values or "" for name, values in folders.items()}
+        if expiry
+        else {x: x for x in names}
+    )
+    odd = [x for x in sorted(names) if places[x] and list(partition_of(places[x])) != keys]
     if odd and not history.overwritten:
         raise InputError(
             f"the retained results of {odd[0]} are partitioned otherwise than {table.files[0]}. "

@@ -14,7 +14,7 @@ from daskshap.pipeline.merging import merge_pieces
 from daskshap.pipeline.opening import open_run
 from daskshap.pipeline.planning import plan_run
 from daskshap.results.stored import Results
-from daskshap.storage import retried
+from daskshap.retries import retried
 from daskshap.store import unreported
 
 

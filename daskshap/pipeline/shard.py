@@ -42,7 +42,7 @@ def retype(shared: Broadcast[PreparedJob], kept: pa.Schema, name: str) -> None:
     job = shared.open()
     staged = job.staging.writing_values(key_of(name) or "", kept)
     with naming(f"the stored {name}"), staged as write:
-        for table in job.staging.read_tables(name):
+        for table in job.staging.read_values(name):
             write(conformed(table, kept, job.data.time, job.data.timezone))
 
 
@@ -107,7 +107,7 @@ class Shard:
                 count += len(table)
                 if len(table):
                     yield table
-        if count != piece.rows or stamp(file.folder, file.name) != file.stamp:
+        if count != piece.rows or not file.is_unchanged():
             raise RunError(f"{file.name} changed during the run. Run again; finished work is kept.")
 
     def _stage(

@@ -58,10 +58,10 @@ def _cut_as_before(new: FileRecord, old: FileRecord | None) -> FileRecord:
 
 
 def _may_be_in_period(file: DataFile, prepared: PreparedJob) -> bool:
-    """A file whose path gives its time need not be opened."""
+    """A file whose path or log gives its time need not be opened."""
     data = prepared.data
     if prepared.period is None or data.time not in file.partition:
-        return True
+        return not file.outside
     with naming(str(file)):
         value = text.constant(file.partition[data.time], key_reading(file, data.time, "time", data))
     times = instants(pa.repeat(value, 1), data.time, data.timezone, data.time_format)

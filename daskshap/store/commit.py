@@ -12,8 +12,10 @@ from typing import Any
 import pandas as pd
 
 from daskshap.reducers.summary import Summary
-from daskshap.storage import Folder, retried
+from daskshap.retries import retried
+from daskshap.storage import Folder
 from daskshap.store import names, unreported
+from daskshap.store.delta import commit_values
 from daskshap.store.reading import manifest_checksum, spare
 from daskshap.store.records import Ledger, State
 from daskshap.store.seals import checksum, sealed
@@ -40,6 +42,9 @@ class Commit:
         retried(confirm_claim)
         retried(unreported.write, folder, self.manifest["last_run"]["windows"])
         self._move_values(folder)
+        if self.ledger.is_delta:
+            retried(confirm_claim)
+            retried(commit_values, folder, self.ledger, len(self.summary.layout.outputs))
         state = self._write_records(folder)
         for name, table in self.tables.items():
             if table is not None:

@@ -1,4 +1,4 @@
-"""Object stores have no locks, so a run keeps renewing a note that it is alive.
+"""Where there are no locks, as on object stores, a run keeps renewing a note that it is alive.
 
 To take over from a run whose note has expired, another creates a ticket named after it. Only one
 can, and the ticket stays: so a stalled run that wakes finds it, and stops.
@@ -16,7 +16,8 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from daskshap.errors import RunError
-from daskshap.storage import Folder, retried
+from daskshap.retries import retried
+from daskshap.storage import Folder
 from daskshap.store.names import LOCK
 from daskshap.store.seals import checksum
 
@@ -94,7 +95,11 @@ class Lease:
 
     def _write(self, name: str, mode: str) -> None:
         note = self.own.model_copy(update={"renewed": time.time()})
-        self.folder.fs.pipe_file(self.folder.path(name), note.model_dump_json().encode(), mode=mode)
+        content = note.model_dump_json().encode()
+        if self.folder.local and mode == "overwrite":  # or a reader could find it half written
+            self.folder.write(name, content)
+        else:
+            self.folder.fs.pipe_file(self.folder.path(name), content, mode=mode)
 
 
 @contextmanager

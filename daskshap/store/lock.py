@@ -1,12 +1,16 @@
 """One run at a time in an output folder, which must be ours."""
 
+import errno
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryFile
 
 import filelock
 
 from daskshap.errors import InputError, RunError, first_line, listing
+from daskshap.retries import is_refusal, retried
 from daskshap.storage import Folder
 from daskshap.store.lease import busy, leased
 from daskshap.store.names import LOCK, MARK, PIECES, RUN, STATE
@@ -14,7 +18,7 @@ from daskshap.store.reading import FinishedRun
 
 
 def check_ours(folder: Folder) -> None:
-    if folder.exists(MARK) or not folder.exists(""):
+    if folder.exists(MARK) or not _may_exist(folder):
         return
     if folder.fs.isfile(folder.path()):
         raise InputError(f"the output {folder.url} is a file. Choose a new or empty folder.")
@@ -32,13 +36,61 @@ def check_ours(folder: Folder) -> None:
         )
 
 
+def _may_exist(folder: Folder) -> bool:
+    """Credentials for `out/*` do not reach `out` itself, but may list what is below it."""
+    try:
+        return folder.exists("")
+    except Exception as error:
+        if not is_refusal(error):
+            raise
+    try:
+        return bool(folder.fs.ls(folder.path()))
+    except Exception as error:  # clients look at `out` itself once they find nothing below it
+        if not (is_refusal(error) or isinstance(error, FileNotFoundError)):
+            raise
+    return False
+
+
 @contextmanager
 def claimed(folder: Folder) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the claim has since been lost."""
-    with _locked(folder) if folder.local else leased(folder) as confirm:
-        if not folder.exists(MARK):
-            folder.fs.pipe_file(folder.path(MARK), b"daskshap keeps its state here.\n")
+    new = not retried(folder.exists, MARK)
+    if new and not folder.local:
+        retried(_check_abilities, folder)
+    with _locked(folder) if folder.local and _has_locks(folder) else leased(folder) as confirm:
+        if new:
+            retried(folder.fs.pipe_file, folder.path(MARK), b"daskshap keeps its state here.\n")
         yield confirm
+
+
+def _check_abilities(folder: Folder) -> None:
+    """Not every file system of fsspec's can hold a file back until it is whole."""
+    trial = f"{LOCK}-trial-{uuid.uuid4().hex}"
+    try:
+        folder.write(trial, b"trial")
+        folder.move(trial, f"{trial}-moved")
+    except (AttributeError, NotImplementedError, TypeError) as error:
+        raise InputError(
+            f"{folder.url} cannot be the output: its file system cannot publish a file in one step "
+            f"({first_line(error)}). Use a mounted folder, S3, GCS or Azure."
+        ) from None
+    finally:
+        for name in (trial, f"{trial}-moved"):
+            with suppress(Exception):
+                folder.remove(name)
+
+
+def _has_locks(folder: Folder) -> bool:
+    """Some network and FUSE file systems have none, and get a lease instead."""
+    try:
+        os.makedirs(folder.path(STATE), exist_ok=True)
+        with suppress(ImportError), TemporaryFile(prefix="lock", dir=folder.path(STATE)) as trial:
+            import fcntl
+
+            fcntl.flock(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
+    return True
 
 
 @contextmanager

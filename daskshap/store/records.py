@@ -49,6 +49,10 @@ class Ledger(Record):
     settings: dict[str, Any] | None = None
     generation: int = 0
     serial: int = 0  # rises with every run
+    table_version: int | None = None  # of the input, if it is a Delta table
+    gone: list[str] = []  # the retained files that such a table no longer had
+    is_delta: bool = False  # whether `values/` has a log of ours
+    spelling: dict[str, str] = {}  # the stored names of the columns that Delta would not take
 
     def with_values(self) -> list[PieceRecord]:
         lost = set(self.lost)
@@ -64,6 +68,8 @@ class Ledger(Record):
 class Inputs(Record):
     path: str
     delta_version: int | None
+    iceberg_snapshot: int | None = None
+    period: list[str | None] | None = None  # as it was resolved
     files: int
     retained_files: int
     skipped: list[dict[str, str]]  # file and reason

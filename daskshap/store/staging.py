@@ -2,8 +2,8 @@
 
 import posixpath
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ from daskshap.store.seals import DamagedError
 from daskshap.store.summaries import decode_piece, encode, encode_rows
 from daskshap.tables.files import stamp
 from daskshap.tables.formats import watched
+from daskshap.tables.types import respelt
 
 Write = Callable[[pa.Table], None]
 
@@ -28,6 +29,7 @@ class Staging:
     """The names that its methods give are only for handing back to it."""
 
     folder: Folder
+    spelling: dict[str, str] = field(default_factory=dict)  # stored names of columns of values
 
     def broadcast_name(self, digest: str) -> str:
         return f"{names.BROADCASTS}/{digest}"
@@ -96,9 +98,12 @@ class Staging:
     def has_types(self, name: str, kept: pa.Schema) -> bool:
         return posixpath.basename(name) == names.values_name(names.key_of(name) or "", kept)
 
-    def writing_values(self, key: str, kept: pa.Schema) -> AbstractContextManager[Write]:
+    @contextmanager
+    def writing_values(self, key: str, kept: pa.Schema) -> Iterator[Write]:
         name = f"{names.STAGED}/{names.values_name(key, kept)}"
-        return self.writing_tables(name, [*kept.names, "output_name"])
+        indexed = [self.spelling.get(each, each) for each in [*kept.names, "output_name"]]
+        with self.writing_tables(name, indexed) as write:
+            yield lambda table: write(respelt(table, self.spelling))
 
     @contextmanager
     def writing_tables(self, name: str, indexed: list[str]) -> Iterator[Write]:
@@ -122,9 +127,11 @@ class Staging:
 
             yield write
 
-    def read_tables(self, name: str) -> Iterator[pa.Table]:
+    def read_values(self, name: str) -> Iterator[pa.Table]:
+        original = {new: old for old, new in self.spelling.items()}
         with self.folder.open(name) as file:
-            yield from map(pa.table, pq.ParquetFile(file).iter_batches())
+            for batch in pq.ParquetFile(file).iter_batches():
+                yield respelt(pa.table(batch), original)
 
     def write_summary(self, name: str, summary: Summary) -> None:
         self.folder.write(name, encode(summary))

@@ -16,6 +16,7 @@ from daskshap.store.records import Ledger
 from daskshap.tables import text
 from daskshap.tables.formats import watched
 from daskshap.tables.partitions import partition_of
+from daskshap.tables.types import respelt
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,14 @@ class ValuesFile:
     name: str
     rows: int  # of the input
     keys: dict[str, pa.Scalar]  # of its partition
+    spelling: dict[str, str]  # the stored names of columns, where they differ
 
     def empty(self) -> pa.Table:
         with self._opened() as file:
             return self._with_keys(pq.read_schema(file).empty_table())
 
     def read(self, columns: list[str]) -> pa.Table:
-        stored = [name for name in columns if name not in self.keys]
+        stored = [self.spelling.get(name, name) for name in columns if name not in self.keys]
         with self._opened() as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             return self._with_keys(parquet.read(stored or ["base_value"])).select(columns)
@@ -41,10 +43,11 @@ class ValuesFile:
             if self.keys[column] == value:
                 yield self.read(self.empty().column_names)
             return
+        stored = [self.spelling.get(column, column)]
         with self._opened() as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             for group in range(parquet.num_row_groups):
-                match = pc.equal(parquet.read_row_group(group, [column])[0], value)
+                match = pc.equal(parquet.read_row_group(group, stored)[0], value)
                 if pc.any(match).as_py():
                     yield self._with_keys(parquet.read_row_group(group).filter(match))
 
@@ -60,6 +63,7 @@ class ValuesFile:
             ) from None
 
     def _with_keys(self, table: pa.Table) -> pa.Table:
+        table = respelt(table, {new: name for name, new in self.spelling.items()})
         for name, value in self.keys.items():
             table = table.append_column(name, pa.repeat(value, len(table)))
         return table
@@ -82,6 +86,12 @@ def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
         )
         columns[key] = text.converted(pa.array(spelt, pa.string()), reading)
     return [
-        ValuesFile(folder, name, count, {key: column[at] for key, column in columns.items()})
+        ValuesFile(
+            folder,
+            name,
+            count,
+            {key: column[at] for key, column in columns.items()},
+            ledger.spelling,
+        )
         for at, (name, count) in enumerate(rows.items())
     ]

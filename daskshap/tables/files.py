@@ -1,18 +1,33 @@
 """The files of an input table."""
 
+import hashlib
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import IO, Any, Literal, NamedTuple
 from urllib.parse import quote
 
 import pyarrow as pa
 
+from daskshap.arrays import Array
 from daskshap.storage import Folder
 from daskshap.tables.partitions import Partition
 
 CSV_NAME = re.compile(r"\.(csv|tsv)(\.(gz|bz2|xz|zip|zst))?$", re.IGNORECASE)
+NEVER_CHANGES = "fixed"  # in place of a version, where the table's format promises that
 _VERSION_KEYS = ("ETag", "etag", "md5Hash", "mtime", "last_modified", "created")
+
+
+class Column(NamedTuple):
+    """A column of a table that has a schema of its own, which its files may not follow."""
+
+    type: pa.DataType
+    stored: tuple[str, ...]  # the names that it may have in a file
+    id: int | None = None  # which decides instead, in a file that has ids
+    default: Any = None  # in a file that lacks it
+    unreadable: str = ""  # its kind, if we cannot read that
 
 
 @dataclass(frozen=True)
@@ -21,27 +36,78 @@ class DataFile:
     name: str
     stamp: str  # changes whenever the file may have
     partition: Partition = field(default_factory=dict)
-    # The table's own schema, if it has one. Its columns are null where the file lacks them.
-    declared: dict[str, pa.DataType] = field(default_factory=dict)
+    # The rest is what a table's log says about the file.
+    declared: dict[str, Column] = field(default_factory=dict)
+    deleted: Callable[[], Array] | None = None  # gives the sorted positions of such rows
+    view: str = ""  # changes whenever those two may have
+    opener: Callable[[], IO[bytes]] | None = None  # for a file that its table's library reaches
+    outside: bool = False  # whether it is known to have no rows in the period
 
     def __str__(self) -> str:
         return posixpath.join(self.folder.url, self.name)
 
     @property
     def is_csv(self) -> bool:
-        return self.name.endswith(".txt") or bool(CSV_NAME.search(self.name))
+        return not self.declared and (
+            self.name.endswith(".txt") or bool(CSV_NAME.search(self.name))
+        )
 
     @property
     def size(self) -> int:
         return int(self.stamp.split()[0])
 
+    @property
+    def remote(self) -> bool:
+        return is_remote(self.folder.url)
+
+    @property
+    def version(self) -> str:
+        """Changes whenever its rows may have."""
+        return f"{self.stamp} {self.view}".rstrip()
+
+    def open(self) -> IO[bytes]:
+        if self.opener:
+            return self.opener()
+        return self.folder.open(self.name, None if self.is_csv else self.size)
+
+    def is_unchanged(self) -> bool:
+        return self.stamp.endswith(NEVER_CHANGES) or stamp(self.folder, self.name) == self.stamp
+
+    def is_text(self, column: str) -> bool:
+        return column in self.declared and self.declared[column].type == pa.string()
+
+
+# What became of a removed file's rows: they were deleted, went unchanged to other files as far as
+# they were not deleted, or may have been changed.
+Fate = Literal["expired", "moved", "replaced"]
+
 
 @dataclass(frozen=True)
 class Table:
+    """One snapshot of a table, in whatever format."""
+
     files: list[DataFile]
     ignored: list[str] = field(default_factory=list)
-    version: int | None = None  # of a Delta table
     empty: list[str] = field(default_factory=list)  # files of 0 bytes
+    format: Literal["files", "Delta", "Iceberg"] = "files"
+    version: int | None = None  # Delta's version, or Iceberg's snapshot
+    fates: Callable[[int], dict[str, Fate]] | None = None  # of the files removed after a version
+
+
+def is_remote(url: str) -> bool:
+    return "://" in url and not url.startswith("file:")
+
+
+def placed(folder: Folder, location: str) -> tuple[Folder, str]:
+    """A folder and a name for a file's whole path. The folder is the table's, if it lies there."""
+    location = location if is_remote(location) else re.sub("^file:(//)?", "", location)
+    own = folder.url if is_remote(folder.url) else re.sub("^file:(//)?", "", folder.url)
+    root = own if location.startswith(f"{own}/") else re.sub(r"^(\w+://[^/]*)?/.*", r"\1", location)
+    return Folder(root or "/"), location.removeprefix(root).lstrip("/")
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def stamp(folder: Folder, name: str, info: dict[str, object] | None = None) -> str:

@@ -28,7 +28,7 @@ def open_reader(
 ) -> Iterator[Reader]:
     """Without `readings` from an earlier look at the file, call the reader's `learn` first."""
     settings = (file, dialect, dict(readings or {}))
-    with file.folder.open(file.name) as opened:
+    with file.open() as opened:
         if not file.is_csv:
             with watched(opened, "Parquet") as source:
                 yield ParquetReader(source, *settings)

@@ -1,4 +1,4 @@
-"""Which files make up a table: one file, a folder, a glob, or a Delta table's current version."""
+"""Which files make up a table: one file, a folder, a glob, or a snapshot of Delta or Iceberg."""
 
 import posixpath
 import re
@@ -8,22 +8,37 @@ from pathlib import Path
 from fsspec.utils import glob_translate
 
 from daskshap.errors import InputError, listing
+from daskshap.job import DataSection
 from daskshap.storage import Folder
-from daskshap.tables.delta import delta_table
+from daskshap.tables import iceberg
+from daskshap.tables.delta import delta_table, is_delta
 from daskshap.tables.files import CSV_NAME, DataFile, Table, stamp
 from daskshap.tables.managed import refuse_inside_table, refuse_managed
 from daskshap.tables.partitions import partition_of
+from daskshap.times import Period
 
 MOST_FILES = 1_000_000
 
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 
 
-def list_table(url: str) -> Table:
+def list_input(data: DataSection, period: Period | None) -> Table:
+    if data.path is None:
+        return iceberg.table_in_catalog(data, period)
+    return list_table(data.path, data, period)
+
+
+def list_table(url: str, data: DataSection | None = None, period: Period | None = None) -> Table:
+    """With the time column in `data`, a format may mark the files that lie outside the period."""
     folder, pattern = split_glob(url)
     is_file = not pattern and folder.fs.isfile(folder.path())
+    is_folder = not (pattern or is_file)
+    if iceberg.is_metadata_file(url) or (
+        is_folder and not is_delta(folder) and iceberg.metadata_files(folder)
+    ):
+        return iceberg.table_at(url, data, period)
     refuse_inside_table(folder, folder.url if pattern else posixpath.dirname(folder.url), is_file)
-    if not pattern and folder.exists("_delta_log"):
+    if is_folder and is_delta(folder):
         table = delta_table(folder)
     elif is_file:
         parent, name = posixpath.split(url)

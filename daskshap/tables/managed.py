@@ -7,11 +7,14 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from daskshap.errors import InputError
+from daskshap.retries import is_refusal
 from daskshap.storage import Folder
+from daskshap.tables import iceberg
 
 _LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi", "_spark_metadata": "Spark streaming"}
-_ICEBERG = r"(v\d+|\d+-[\w-]+)(\.gz)?\.metadata\.json(\.gz)?$"
-_LOG_FILE = re.compile(rf"(^|/)(?:({'|'.join(map(re.escape, _LOGS))})/|metadata/{_ICEBERG})")
+_LOG_FILE = re.compile(
+    rf"(^|/)(?:({'|'.join(map(re.escape, _LOGS))})/|metadata/{iceberg.METADATA_NAME})"
+)
 _WRITE = re.compile(r"-tid-(\d+)-")  # in the names of the files of one Databricks write
 
 
@@ -19,10 +22,14 @@ def refuse_inside_table(folder: Folder, start: str, is_file: bool) -> None:
     """Looks in `start` and in the folders above it."""
     url = start
     while url.rpartition("://")[2].strip("/") and not url.endswith(":"):
-        with suppress(PermissionError):  # a job need not be allowed to see those
+        try:
             kind = _kind_of(Folder(url))
-            if kind and (kind == "Delta" or not is_file):  # one file alone replaces nothing
-                raise _refusal(folder.url, kind, url)
+        except Exception as error:
+            if is_refusal(error):
+                return  # a job need not be allowed to see the folders above its own
+            raise
+        if kind and (kind == "Delta" or not is_file):  # one file alone replaces nothing
+            raise _refusal(folder.url, kind, url)
         url = posixpath.dirname(url)
 
 
@@ -40,16 +47,12 @@ def _kind_of(folder: Folder) -> str | None:
     for log, kind in _LOGS.items():
         if folder.exists(log):
             return kind
-    if folder.exists("metadata"):
-        names = folder.fs.ls(folder.path("metadata"), detail=False)
-        if any(re.match(_ICEBERG, posixpath.basename(name)) for name in names):
-            return "Iceberg"
-    return None
+    return "Iceberg" if iceberg.metadata_files(folder) else None
 
 
 def _refusal(given: str, kind: str, table: str) -> InputError:
     fix = "Export its rows, or read it with Spark and use daskshap.explain."
-    if kind == "Delta":
+    if kind in ("Delta", "Iceberg"):
         fix = "Give the table's own folder, and select with data.start and data.end."
     return InputError(
         f"{given} takes files of the {kind} table {table}, whose folder also has replaced or "

@@ -1,62 +1,97 @@
-"""Parquet files."""
+"""Parquet files, as their table's log says to read them."""
 
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskshap.tables.reader import Reader
+from daskshap.tables.mapping import ColumnMapping
+from daskshap.tables.reader import Needs, Reader
 
 _UTC = pa.timestamp("us", "UTC")
+_BUFFER_BYTES = 2**18  # for each column
+_REMOTE_BUFFER_BYTES = 2**23  # since each request takes a while, however small
 
 
 class ParquetReader(Reader):
+    """Rows are numbered without the deleted ones."""
+
     def __init__(self, source: Any, *settings: Any) -> None:
         super().__init__(*settings)
+        remote = self.file.remote
         self._parquet = pq.ParquetFile(
             source,
-            buffer_size=2**18,
+            metadata=_footer(source, self.file.size) if remote else None,
+            buffer_size=_REMOTE_BUFFER_BYTES if remote else _BUFFER_BYTES,
             pre_buffer=False,
             coerce_int96_timestamp_unit="us",
             page_checksum_verification=True,
         )
-        metadata = self._parquet.metadata
-        self.own = self._parquet.schema_arrow.names
-        self.groups = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+        metadata, schema = self._parquet.metadata, self._parquet.schema_arrow
+        sizes = [metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)]
+        self._starts = np.cumsum([0, *sizes])
+        self._deleted = self.file.deleted() if self.file.deleted else np.empty(0, np.int64)
+        self.groups = np.diff(self._starts - self._deleted.searchsorted(self._starts)).tolist()
         # Spark and Hive write instants as INT96; Arrow notes in its own schema if it meant clocks.
         int96 = {each.name for each in self._parquet.schema if each.physical_type == "INT96"}
         instants = set() if b"ARROW:schema" in (metadata.metadata or {}) else int96
-        # Whether a time has a zone is for the table to say, where it has a schema.
-        self._times = dict.fromkeys(instants, _UTC)
-        for field in self._parquet.schema_arrow if self.file.declared else ():
-            declared = self.file.declared.get(field.name, pa.null())
-            if pa.types.is_timestamp(field.type) and pa.types.is_timestamp(declared):
-                self._times[field.name] = pa.timestamp(field.type.unit, declared.tz)
+        self._mapping = ColumnMapping(self.file, schema, dict.fromkeys(instants, _UTC))
+        self.own = self._mapping.names
+
+    def locate(self, needs: Needs) -> dict[str, str]:
+        located = super().locate(needs)
+        self._mapping.check(located.values())
+        return located
+
+    def deviations(self, needs: Needs) -> list[Any]:
+        found = self._mapping.deviations(self.locate(needs).values()) if sum(self.groups) else []
+        return found + [hashlib.sha256(self._deleted).hexdigest()] * bool(len(self._deleted))
 
     def type_of(self, name: str, own: str) -> pa.DataType:
-        if own not in self.own:
-            return super().type_of(name, own)
-        return self._times.get(own, self._parquet.schema_arrow.field(own).type)
+        return self._mapping.type_of(own) if own in self.own else super().type_of(name, own)
 
     def _column(self, batch: pa.RecordBatch, name: str, own: str) -> pa.Array:
-        if own in self._times:
-            return batch[own].cast(self._times[own])
-        return super()._column(batch, name, own)
+        return (
+            self._mapping.column(batch, own)
+            if own in self.own
+            else super()._column(batch, name, own)
+        )
 
     def _stored(self, columns: list[str], size: int, start: int) -> tuple[int, Iterator[Any]]:
         first = skipped = 0
         while first < len(self.groups) and skipped + self.groups[first] <= start:
             skipped += self.groups[first]
             first += 1
-        return skipped, self._batches(columns, size, first)
+        stored = [self._mapping.stored[name] for name in columns if name in self._mapping.stored]
+        return skipped, self._batches(stored or self._parquet.schema_arrow.names[:1], size, first)
 
     def _batches(self, columns: list[str], size: int, first: int) -> Iterator[pa.RecordBatch]:
         """A few row groups at a time: Arrow's reader holds on to all that it was opened for."""
-        rows = 0
         for last in range(first, len(self.groups)):
-            rows += self.groups[last]
-            if rows >= size or last == len(self.groups) - 1:
-                groups = range(first, last + 1)
-                yield from self._parquet.iter_batches(size, groups, columns, use_threads=False)
-                first, rows = last + 1, 0
+            position = self._starts[first]
+            if self._starts[last + 1] - position < size and last < len(self.groups) - 1:
+                continue
+            groups = range(first, last + 1)
+            for batch in self._parquet.iter_batches(size, groups, columns, use_threads=False):
+                yield self._live(batch, position)
+                position += len(batch)
+            first = last + 1
+
+    def _live(self, batch: pa.RecordBatch, position: int) -> pa.RecordBatch:
+        first, end = self._deleted.searchsorted([position, position + len(batch)])
+        if first == end:
+            return batch
+        live = np.ones(len(batch), bool)
+        live[self._deleted[first:end] - position] = False
+        return batch.filter(live)
+
+
+def _footer(source: Any, size: int) -> Any:
+    """Arrow would fetch 64 kB, where a footer is often 2."""
+    source.seek(max(0, size - 8))
+    length = int.from_bytes(source.read(4), "little")
+    source.seek(max(0, size - 8 - length))
+    return pq.read_metadata(pa.py_buffer(source.read(min(size, length + 8))))

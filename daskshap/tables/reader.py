@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
@@ -37,7 +38,7 @@ class Reader(ABC):
     """Columns come out under the names in `needs`, whatever their case or place in the file."""
 
     groups: list[int]  # rows of each part that can be read without reading those before it
-    own: list[str]  # the columns that the file stores
+    own: list[str]  # its columns, but for partition keys
 
     def __init__(self, file: DataFile, dialect: Dialect, readings: text.Readings) -> None:
         self.file = file
@@ -46,8 +47,7 @@ class Reader(ABC):
 
     def locate(self, needs: Needs) -> dict[str, str]:
         """The file's own name for each column."""
-        others = dict.fromkeys([*self.file.partition, *self.file.declared])
-        names = self.own + [name for name in others if name not in self.own]
+        names = self.own + [name for name in self.file.partition if name not in self.own]
         found: dict[str, int] = {}
         for purpose in dict.fromkeys(need.purpose for need in needs.values()):
             wanted = [name for name, need in needs.items() if need.purpose == purpose]
@@ -73,6 +73,10 @@ class Reader(ABC):
             at += len(whole)
             if stop is not None and at >= stop:
                 return
+
+    def deviations(self, needs: Needs) -> list[Any]:
+        """Whatever makes these columns differ from what the bare file holds."""
+        return []
 
     def type_of(self, name: str, own: str) -> pa.DataType:
         return text.constant(None, self.readings[name]).type
@@ -111,7 +115,7 @@ def common_readings(
 
 
 def key_reading(file: DataFile, key: str, role: text.Role, dialect: Dialect) -> str:
-    if role in _UNTYPED and file.declared.get(key) == pa.string():
+    if role in _UNTYPED and file.is_text(key):
         return "text"
     time_format = None if file.is_csv else dialect.time_format
     return text.reading_of(key, (file.partition.get(key),), role, time_format)

@@ -56,6 +56,10 @@ def conformed(table: pa.Table, schema: pa.Schema, time: str | None, zone: str) -
     return table
 
 
+def respelt(table: pa.Table, names: dict[str, str]) -> pa.Table:
+    return table.rename_columns([names.get(name, name) for name in table.column_names])
+
+
 def as_text(schema: pa.Schema) -> str:
     return base64.b64encode(schema.serialize()).decode()
 

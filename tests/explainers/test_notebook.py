@@ -53,6 +53,7 @@ def test_a_part_keeps_its_names_inputs_and_index(explainer):
     assert whole[7]["carrier"].data == X["carrier"].iloc[7]
     part = whole[10:12, ["hour", "temp"]].to_frame()
     assert part.equals(whole.to_frame().loc[110:111, ["phi_hour", "phi_temp", *part.columns[2:]]])
+    assert whole[X["hour"] > 99].data.shape == (0, 6)
     assert len(list(whole)) == 60 and np.abs(whole).shape == (60, 6)
     assert_close(pickle.loads(pickle.dumps(whole[3])).values, whole.values[3], 0)
     with pytest.raises(daskshap.InputError, match="Did you mean 'wind'"):

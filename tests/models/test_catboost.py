@@ -112,6 +112,8 @@ def native_values(model, rows):
         (Y, {"one_hot_max_size": 3}),  # gate's labels become conditions within combinations
         (Y > 2, {"loss_function": "Logloss", "grow_policy": "Depthwise", "depth": 2}),
         (np.digitize(Y, [1, 3]), {"loss_function": "MultiClass"}),
+        (np.c_[Y, Y**2], {"loss_function": "MultiRMSE"}),
+        (np.c_[Y > 2, Y < 1] * 1, {"loss_function": "MultiLogloss"}),
     ],
 )
 def test_target_statistics_give_catboosts_own_values(tmp_path, labels, settings):

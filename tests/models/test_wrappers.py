@@ -188,9 +188,9 @@ def test_stacked_probabilities_follow_the_rule(scale):
     assert_close(explainer.interactions(X[:9]).values.sum(axis=2), explainer(X[:9]).values, 1e-9)
 
 
-def cats():
+def cats(labelled=("carrier", "gate")):
     quiet = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
-    return catboost.CatBoostClassifier(5, cat_features=("carrier", "gate"), **quiet)
+    return catboost.CatBoostClassifier(5, cat_features=labelled, **quiet)
 
 
 def resampled():
@@ -364,3 +364,20 @@ def test_a_folder_begun_by_sampling_goes_on_so_until_it_is_overwritten(tmp_path)
     assert results.manifest["method"] == "treeshap" and "slope" in results.manifest["scale_rule"]
     chances = pd.Series(model.predict_proba(frame[TABLE.columns])[:, 1])
     assert_close(jobs.values(results)["model_output"].to_numpy(), chances.to_numpy(), 1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_columns_bind_by_the_names_that_the_parts_know(method):
+    rows = X.rename(columns={"wind": "wind speed"})
+    nameless = CalibratedClassifierCV(cats(labelled=()), cv=2)
+    respelling = ensemble.VotingClassifier([("a", forest()), ("b", light())], voting="soft")
+    for model in (nameless.fit(rows, LATE), respelling.fit(rows, LATE)):
+        reversed_rows = rows.iloc[:6, ::-1]
+        found = daskshap.Explainer(model, reversed_rows[:2], method)(reversed_rows)
+        assert found.feature_names == list(rows.columns)
+        assert_adds_up(found, model.predict_proba(rows[:6])[:, 1])
+
+
+def test_a_frozen_step_of_a_pipeline():
+    model = make_pipeline(FrozenEstimator(encoder().fit(TABLE)), forest()).fit(TABLE, LATE)
+    assert_adds_up(daskshap.Explainer(model)(TABLE), model.predict_proba(TABLE)[:, 1])

@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 import daskshap
-from daskshap import storage
 from daskshap.storage import Folder
 from tests import jobs
 
@@ -125,11 +124,11 @@ def test_failing_storage_is_not_a_bad_file(tmp_path, monkeypatch, name, lasting)
                 raise faults[0] if lasting else faults.pop()
             return self.opened.read(size)
 
-    def failing_open(folder, wanted):
+    def failing_open(folder, wanted, size=None):
         return Failing(real(folder, wanted)) if wanted == name else real(folder, wanted)
 
     monkeypatch.setattr(Folder, "open", failing_open)
-    monkeypatch.setattr(storage, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("daskshap.retries._PAUSES", (0, 0, 0))
     if lasting:
         with pytest.raises(daskshap.RunError, match="storage failed"):
             jobs.run(tmp_path, data__on_error="skip")

@@ -14,7 +14,6 @@ import psutil
 import pytest
 
 import daskshap
-from daskshap import storage
 from daskshap.engines.broadcast import Broadcast
 from daskshap.storage import Folder
 from daskshap.store.lock import claimed
@@ -161,7 +160,7 @@ def failing(monkeypatch, number, times):
         real(descriptor)
 
     monkeypatch.setattr(os, "fsync", fsync)
-    monkeypatch.setattr(storage, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr("daskshap.retries._PAUSES", (0, 0, 0))
 
 
 def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):

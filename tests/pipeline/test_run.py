@@ -180,3 +180,16 @@ def test_tiny_pieces_store_little_and_give_the_same_results(tmp_path, table, mon
     jobs.assert_same(mixed, summarised)
     pd.testing.assert_frame_equal(mixed.interactions(), summarised.interactions())
     assert state("summaries") - state("out") > 6 * 10_000
+
+
+def test_a_relative_period(tmp_path, call):
+    today = pd.Timestamp.now("UTC").normalize()
+    frame = jobs.rows(60, start=str((today - pd.Timedelta(days=7)).date()))
+    jobs.write_days(tmp_path / "data", frame)
+    assert call("run", jobs.job_file(tmp_path, data__start="-5d"), "--set", "data.end=-2d")[0] == 0
+    results = daskshap.open_results(tmp_path / "out")
+    start, end = map(pd.Timestamp, results.manifest["inputs"]["period"])
+    assert (today - start).days in (4, 5) and (end - start).days == 3  # 4 if midnight has passed
+    jobs.assert_explains(results, frame[frame["ts"].between(start, end, "left")])
+    with pytest.raises(daskshap.InputError, match="count back, as '-30d'"):
+        jobs.run(tmp_path, data__start="30 days ago")

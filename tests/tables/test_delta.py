@@ -1,10 +1,14 @@
+import json
+import pickle
+
+import deltalake
 import pandas as pd
 import pytest
 
 import daskshap
+from daskshap.tables.listing import list_table
 from tests import jobs
-
-deltalake = pytest.importorskip("deltalake", reason="needs the extra `delta`")
+from tests.tables import lakes
 
 
 @pytest.fixture
@@ -39,14 +43,52 @@ def test_it_is_never_read_as_a_bare_folder(tmp_path, delta, part):
         jobs.run(tmp_path, data__path=tmp_path / "data" / part)
 
 
-def test_what_cannot_be_honoured_is_refused(tmp_path, delta):
-    with pytest.raises(daskshap.InputError, match="retain"):
-        jobs.run(tmp_path, output__retain=True)
-    deltalake.DeltaTable(tmp_path / "data").alter.add_feature(
-        deltalake.TableFeatures.DeletionVectors, allow_protocol_versions_increase=True
-    )
-    with pytest.raises(daskshap.InputError, match="deletionVectors"):
+def test_a_feature_that_cannot_be_honoured_is_named(tmp_path, delta):
+    features = dict.fromkeys(("readerFeatures", "writerFeatures"), ("catalogManaged",))
+    protocol = {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}}
+    (tmp_path / "data" / "_delta_log" / f"{1:020}.json").write_text(json.dumps(protocol))
+    with pytest.raises(daskshap.InputError, match=r"(?i)catalog.?managed"):
         jobs.run(tmp_path)
+
+
+def test_a_variant_column_matters_only_if_it_is_needed(tmp_path):
+    lake, frame = lakes.MappedDelta(tmp_path / "data"), jobs.rows(30)
+    lake.append(frame)
+    lake.add_column("payload", "variant")
+    jobs.assert_explains(jobs.run(tmp_path), frame)
+    with pytest.raises(daskshap.InputError, match=r"'payload'.*variant"):
+        jobs.run(tmp_path, True, data__keep=["payload"], data__on_error="skip")
+
+
+def test_a_column_that_was_dropped_and_added_again_is_null(tmp_path):
+    lake, frame = lakes.MappedDelta(tmp_path / "data"), jobs.rows(30)
+    lake.append(frame)
+    jobs.run(tmp_path)
+    lake.fields = [each for each in lake.fields if each["name"] != "temp"]
+    lake.add_column("temp", "double")
+    jobs.assert_explains(jobs.run(tmp_path), frame.assign(temp=float("nan")))
+
+
+def test_deleted_rows_reach_workers_and_cut_across_pieces(tmp_path, monkeypatch):
+    lake, frame = lakes.MappedDelta(tmp_path / "data"), jobs.rows(60)
+    lake.append(frame)
+    lake.delete(frame["id"][[0, 7, *range(16, 24), 40, 59]].tolist())
+    monkeypatch.setattr("daskshap.pipeline.inspection._MOST_PIECE_ROWS", 5)
+    results = jobs.run(tmp_path, explainer__background=tmp_path / "data")
+    assert results.manifest["background"]["rows"] == 48
+    jobs.assert_explains(jobs.run(tmp_path, True), lake.read())
+    [file] = list_table(str(tmp_path / "data")).files
+    assert pickle.loads(pickle.dumps(file)).deleted().tolist() == [0, 7, *range(16, 24), 40, 59]
+
+
+def test_a_clone_reads_its_sources_files(tmp_path):
+    frame = jobs.rows(30)
+    deltalake.write_deltalake(tmp_path / "source", frame)
+    log = (tmp_path / "source" / "_delta_log" / f"{0:020}.json").read_text()
+    (tmp_path / "data" / "_delta_log").mkdir(parents=True)
+    clone = log.replace('"path":"', f'"path":"{(tmp_path / "source").as_uri()}/')
+    (tmp_path / "data" / "_delta_log" / f"{0:020}.json").write_text(clone)
+    jobs.assert_explains(jobs.run(tmp_path), frame)
 
 
 def test_a_text_partition_stays_text(tmp_path):

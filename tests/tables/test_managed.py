@@ -1,5 +1,6 @@
 """Folders whose files only a table's log can select from."""
 
+import itertools
 import json
 
 import pytest
@@ -14,8 +15,12 @@ LOGS = {
 }
 
 
-@pytest.mark.parametrize("path", ["", "**/*.parquet", "date=2024-03-04", "date=*"])
-@pytest.mark.parametrize("kind", LOGS)
+PARTS = ["**/*.parquet", "date=2024-03-04", "date=*"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "path"), [*itertools.product(LOGS, PARTS), ("Hudi", ""), ("Spark streaming", "")]
+)
 def test_no_part_of_one_is_read_as_a_bare_folder(tmp_path, table, kind, path):
     log = tmp_path / "data" / LOGS[kind]
     log.parent.mkdir()

@@ -135,9 +135,7 @@ def _mlflow() -> Iterator[Any]:
     except (DaskshapError, MemoryError):
         raise
     except Exception as error:
-        said = re.sub(
-            r"://[^/\s]*@", "://", first_line(error)
-        )  # a server's address may hold a password
+        said = first_line(error)
         if getattr(error, "error_code", None) in _PASSING and "API request" in said:
             raise RunError(f"MLflow's server failed: {said}. Run again once it is back.") from None
         raise InputError(

@@ -21,6 +21,7 @@ from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
 
 _UNKNOWN = "unknown loss"
+_SEVERAL_TARGETS = ("MultiRMSE", "MultiRMSEWithMissingValues", "MultiLogloss", "MultiCrossEntropy")
 _LINKS = {
     **dict.fromkeys(("Logloss", "CrossEntropy", "Focal"), links.sigmoid()),
     **dict.fromkeys(("MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy"), links.sigmoid()),
@@ -72,7 +73,10 @@ def convert(fitted: Any, request: Request) -> Model:
     features = stored["features_info"]
     if features.get("ctrs") and request.sampling:
         return replace(model, obstacle=request.sampling)
-    statistics = Statistics.of(stored) if features.get("ctrs") else None
+    if features.get("ctrs") and "trees" in stored and loss in _SEVERAL_TARGETS:
+        why = "CatBoost cannot export statistics of several targets"
+        return replace(model, obstacle=Obstacle(why, "Train with symmetric trees, the default."))
+    statistics = Statistics.of(fitted, stored) if features.get("ctrs") else None
     trees = read_trees(stored, len(names), statistics, count, scale)
     decoders = {
         each["flat_feature_index"]: label_decoder(each.get("values", []))

@@ -10,9 +10,10 @@ import catboost
 import numpy as np
 import pydantic_core
 
-from daskshap.arrays import Array, packed
+from daskshap.arrays import Array, packed, slices
 
-_DEPTH = 8  # so that a leaf's number fits in a byte
+_ROWS_AT_ONCE = 2048  # each gets a leaf of every tree
+_DEPTH = 8  # of a probe's trees
 
 
 def as_json(fitted: Any) -> Any:
@@ -49,17 +50,18 @@ def label_decoder(hashes: list[int]) -> catboost.CatBoost | None:
 class Statistics:
     """Each statistic is a column of the design: the number of its borders that a row is above.
 
-    The probe has the model's statistics, in trees that ask about each border once. Bit k of the
-    number of a row's leaf is the answer to the tree's kth split.
+    In a symmetric tree, bit k of the number of a row's leaf is the answer to the kth split. So a
+    model of such trees is its own probe. For any other, the probe has the same statistics, in
+    symmetric trees that ask about each border once.
     """
 
     probe: catboost.CatBoost
     inputs: list[tuple[int, ...]]  # each statistic's categorical columns
     places: dict[int, tuple[int, int]]  # by a split's index: its statistic, and its border's rank
-    bits: list[dict[int, int]]  # for each of the probe's trees, the bits of each statistic
+    bits: dict[tuple[int, int], int]  # by a tree of the probe and a statistic
 
     @classmethod
-    def of(cls, stored: dict[str, Any]) -> Self:
+    def of(cls, fitted: Any, stored: dict[str, Any]) -> Self:
         features = stored["features_info"]
         categorical = features["categorical_features"]
         # Splits are numbered through the borders of numbers, one-hot labels, and then statistics.
@@ -71,23 +73,28 @@ class Statistics:
             for rank in range(len(statistic["borders"]))
         ]
         places = dict(enumerate(borders, first))
-        groups = packed(places, lambda _: 1, _DEPTH)
-        bits: list[dict[int, int]] = [{} for _ in groups]
-        for own, group in zip(bits, groups, strict=True):
-            for bit, (column, _) in enumerate(map(places.__getitem__, group)):
-                own[column] = own.get(column, 0) | 1 << bit
-        probe = {key: stored[key] for key in ("features_info", "ctr_data")}
-        probe["oblivious_trees"] = [_asking(group) for group in groups]
+        trees = stored.get("oblivious_trees")
+        if trees is None:
+            trees = [_asking(group) for group in packed(places, lambda _: 1, _DEPTH)]
+            probe = {key: stored[key] for key in ("features_info", "ctr_data")}
+            fitted = from_json(pydantic_core.to_json(probe | {"oblivious_trees": trees}))
+        unasked = dict(places)
+        bits: dict[tuple[int, int], int] = {}
+        for number, tree in enumerate(trees):
+            for bit, split in enumerate(tree["splits"] or []):
+                if place := unasked.pop(split["split_index"], None):
+                    bits[number, place[0]] = bits.get((number, place[0]), 0) | 1 << bit
         inputs = [_categorical_columns(each, categorical) for each in features["ctrs"]]
-        return cls(from_json(pydantic_core.to_json(probe)), inputs, places, bits)
+        return cls(fitted, inputs, places, bits)
 
     def fill(self, columns: Array, table: Any) -> None:
         """Write (statistics, rows)."""
-        leaves = self.probe.calc_leaf_indexes(table, thread_count=1)
         counts = np.zeros(columns.shape, np.uint8)
-        for leaf, bits in zip(leaves.astype(np.uint8).T.copy(), self.bits, strict=True):
-            for column, mask in bits.items():
-                counts[column] += np.bitwise_count(leaf & mask)
+        for rows in slices(len(table), _ROWS_AT_ONCE):
+            found = self.probe.calc_leaf_indexes(table[rows], thread_count=1)
+            leaves = np.ascontiguousarray(found.astype(np.uint16).T)
+            for (tree, column), mask in self.bits.items():
+                counts[column, rows] += np.bitwise_count(leaves[tree] & mask)
         columns[:] = counts
 
 

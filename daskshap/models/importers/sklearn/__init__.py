@@ -42,12 +42,12 @@ def convert(fitted: Any, request: Request) -> Model:
     except NotFittedError:
         raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.") from None
     if wrappers.passes_on(fitted):
-        return wrappers.read_inner(fitted, black_box(fitted), request)
+        return wrappers.read_inner(fitted, black_box(fitted, wrappers.names_of(fitted)), request)
     fitted = copy.copy(fitted)
     vars(fitted).update({key: value for key, value in _QUIET.items() if key in vars(fitted)})
-    model = black_box(fitted)
     if wrappers.covers(fitted):
-        return wrappers.read(fitted, model, request)
+        return wrappers.read(fitted, black_box(fitted, wrappers.names_of(fitted)), request)
+    model = black_box(fitted)
     for family in (trees, linear, kernel_machines, networks):
         if family.covers(fitted):
             numeric = tuple(replace(feature, kind="number") for feature in model.schema.features)
@@ -59,12 +59,12 @@ def convert(fitted: Any, request: Request) -> Model:
 _QUIET = {"n_jobs": 1, "verbose": 0}
 
 
-def black_box(fitted: Any) -> Model:
+def black_box(fitted: Any, names: Any = None) -> Model:
     """Raw output is the decision function where there is one, else probability, else prediction.
 
     The outputs are left unnamed where only a prediction can tell how many there are.
     """
-    names = getattr(fitted, "feature_names_in_", None)
+    names = getattr(fitted, "feature_names_in_", None) if names is None else names
     schema = Schema.of(names, getattr(fitted, "n_features_in_", 0), absent=LEFT_OUT)
     schema = replace(schema, features=tuple(replace(each, kind="any") for each in schema.features))
     listed = getattr(fitted, "classes_", ())

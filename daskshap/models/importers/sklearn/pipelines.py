@@ -29,7 +29,7 @@ def convert(fitted: Pipeline, request: Request) -> Model:
     names = getattr(first, "feature_names_in_", None)
     count = getattr(first, "n_features_in_", 0)
     schema = Schema.of(names, count, absent=LEFT_OUT, sklearn_rules=True)
-    trace = Trace()
+    trace = Trace(thaws=not request.sampling)
     origins = trace.through(front, [Origin(index) for index in range(len(schema.features))])
     if origins is None:  # it will be sampled, and so a wrapper at its end stays whole
         request = replace(request, sampling=Obstacle())

@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import compose, feature_selection, impute, pipeline, preprocessing
+from sklearn import compose, feature_selection, frozen, impute, pipeline, preprocessing
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 _KEEP_VALUES = (impute.SimpleImputer, feature_selection.SelectorMixin)
@@ -35,7 +35,8 @@ class Origin(NamedTuple):
 class Trace:
     """Follows fitted steps, noting the encoders' labels and the steps that mix columns."""
 
-    def __init__(self) -> None:
+    def __init__(self, thaws: bool) -> None:
+        self.thaws = thaws  # whether to look inside frozen steps
         self.labels: dict[int, Any] = {}
         self.encoders: list[Any] = []
         self.mixers: list[str] = []
@@ -44,6 +45,8 @@ class Trace:
         """The origins of the step's output columns, or None once they cannot be told apart."""
         if isinstance(step, str) or step is None:
             return [] if step == "drop" else origins
+        if isinstance(step, frozen.FrozenEstimator) and self.thaws:
+            return self.through(step.estimator, origins)
         if isinstance(step, pipeline.Pipeline):
             traced: list[Origin] | None = origins
             for _, each in step.steps:

@@ -9,6 +9,7 @@ from sklearn import ensemble, model_selection, multioutput
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from daskshap.arrays import Array
 from daskshap.models import links
@@ -34,8 +35,7 @@ def passes_on(fitted: Any) -> bool:
 
 
 def read_inner(fitted: Any, wrapper: Model, request: Request) -> Model:
-    frozen = isinstance(fitted, FrozenEstimator)
-    estimator = fitted.estimator if frozen else getattr(fitted, "estimator_", fitted.estimator)
+    estimator = _inner(fitted)
     inner = import_model(estimator, replace(request, sampling=None))
     if obstacle := inner.obstacle if inner.form is None else request.sampling:
         return replace(wrapper, obstacle=obstacle)
@@ -44,6 +44,35 @@ def read_inner(fitted: Any, wrapper: Model, request: Request) -> Model:
     if request.raw and request.background and not same_output:
         return _read(partial(_alone, estimator), fitted, wrapper, request)
     return replace(inner, kind=f"{wrapper.kind} of {inner.kind}")
+
+
+def names_of(fitted: Any) -> list[str] | None:
+    """Those of its columns. A wrapper takes its record from one part, which may not serve.
+
+    CatBoost keeps its names elsewhere, and LightGBM has underscores where the others need spaces.
+    """
+    own = list(getattr(fitted, "feature_names_in_", getattr(fitted, "feature_names_", ())))
+    made_up = all(name in ("", str(at), f"Column_{at}") for at, name in enumerate(own))
+    found = [] if made_up else [own]
+    found += filter(None, map(names_of, _members(fitted)))
+    return max(found, key=lambda names: "".join(names).count(" "), default=None)
+
+
+def _members(fitted: Any) -> list[Any]:
+    """Those that get the wrapper's own table."""
+    if passes_on(fitted):
+        return [_inner(fitted)]
+    if isinstance(fitted, Pipeline):
+        return [fitted[0]]
+    if not covers(fitted) or hasattr(fitted, "estimators_features_"):
+        return []
+    folds = [each.estimator for each in getattr(fitted, "calibrated_classifiers_", [])]
+    return folds or list(getattr(fitted, "estimators_", None) or [fitted.regressor_])
+
+
+def _inner(fitted: Any) -> Any:
+    frozen = isinstance(fitted, FrozenEstimator)
+    return fitted.estimator if frozen else getattr(fitted, "estimator_", fitted.estimator)
 
 
 def covers(fitted: Any) -> bool:

@@ -1,0 +1,85 @@
+"""`output.retain` keeps what has expired from a Delta table, and never counts a row twice."""
+
+import pandas as pd
+import pytest
+
+from tests import jobs
+from tests.tables import lakes
+
+FRAME = jobs.rows(120).assign(day=lambda rows: rows["ts"].dt.strftime("%d %b"))
+DAYS = [rows for _, rows in FRAME.groupby("day")]
+LAKES = {
+    "plain": lakes.PlainDelta,
+    "partitioned": lambda folder: lakes.PlainDelta(folder, ["day"]),
+    "mapped": lakes.MappedDelta,
+}
+
+
+def ids(rows):
+    return rows["id"].tolist()
+
+
+@pytest.fixture(
+    params=["plain", *(pytest.param(x, marks=pytest.mark.slow) for x in list(LAKES)[1:])]
+)
+def lake(request, tmp_path):
+    lake = LAKES[request.param](tmp_path / "data")
+    for rows in DAYS[:4]:
+        lake.append(rows[:10])
+        lake.append(rows[10:])
+    jobs.run(tmp_path, output__retain=True)
+    return lake
+
+
+def assert_has(tmp_path, retained, lake, dropped=0, **changes):
+    results = jobs.run(tmp_path, output__retain=True, **changes)
+    jobs.assert_explains(results, pd.concat([retained, lake.read()]))
+    assert results.manifest["last_run"]["rows_dropped"] == dropped
+
+
+def test_expired_rows_stay_through_compactions_and_updates(tmp_path, lake):
+    lake.delete(ids(DAYS[0]))
+    lake.append(DAYS[4])
+    lake.compact()
+    assert_has(tmp_path, DAYS[0], lake)
+    lake.update(ids(DAYS[2])[:3])
+    assert_has(tmp_path, DAYS[0], lake)
+    assert_has(tmp_path, DAYS[0], lake)
+
+
+def test_rows_that_were_compacted_and_then_expired_stay(tmp_path, lake):
+    lake.compact()
+    lake.delete(ids(DAYS[0]))
+    assert_has(tmp_path, DAYS[0], lake)
+
+
+def test_a_late_row_joins_the_expired_ones_but_a_reload_replaces_them(tmp_path, lake):
+    lake.delete(ids(DAYS[0]))
+    assert_has(tmp_path, DAYS[0], lake)
+    lake.append(DAYS[0][4:5].assign(id=7))
+    assert_has(tmp_path, DAYS[0], lake)
+    lake.append(DAYS[0].assign(wind=1.0))
+    assert_has(tmp_path, DAYS[0][:0], lake)
+
+
+def test_a_part_of_a_file_cannot_stay_and_that_is_said(tmp_path, lake, caplog):
+    lake.delete(ids(DAYS[0])[:13])
+    assert_has(tmp_path, DAYS[0][:10], lake, dropped=3)
+    assert "drops 3 stored rows" in caplog.text
+
+
+def test_rows_before_the_period_stay_when_their_files_are_compacted(tmp_path, lake):
+    lake.compact()
+    assert_has(tmp_path, DAYS[0][:0], lake, data__start="2024-03-05")
+    assert_has(tmp_path, DAYS[0][:0], lake)
+
+
+def test_with_nothing_to_tell_rows_apart_the_log_decides(tmp_path):
+    lake = lakes.PlainDelta(tmp_path / "data")
+    job = {"output__retain": True, "data__keep": [], "data__time": None}
+    for rows in DAYS[:3]:
+        lake.append(rows)
+    jobs.run(tmp_path, **job)
+    lake.delete(ids(DAYS[0]))
+    lake.compact()
+    assert jobs.run(tmp_path, **job).manifest["rows"] == 60
