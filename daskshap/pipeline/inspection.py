@@ -26,14 +26,16 @@ _REMOTE_PIECE_SECONDS = 300
 _FOOTER_BYTES = 2**16
 
 
-def inspect_files(shared: Broadcast[PreparedJob], files: list[DataFile]) -> list[FileRecord | str]:
+def inspect_files(
+    shared: Broadcast[PreparedJob], hashes_footers: bool, files: list[DataFile]
+) -> list[FileRecord | str]:
     """For a file that is to be skipped, the reason."""
     job = shared.open()
     found: list[FileRecord | str] = []
     for file in files:
         try:
             with naming(str(file)), open_reader(file, job.data) as reader:
-                found.append(_inspect(job, reader))
+                found.append(_inspect(job, reader, hashes_footers))
         except InputError as error:
             found.append(job.reason_to_skip(error))
     return found
@@ -49,7 +51,7 @@ def still_holds(record: FileRecord, file: DataFile, job: PreparedJob) -> bool:
     return same and (lies_outside(record, job) or record.clip == _clip(record.span, job.period))
 
 
-def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
+def _inspect(job: PreparedJob, reader: Reader, hashes_footers: bool) -> FileRecord:
     file, layout = reader.file, job.layout
     reader.learn(job.needs)
     bounds = np.array(_bounds(reader.groups, job.row_seconds, file))
@@ -77,7 +79,7 @@ def _inspect(job: PreparedJob, reader: Reader) -> FileRecord:
     return FileRecord(
         stamp=file.version,
         dialect=_dialect(file, job),
-        identity=_identity(file, reader.deviations(job.needs)),
+        identity=_identity(file, reader.deviations(job.needs), hashes_footers),
         readings=reader.readings,
         types=types.as_text(pa.schema(kinds)) if kinds else None,
         span=[earliest, latest, timeless],
@@ -105,13 +107,18 @@ def _bounds(groups: list[int], row_seconds: float, file: DataFile) -> list[int]:
     return [*bounds, end] if end > bounds[-1] else bounds
 
 
-def _identity(file: DataFile, deviations: list[Any]) -> str:
-    """Size, date and footer: so a copy that keeps its date is the same file."""
-    with file.open() as source:
-        source.seek(max(0, file.size - _FOOTER_BYTES) if not file.is_csv else 0)
-        digest = hashlib.sha256(" ".join(file.stamp.split()[:2]).encode())
-        for block in iter(lambda: source.read(2**20), b""):
-            digest.update(block)
+def _identity(file: DataFile, deviations: list[Any], hashes_footers: bool) -> str:
+    """Size, date and footer: so a copy that keeps its date is the same file.
+
+    An object store's own version of a file says enough, and spares fetching the footer.
+    """
+    size_and_version = file.stamp.split()[:2]
+    digest = hashlib.sha256(" ".join(size_and_version).encode())
+    if hashes_footers or not file.remote or len(size_and_version) < 2:
+        with file.open() as source:
+            source.seek(max(0, file.size - _FOOTER_BYTES) if not file.is_csv else 0)
+            for block in iter(lambda: source.read(2**20), b""):
+                digest.update(block)
     digest.update(json.dumps(deviations).encode() if deviations else b"")
     return digest.hexdigest()[:32]
 

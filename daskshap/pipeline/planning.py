@@ -82,6 +82,7 @@ def _contents(
         settings=prepared.settings,
         generation=run.history.generation,
         serial=last.serial + 1,
+        hashes_footers=last.hashes_footers,
         table_version=run.table.version if run.table.fates else None,
         gone=sorted(from_before.keys() - listed) if run.table.fates else [],
         is_delta=run.job.output.format == "delta",

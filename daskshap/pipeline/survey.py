@@ -37,7 +37,8 @@ def survey(run: OpenRun) -> tuple[Records, dict[str, str]]:
     likely_rows = sum(file.size for file in new) / (8 * len(prepared.needs))
     run.engine.expect(FILE_SECONDS * len(new) + likely_rows * prepared.row_seconds)
     groups = packed(new, seconds, 0.5)
-    found = run.engine.gather(partial(inspect_files, run.shared), groups, sum(map(seconds, new)))
+    inspect = partial(inspect_files, run.shared, run.history.ledger.hashes_footers)
+    found = run.engine.gather(inspect, groups, sum(map(seconds, new)))
     for file, record in zip(new, (each for group in found for each in group), strict=True):
         if isinstance(record, str):
             skipped[file.name] = record

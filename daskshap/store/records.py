@@ -49,6 +49,7 @@ class Ledger(Record):
     settings: dict[str, Any] | None = None
     generation: int = 0
     serial: int = 0  # rises with every run
+    hashes_footers: bool = False  # of remote files too, as a folder from format 1 goes on doing
     table_version: int | None = None  # of the input, if it is a Delta table
     gone: list[str] = []  # the retained files that such a table no longer had
     is_delta: bool = False  # whether `values/` has a log of ours

@@ -11,6 +11,7 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         record["inputs"]["lost"] = []
         record["last_run"]["rows_dropped"] = 0
     if kind == "ledger":
+        record["hashes_footers"] = True
         for file in record["files"].values():
             file["stamp"] = ""  # so that it is inspected again, for the types of its partition keys
     if kind == "summary":
