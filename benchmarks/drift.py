@@ -1,242 +1,175 @@
-"""False alarms on steady streams, and the share of injected faults that are found."""
+"""False incidents on clean streams, and what becomes of faults that are put into them."""
 
 import argparse
-from collections.abc import Callable, Iterator
+import json
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xgboost
-from scipy.stats import wasserstein_distance
 
 import daskshap
 from benchmarks.measure import print_table
-from daskshap import demo
+from benchmarks.streams import FAULTS, STREAMS
 
-START = pd.Timestamp("2013-01-07")
-REFERENCE_WEEKS, WEEKS = 12, 51
-Fault = tuple[str, list[str], Callable[[pd.DataFrame], dict]]
-
-
-def flights_stream(seed: int) -> pd.DataFrame:
-    table = demo.dealt(demo.flights(), seed).drop(columns="flight_id")
-    return table.assign(time_hour=table["time_hour"].dt.tz_localize(None)).rename(
-        columns={"time_hour": "time"}
-    )
+REFERENCE = {"day": 28, "week": 12}  # windows
+DAYS = {"day": 1, "week": 7}
+LASTS, EVERY = 3, 7  # windows of a fault, and from one fault to the next
+PEER_WINDOWS = 12  # of each kind; it takes a second for each
 
 
-def synthetic_stream(seed: int) -> pd.DataFrame:
-    """Loans. Days differ in size, in their customers, and by shocks that their rows share."""
-    rng = np.random.default_rng(seed)
-    day = np.repeat(np.arange(365), rng.integers(200, 600, 365))
-    rows = len(day)
-
-    def shock(size: float) -> np.ndarray:
-        return size * rng.standard_t(6, 365)[day]
-
-    def labels(names: list[str], size: float) -> np.ndarray:
-        odds = np.array([shock(size) - at / 3 for at in range(len(names))])
-        return np.array(names)[(odds + rng.gumbel(size=odds.shape)).argmax(axis=0)]
-
-    table = pd.DataFrame(
-        {
-            "income": np.exp(10.5 + shock(0.1) + 0.6 * rng.normal(size=rows)),
-            "debt": np.exp(9 + shock(0.2) + rng.normal(size=rows)),
-            "age": (42 + shock(2) + 11 * rng.normal(size=rows)).clip(18, 90).round(),
-            "rate": 4 + shock(0.5) + 0.3 * rng.normal(size=rows),
-            "usage": rng.beta(2, 3 * np.exp(shock(0.2))),
-            "queries": rng.poisson(np.exp(0.5 + shock(0.3))).astype(float),
-            "tenure": np.where(
-                rng.random(rows) < 0.2 + shock(0.03), np.nan, rng.exponential(6, rows)
-            ),
-            "channel": labels(["web", "branch", "phone", "broker"], 0.3),
-            "region": labels([f"R{at}" for at in range(12)], 0.15),
-        }
-    )
-    risk = np.log(table["debt"] / table["income"]) / 2 + 2 * table["usage"] * (table["age"] < 35)
-    risk += (
-        0.3 * table["queries"] + 0.3 * (table["rate"] - 4) + 0.6 * (table["channel"] == "broker")
-    )
-    times = pd.Timestamp("2013-01-01") + pd.to_timedelta(day + rng.random(rows), unit="D")
-    return table.assign(time=times, late=risk + rng.logistic(size=rows) > 0.5)
-
-
-STREAMS = {
-    "flights": (
-        flights_stream,
-        {
-            "temp": lambda x: (x - 32) / 1.8,
-            "dewp": lambda x: (x - 32) / 1.8,
-            "pressure": lambda x: x / 33.864,
-            "precip": lambda x: x * 25.4,
-            "sched_dep_time": lambda x: x // 100 * 60 + x % 100,
-            **dict.fromkeys(["distance", "visib", "wind_speed", "wind_gust"], lambda x: x * 1.609),
-        },
-        [
-            ("temp", "dewp"),
-            ("sched_dep_time", "sched_arr_time"),
-            ("wind_speed", "wind_gust"),
-            ("humid", "wind_dir"),
-            ("origin", "dest"),
-        ],
-    ),
-    "synthetic": (
-        synthetic_stream,
-        {
-            "income": lambda x: x / 12,
-            "debt": lambda x: x * 7.5,
-            "tenure": lambda x: x * 12,
-            "usage": lambda x: x * 100,
-        },
-        [("income", "debt"), ("age", "tenure"), ("rate", "queries"), ("channel", "region")],
-    ),
-}
-
-
-def faults(features: pd.DataFrame, units: dict, swaps: list) -> Iterator[Fault]:
-    """Every kind of fault, on every feature that it fits."""
-
-    def on(name: str, kind: str, change: Callable) -> Fault:
-        return kind, [name], lambda week: {name: change(week[name])}
-
-    for name, change in units.items():
-        yield on(name, "wrong unit", change)
-    for first, second in swaps:
-        yield (
-            "swapped columns",
-            [first, second],
-            lambda week, a=first, b=second: {a: week[b], b: week[a]},
-        )
-    for name, column in features.items():
-        yield on(name, "all null", lambda x: x.where(np.zeros(len(x), bool)))
-        if column.dtype.kind in "if":
-            yield on(name, "constant", lambda x, usual=column.median(): x.fillna(0) * 0 + usual)  # noqa: B008
-            yield on(name, "scale", lambda x: x * 10)
-            yield on(name, "scale", lambda x: x / 100)
-        else:
-            labels = list(column.value_counts().index)
-            rotated = dict(zip(sorted(labels), np.roll(sorted(labels), 1), strict=True))
-            yield on(name, "constant", lambda x, usual=labels[0]: x.where(x == usual, usual))
-            yield on(name, "relabelled", lambda x, rotated=rotated: x.map(rotated))
-            yield on(name, "new category", lambda x, old=labels[1]: x.where(x != old, "new"))
-
-
-def week_of(table: pd.DataFrame) -> pd.Series:
-    return (table["time"] - START).dt.days // 7
-
-
-def our_rule(table: pd.DataFrame, explainer: daskshap.Explainer) -> pd.DataFrame:
-    """For each week after the reference: whether it alerts, and the feature ranked first."""
-    summary = daskshap.summarize(table, explainer, time="time", window="week")
-    drift = summary.drift(reference=(START, START + pd.Timedelta(weeks=REFERENCE_WEEKS)))
-    first = drift.drop_duplicates("window")
-    return first.set_index((first["window"].dt.tz_localize(None) - START).dt.days // 7)
-
-
-def usual_rules(table: pd.DataFrame, explainer: daskshap.Explainer) -> dict[str, pd.DataFrame]:
-    values, week = explainer(table).values, week_of(table).to_numpy()
-    past = np.sort(values[week < REFERENCE_WEEKS], axis=0)
-    distances = pd.DataFrame(
-        [
-            [
-                wasserstein_distance(a, b[::7])
-                for a, b in zip(values[week == at].T, past.T, strict=True)
-            ]
-            for at in range(WEEKS)
-        ],
-        columns=explainer.feature_names,
-    )
-    usual, later = distances[:REFERENCE_WEEKS], distances[REFERENCE_WEEKS:]
-    gains, discount = np.abs(past).mean(axis=0), 1 / np.log2(2 + np.arange(past.shape[1]))
-    ndcg = pd.Series(
-        {
-            at: gains[np.argsort(-np.abs(values[week == at]).mean(axis=0))] @ discount
-            for at in later.index
-        }
-    ) / (np.sort(gains)[::-1] @ discount)
-    ratios = {
-        "Wasserstein / σ above 0.1": later / (0.1 * past.std(axis=0)),
-        "Wasserstein above mean + 3σ": later / (usual.mean() + 3 * usual.std()),
-    }
-    rules = {
-        name: pd.DataFrame({"alert": each.max(axis=1) > 1, "feature": each.idxmax(axis=1)})
-        for name, each in ratios.items()
-    }
-    return rules | {"NDCG below 0.90": pd.DataFrame({"alert": ndcg < 0.9, "feature": None})}
+class Fault(NamedTuple):
+    window: int
+    feature: str
+    size: str
+    segment: str | None
 
 
 def trained(table: pd.DataFrame) -> daskshap.Explainer:
-    features = table.drop(columns=["time", "late"])
+    features = table.drop(columns=["time", "target"])
     features = features.astype(
-        {name: "category" for name in features if features[name].dtype.kind not in "if"}
+        {x: "category" for x in features if features[x].dtype.kind not in "if"}
     )
-    matrix = xgboost.DMatrix(features, table["late"], enable_categorical=True)
-    return daskshap.Explainer(
-        xgboost.train({"objective": "binary:logistic", "max_depth": 6, "eta": 0.1}, matrix, 100)
-    )
+    matrix = xgboost.DMatrix(features, table["target"], enable_categorical=True)
+    settings = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.15}
+    return daskshap.Explainer(xgboost.train(settings, matrix, 50))
 
 
-def versions(stream: str, deal: int) -> Iterator[tuple[pd.DataFrame, dict[int, Fault]]]:
-    """The clean stream, then copies in which each week after the reference has another fault."""
-    make, units, swaps = STREAMS[stream]
-    clean = make(deal)
-    clean = clean[week_of(clean).between(0, WEEKS - 1)]
-    clean = clean.astype(dict.fromkeys(clean.select_dtypes("integer"), float))
-    yield clean, {}
-    every, room = (
-        list(faults(clean.drop(columns=["time", "late"]), units, swaps)),
-        WEEKS - REFERENCE_WEEKS,
+def windowed(table: pd.DataFrame, window: str) -> tuple[pd.DataFrame, pd.Timestamp]:
+    """Whole weeks, with each row's window as a number; and the first one's start."""
+    start = table["time"].min().normalize() + pd.offsets.Week(weekday=0)
+    days = (table["time"] - start).dt.days
+    table = table.assign(window=days // DAYS[window])[days.between(0, days.max() // 7 * 7 - 1)]
+    return table.astype(dict.fromkeys(table.select_dtypes("integer"), float)), start
+
+
+def with_faults(table, window, by, rng) -> tuple[pd.DataFrame, list[Fault]]:
+    table, faults = table.copy(), []
+    features = [name for name in table if name not in ("time", "target", "window", by)]
+    first = REFERENCE[window] + rng.integers(1, 4)
+    order = np.resize(rng.permutation(features), 1000)
+    for at, feature in zip(
+        range(first, int(table["window"].max()) - LASTS, EVERY), order, strict=False
+    ):
+        size, rows = rng.choice(list(FAULTS)), table["window"].between(at, at + LASTS - 1)
+        label = table[by].value_counts().index[rng.integers(2)] if rng.random() < 0.4 else None
+        rows &= label is None or table[by] == label
+        changes = FAULTS[size][table[feature].dtype.kind != "f"]
+        table.loc[rows, feature] = changes[rng.integers(len(changes))](table.loc[rows, feature])
+        faults.append(Fault(at, feature, size, label and f"{by}={label}"))
+    return table, faults
+
+
+def incidents(table, explainer, window, by, start) -> dict[str, pd.DataFrame]:
+    """Under each kind of reference, with their windows as numbers."""
+    summary, length = (
+        daskshap.summarize(table, explainer, "time", window, by),
+        pd.Timedelta(days=DAYS[window]),
     )
-    for first in range(0, len(every), room):
-        table, placed = clean.copy(), dict(enumerate(every[first : first + room], REFERENCE_WEEKS))
-        for week, (_, _, change) in placed.items():
-            rows = week_of(table) == week
-            for name, column in change(clean[rows]).items():
-                table.loc[rows, name] = column
-        yield table, placed
+    references = {
+        "fixed": (start, start + REFERENCE[window] * length),
+        "rolling": REFERENCE[window],
+    }
+    found = {kind: summary.incidents(reference) for kind, reference in references.items()}
+    for each in found.values():
+        for end in ("first", "last"):
+            each[end] = (each[f"{end}_window"].dt.tz_localize(None) - start) // length
+    return found
+
+
+def outcome(fault: Fault, found: pd.DataFrame) -> dict:
+    """A fault is found if an incident of its feature opens while it lasts."""
+    opened = found[found["first"].between(fault.window, fault.window + LASTS - 1)]
+    own = opened[opened["feature"] == fault.feature].sort_values("first")
+    if own.empty:
+        return {"found": False, "first": False}
+    return {
+        "found": True,
+        "first": opened.loc[opened["effect"].idxmax(), "feature"] == fault.feature,
+        "delay": own["first"].iloc[0] - fault.window,
+        "incidents": len(opened),
+        "placed": own["segments"].iloc[0] == ([fault.segment] if fault.segment else []),
+    }
+
+
+def peer(python, clean, faulty, faults, window) -> dict:
+    """Against the fixed reference, on some clean windows and on the first of some faults."""
+    last, faults = int(clean["window"].max()), faults[:PEER_WINDOWS]
+    quiet = np.unique(np.linspace(REFERENCE[window], last, PEER_WINDOWS).astype(int))
+    parts = [
+        clean[clean["window"] < REFERENCE[window]].assign(window=-1),
+        clean[clean["window"].isin(quiet)],
+        faulty[faulty["window"].isin([each.window for each in faults])].eval(
+            "window = window + 1000"
+        ),
+    ]
+    with TemporaryDirectory() as folder:
+        pd.concat(parts).drop(columns=["time", "target"]).to_parquet(path := Path(folder, "rows"))
+        script = Path(__file__).with_name("evidently_peer.py")
+        found = json.loads(subprocess.check_output([python, "-W", "ignore", script, path]))
+    named = [(each.feature, found[str(each.window + 1000)]) for each in faults]
+    return {
+        "Clean windows with drift": f"{sum(bool(found[str(at)]) for at in quiet)} of {len(quiet)}",
+        "Faults named": f"{sum(feature in names for feature, names in named)} of {len(named)}",
+        "Named first": f"{sum(names[:1] == [feature] for feature, names in named)} of {len(named)}",
+    }
+
+
+def measure(given):
+    clean, faulty, peers = [], [], []
+    for name, (make, steady, by) in STREAMS.items():
+        if given.streams and not name.startswith(tuple(given.streams)):
+            continue
+        explainer = trained(make(0))
+        for deal in range(given.first_deal, given.first_deal + given.deals):
+            rng, stream = np.random.default_rng(deal), make(deal)
+            for window in REFERENCE:
+                table, start = windowed(stream, window)
+                windows = table["window"].max() + 1 - REFERENCE[window]
+                key = {"Stream": name, "Window": window}
+                if steady or deal == given.first_deal:
+                    for kind, found in incidents(table, explainer, window, by, start).items():
+                        spans = {
+                            at for x in found.itertuples() for at in range(x.first, x.last + 1)
+                        }
+                        counts = {"opening": found["first"].nunique(), "within": len(spans)}
+                        clean.append(key | {"Reference": kind, "windows": windows, **counts})
+                for _ in range(1 if window == "day" else 3):
+                    changed, faults = with_faults(table, window, by, rng)
+                    for kind, found in incidents(changed, explainer, window, by, start).items():
+                        own = key | {"Reference": kind}
+                        faulty += [own | {"Size": x.size} | outcome(x, found) for x in faults]
+                if given.peer and deal == given.first_deal:
+                    peers.append(key | peer(given.peer, table, changed, faults, window))
+    return pd.DataFrame(clean), pd.DataFrame(faulty), peers
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deals", type=int, default=8)
+    parser.add_argument("streams", nargs="*")
+    parser.add_argument("--deals", type=int, default=4)
     parser.add_argument("--first-deal", type=int, default=100)
-    given, outcomes = parser.parse_args(), []
-    for stream, (make, *_) in STREAMS.items():
-        explainer = trained(make(0))
-        for deal in range(given.first_deal, given.first_deal + given.deals):
-            for table, placed in versions(stream, deal):
-                for rule, found in (
-                    {"daskshap": our_rule(table, explainer)} | usual_rules(table, explainer)
-                ).items():
-                    for week in placed or found.index:
-                        kind, culprits, _ = placed.get(week, ("clean", [], None))
-                        alert = bool(found["alert"][week])
-                        outcomes.append(
-                            (
-                                stream,
-                                rule,
-                                kind,
-                                "/".join(culprits),
-                                alert,
-                                alert and found["feature"][week] in culprits,
-                            )
-                        )
-    table = pd.DataFrame(outcomes, columns=["stream", "rule", "kind", "feature", "alert", "first"])
-    clean, faulty = (
-        part.groupby(["stream", "rule"], sort=False)
-        for part in (table[table["kind"] == "clean"], table[table["kind"] != "clean"])
-    )
-    rates = {
-        "clean weeks that alert": clean["alert"].mean(),
-        "faults that alert": faulty["alert"].mean(),
-        "cause ranked first": faulty["first"].mean(),
+    parser.add_argument("--peer", metavar="PYTHON", help="one that has Evidently")
+    clean, faulty, peers = measure(parser.parse_args())
+    keys, percent = ["Stream", "Window", "Reference"], "{:.0%}".format
+    sums, faults = clean.groupby(keys, sort=False).sum(), faulty.groupby(keys, sort=False)
+    by_size = faulty.pivot_table("found", keys, "Size")[list(FAULTS)].map(percent)
+    columns = {
+        "Clean windows that open one": (sums["opening"] / sums["windows"]).map("{:.1%}".format),
+        "That lie in one": (sums["within"] / sums["windows"]).map(percent),
+        "Faults": faults.size(),
+        "Found: large / medium / small": by_size.agg(" / ".join, axis=1),
+        "Named first": (faults["first"].sum() / faults["found"].sum()).map(percent),
+        "Segment right": faults["placed"].agg(lambda x: percent(x.dropna().astype(bool).mean())),
+        "Delay": faults["delay"].mean().map("{:.2f}".format),
+        "Incidents per fault": faults["incidents"].mean().map("{:.2f}".format),
     }
-    counts = {"clean weeks": clean.size(), "faults": faulty.size()}
-    print_table(pd.DataFrame(rates).map("{:.1%}".format).assign(**counts).reset_index())
-    ours = table[(table["rule"] == "daskshap") & (table["kind"] != "clean")]
-    found = ours.groupby(["stream", "kind", "feature"])["alert"].mean()
-    print_table(
-        found[found < 0.75].map("{:.0%}".format).rename("often missed; found in").reset_index()
-    )
+    print_table(pd.DataFrame(columns, sums.index).reset_index())
+    if peers:
+        print_table(peers)
 
 
 if __name__ == "__main__":

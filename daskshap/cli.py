@@ -57,7 +57,7 @@ def main() -> None:
 def commands() -> None:
     """Shapley values for every row of a large table.
 
-    Exit codes: 0 done, 1 the run failed, 2 a bad job, model or input, 3 a drift alert.
+    Exit codes: 0 done, 1 the run failed, 2 a bad job, model or input, 3 drift or an incident.
     """
 
 
@@ -67,6 +67,14 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--overwrite", is_flag=True, help="Explain everything again."),
         click.option(
             "--fail-on-drift", is_flag=True, help="Exit with 3 if a new or changed window alerts."
+        ),
+        click.option(
+            "--fail-on-incident",
+            is_flag=True,
+            help="Exit with 3 while an incident is open and not muted.",
+        ),
+        click.option(
+            "--json", is_flag=True, help="Print the run's counts and open incidents as JSON."
         ),
         click.option(
             "--set", "settings", multiple=True, metavar=_SETTING, help="Change a job key."
@@ -139,9 +147,6 @@ def explain(
     data: str,
     out: str,
     settings: tuple[str, ...],
-    dry_run: bool,
-    overwrite: bool,
-    fail_on_drift: bool,
     **flags: Any,
 ) -> int:
     """Explain the table DATA with MODEL: a file, a folder, an MLflow URI or module:function."""
@@ -151,12 +156,13 @@ def explain(
         "data": {"table" if flags["catalog"] else "path": data},
         "output": {"path": out},
     }
+    switches = {name: flags.pop(name) for name in list(flags) if name not in _FLAGS}
     for name, value in flags.items():
         if value is not None:
             section, _, key = _FLAGS[name][0].partition(".")
             sections.setdefault(section, {})[key] = value
     job = Job.changed(sections, settings).anchored(Path.cwd())
-    return _execute(job, dry_run, overwrite, fail_on_drift)
+    return _execute(job, **switches)
 
 
 @commands.command()
@@ -194,7 +200,11 @@ def report(folder: str, row: str | None) -> None:
     if found.empty:
         raise InputError(f"no stored row has {key} = {value!r}.")
     shown = found[:most].to_dict("records")
-    click.echo("\n\n".join(waterfall(each, results.manifest) for each in shown))
+    inputs = results._inputs(key, value, most)
+    pairs = zip(shown, inputs, strict=True)
+    click.echo("\n\n".join(waterfall(line, own, results.manifest) for line, own in pairs))
+    if not all(inputs):
+        log.info("Inputs are not shown: the table has changed, or cannot be reached from here.")
     if len(found) > most:
         log.info(f"{len(found) - most:,} more rows match.")
 
@@ -224,21 +234,31 @@ def _execute(
     dry_run: bool = False,
     overwrite: bool = False,
     fail_on_drift: bool = False,
+    fail_on_incident: bool = False,
+    json: bool = False,
     client: Any = None,
 ) -> int:
     laps = Laps()  # before the imports, which are much of a short run
     from daskshap.pipeline import dry_run as planning
     from daskshap.pipeline.run import running
-    from daskshap.report.terminal import overview
+    from daskshap.report.terminal import as_json, overview
     from daskshap.store.names import output_folder, report_url
 
-    if fail_on_drift and not job.drift:
-        raise InputError("--fail-on-drift needs something to compare with. Set drift.reference.")
+    if (fail_on_drift or fail_on_incident) and not job.drift:
+        flag = "--fail-on-drift" if fail_on_drift else "--fail-on-incident"
+        raise InputError(f"{flag} needs something to compare with. Set drift.reference.")
+    if dry_run and json:
+        raise InputError("--json describes a finished run. Leave it out with --dry-run.")
     if dry_run:
         click.echo(planning.dry_run(job, overwrite))
         return 0
     with running(job, client, overwrite, laps) as results:
+        data, report = results._plot_data(), report_url(output_folder(results.path))
         alerts = results.new_alerts() if job.drift else None
-        click.echo(overview(results._plot_data(), results.importance(), alerts))
-        click.echo(f"\nReport: {report_url(output_folder(results.path))}")
-    return _DRIFT_EXIT if fail_on_drift and alerts is not None and len(alerts) else 0
+        if json:
+            click.echo(as_json(data, report))
+        else:
+            click.echo(f"{overview(data, results.importance(), alerts)}\n\nReport: {report}")
+    drifted = fail_on_drift and alerts is not None and len(alerts)
+    paging = fail_on_incident and any(each.pages for each in data.incidents)
+    return _DRIFT_EXIT if drifted or paging else 0

@@ -163,10 +163,44 @@ class Reference(Section):
         return self
 
 
+class Mute(Section):
+    feature: str
+    segment: str | None = None
+    until: Moment | None = None  # windows from then on are no longer muted
+    why: str = Field(min_length=1)
+
+
+class Accept(Section):
+    """A change that is the new normal."""
+
+    feature: str
+    since: Moment
+    why: str = Field(min_length=1)
+
+
 class DriftSection(Section):
     reference: Reference
+    season: Literal["auto", "none", "day", "week"] = "auto"
+    mute: list[Mute] = []
+    accept: list[Accept] = []
     false_alarm_rate: float = Field(0.05, gt=0, lt=1)
     min_effect: float = Field(0.02, ge=0)
+
+    @model_validator(mode="after")
+    def _can_accept(self) -> DriftSection:
+        if self.accept and not self.reference.last:
+            raise ValueError("accept needs a rolling reference. Move a fixed one, or use mute.")
+        return self
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):  # and so must not be shown
+        raise ValueError("give the name of an environment variable, and put the URLs in that.")
+    return name
+
+
+class NotifySection(Section):
+    urls_from: Annotated[str, BeforeValidator(str), AfterValidator(_variable)]
 
 
 class OutputSection(Section):
@@ -206,6 +240,7 @@ class Job(Section):
     reasons: Reasons | None = None
     reduce: ReduceSection = Field(default_factory=ReduceSection)
     drift: DriftSection | None = None
+    notify: NotifySection | None = None
     output: OutputSection
     cluster: ClusterSection = Field(default_factory=ClusterSection)
 
@@ -228,6 +263,8 @@ class Job(Section):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
         if self.explainer.scale == "loss" and not data.label:
             raise ValueError("scale = 'loss' needs the labels. Set data.label.")
+        if self.notify and not self.drift:
+            raise ValueError("notify tells of incidents, which need drift.reference. Set that.")
         if self.output.format == "delta" and not self.output.values:
             raise ValueError("output.format is that of the values. Remove it, or output.values.")
         if self.reasons and not self.output.values:

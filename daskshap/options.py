@@ -84,7 +84,7 @@ def described(kind: type[BaseModel], error: ValidationError) -> InputError:
     # A misspelt key also leaves the right one missing; the misspelling is the cause.
     fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     known = dict(keys(kind))
-    path = [str(part) for part in fault["loc"]]
+    path = [str(part) for part in fault["loc"] if not isinstance(part, int)]
     key = ".".join(path)
     if fault["type"] == "extra_forbidden":
         elsewhere = [each for each in known if each.rpartition(".")[2] == path[-1]]
@@ -98,7 +98,8 @@ def described(kind: type[BaseModel], error: ValidationError) -> InputError:
         path.pop()
     if fault["type"] == "value_error":
         return InputError(": ".join(filter(None, [".".join(path), str(fault["ctx"]["error"])])))
-    return InputError(f"{'.'.join(path)} is {fault['input']!r}. {fault['msg']}.")
+    given = "wrong" if "://" in repr(fault["input"]) else repr(fault["input"])  # URLs may be secret
+    return InputError(f"{'.'.join(path)} is {given}. {fault['msg']}.")
 
 
 def keys(kind: type[BaseModel], prefix: str = "") -> list[tuple[str, Any]]:

@@ -6,12 +6,14 @@ Those that need neither time nor segments also take an `Attribution`.
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from plotly.graph_objects import Figure
 
-from daskshap.errors import InputError
+from daskshap.errors import InputError, listing, suggestion
 from daskshap.explainers.attribution import Attribution
 from daskshap.models.schema import place_of
+from daskshap.report.figures import changes as _changes
 from daskshap.report.figures import dependence as _dependence
 from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
@@ -135,14 +137,24 @@ def attribution_change(
     """The reference against a window, given by its start; by default the latest."""
     data = _compared(results, output, reference)
     player = _player(data, feature)
-    return Figure(_drift.attribution_change(data, player, _window(data, window), None))
+    return Figure(_changes.attribution_change(data, player, _window(data, window), None))
 
 
 def input_change(
     results: SummaryResults, feature: str, window: Any = None, *, reference: Any = None
 ) -> Figure:
     data = _compared(results, None, reference)
-    return Figure(_drift.input_change(data, _column(data, feature), _window(data, window), None))
+    return Figure(_changes.input_change(data, _column(data, feature), _window(data, window), None))
+
+
+class _NoSuchPlot(InputError, AttributeError):
+    pass
+
+
+def __getattr__(name: str) -> Any:
+    raise _NoSuchPlot(
+        f"there is no plot {name!r}.{suggestion(name, __all__)} There are {listing(__all__, 20)}."
+    )
 
 
 def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) -> Figure:
@@ -160,7 +172,8 @@ def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) 
     _require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
     line = found.iloc[data.output]
     values = {name: line[f"phi_{name}"] for name in data.layout.players}
-    inputs = [line.get(name) for name in values]  # those that the job kept
+    own = results._inputs(key, value, 1)[0]
+    inputs = [np.nan if own.get(name, 0) is None else own.get(name) for name in values]
     figure = _rows.steps_of(values, inputs, float(line["base_value"]), data.unit, top)
     return _titled(figure, literal(f"{key} = {value}"))
 
@@ -188,9 +201,14 @@ def _window(data: PlotData, start: Any) -> pd.Timestamp:
     windows = data.drift_table["window"]
     if start is None:
         return windows.iloc[-1]
-    moment = pd.Timestamp(start)
+    try:
+        moment = pd.Timestamp(start)
+    except (ValueError, TypeError):
+        moment = pd.NaT
     moment = moment if moment.tz else moment.tz_localize(data.layout.timezone, ambiguous=True)
-    _require((windows == moment).any(), f"a window outside the reference that starts at {start}")
+    first, last = (data.window_name(each) for each in windows.iloc[[0, -1]])
+    choices = f"the start of a window outside the reference, from {first} to {last}, not {start!r}"
+    _require((windows == moment).any(), choices)
     return moment
 
 

@@ -26,6 +26,8 @@ def describe_method(method: Method) -> dict[str, Any]:
         "game": "path-dependent" if trees else "absent kernel factors",
         "scale": options.scale,
         "unit": unit_of(game),
+        "outputs_are_classes": bool(game.model.classes or game.model.link.classifies)
+        and options.scale != "loss",
         "precision": options.precision,
         "seed": options.seed,
         "background": None,

@@ -157,11 +157,12 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
 
 def place_of(name: str, known: list[str], what: str) -> int:
     """Of a feature or the like, also under the spelling that a library has changed."""
+    name = str(name)
     alike = [at for at, each in enumerate(known) if _spaced(each) == _spaced(name)]
     if name in known or len(alike) == 1:
         return known.index(name) if name in known else alike[0]
-    hint = suggestion(name, known) or f" There are {listing(known)}."
-    raise InputError(f"there is no {what} {name!r}.{hint}")
+    choices = f"{suggestion(name, known)} There are {listing(known, 20)}."
+    raise InputError(f"there is no {what} {name!r}.{choices}")
 
 
 def _spaced(name: str) -> str:

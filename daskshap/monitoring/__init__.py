@@ -1,1 +1,1 @@
-"""From finished summaries to tables of importance, drift and alerts."""
+"""From finished summaries to drift, alerts and incidents."""

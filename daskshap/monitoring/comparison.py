@@ -1,5 +1,7 @@
 """How some windows differ from their references."""
 
+from functools import cached_property
+
 import numpy as np
 
 from daskshap.arrays import Array
@@ -21,29 +23,37 @@ class Comparison:
         now, past = self.now.distributions[:, series], self.past.distributions[:, series]
         return np.asarray(now.mean - past.mean)
 
+    def spread(self) -> Array:
+        """Of the reference's outputs, for each attribution."""
+        spread = self.past.distributions[:, self.layout.predictions].std
+        return np.where(spread > 0, spread, 1).repeat(len(self.layout.players), 1)
+
     def rates(self, side: Tallies) -> tuple[Array, Array]:
         """Of nulls, and of unseen labels."""
-        rows = np.where(side.rows > 0, side.rows, np.nan)[:, None]
+        rows = np.where(side.rows_of(self.layout) > 0, side.rows_of(self.layout), np.nan)
         return side.nulls(self.layout) / rows, side.unseen / rows
 
-    def input_distance(self) -> Array:
-        """Wasserstein in reference standard deviations; for labels, the share that moved."""
+    def input_distance(self, wider: bool = False) -> Array:
+        """Wasserstein in reference standard deviations; for labels, the share that moved.
+
+        By the `wider` side's deviation, one wet day after a dry month is not far off.
+        """
         found = self.found[:, self.layout.inputs]
-        past = self.past.distributions[:, self.layout.inputs]
-        varied = self.numeric & (past.std > 1e-9 * past.mean_abs)
-        in_deviations = found[..., WASSERSTEIN] / np.where(varied, past.std, 1)
+        now, past = (side.distributions[:, self.layout.inputs] for side in (self.now, self.past))
+        spread = np.fmax(past.std, now.std) if wider else past.std
+        varied = self.numeric & (spread > 1e-9 * past.mean_abs)
+        in_deviations = found[..., WASSERSTEIN] / np.where(varied, spread, 1)
         return np.where(varied, in_deviations, found[..., VARIATION])
 
+    @cached_property
     def signals(self) -> dict[str, Array]:
         """What alerts are raised on. Each is zero where nothing changed, or nothing is known."""
         layout, inputs = self.layout, self.found[:, self.layout.inputs]
-        spread = self.past.distributions[:, layout.predictions].std.repeat(len(layout.players), 1)
         (nulls, unseen), (past_nulls, past_unseen) = self.rates(self.now), self.rates(self.past)
         known = 1 - nulls - unseen  # a change among a few known values is a small one
         signals = {
-            "attribution": self.found[:, layout.attributions, WASSERSTEIN]
-            / np.where(spread > 0, spread, 1),
-            "distance": self.input_distance()
+            "attribution": self.found[:, layout.attributions, WASSERSTEIN] / self.spread(),
+            "distance": self.input_distance(wider=True)
             * np.where(self.numeric, 1, 2)
             * np.sqrt(known.clip(0)),
             "peak": inputs[..., PEAK] * np.sqrt(known.clip(0)),

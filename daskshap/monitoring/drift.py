@@ -7,24 +7,21 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.job import DriftSection
-from daskshap.monitoring import reasons
-from daskshap.monitoring.comparison import Comparison
+from daskshap.monitoring import sentences
+from daskshap.monitoring.decisions import Decisions
+from daskshap.monitoring.incidents import Incident, incidents_of
+from daskshap.monitoring.judges import Court, FixedJudge, Judge, Verdicts
 from daskshap.monitoring.references import ReferenceWindows, complete_windows
-from daskshap.monitoring.thresholds import (
-    FIXED_ROWS,
-    LEAST_ROWS,
-    LEAST_WINDOWS,
-    Signals,
-    discounted,
-    thresholds,
-)
+from daskshap.monitoring.rolling import RollingJudge
+from daskshap.monitoring.seasons import season_of
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.columns import cell_keys, per_series, series_keys, texts
 from daskshap.reducers.interactions import Interactions, pair_cells
+from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.tallies import Tallies
 
-_MOST_ORDINARY = 40  # windows; each is compared with all the others
-_LEAST_HISTORY = 12
+_FIXED = " (by fixed thresholds: too few reference windows to calibrate on)"
 
 
 class Drift:
@@ -35,46 +32,67 @@ class Drift:
         self.layout, self.complete = summary.layout, complete_windows(summary)
         source = reference.source
         alike = self.layout.window and source.layout.window == self.layout.window
-        self.telling = complete_windows(source) if alike else np.empty(0, np.int64)
+        telling = complete_windows(source) if alike else np.empty(0, np.int64)
+        self.season = season_of(settings.season, self.layout, reference, telling)
+        self.decisions = Decisions.of(settings, self.layout)
+        court = Court(
+            summary, reference, settings, self.season, self.decisions, self.complete, telling
+        )
+        kind = RollingJudge if reference.last else FixedJudge
+        self._judges: dict[str, Judge] = {name: kind(court, name) for name in summary.segments}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self._found[0]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        """The most serious first."""
+        return self._found[1]
+
+    def past(self, segment: str, window: int) -> Tallies:
+        """What a window was compared with."""
+        assert self._found  # a rolling reference depends on the verdicts before
+        return self._judges[segment].past(window)
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        table = pd.concat(map(self._segment, self.summary.segments), ignore_index=True)
-        return table.sort_values(["window", "score"], ascending=[True, False], ignore_index=True)
+    def _found(self) -> tuple[pd.DataFrame, list[Incident]]:
+        parts = [self._segment(name, judge) for name, judge in self._judges.items()]
+        table = pd.concat([table for table, _ in parts], ignore_index=True)
+        table = table.sort_values(["window", "score"], ascending=[True, False])
+        evidence = pd.concat([evidence for _, evidence in parts], ignore_index=True)
+        lines = pd.concat([table, evidence.loc[table.index]], axis=1).reset_index(drop=True)
+        incidents, owners = incidents_of(lines, self.layout, self.decisions)
+        muted = np.array([*(each.muted for each in incidents), False])[owners]
+        ids = texts([*(each.id for each in incidents), None], owners)
+        return table.reset_index(drop=True).assign(incident=ids, muted=muted), incidents
 
-    def _segment(self, segment: str) -> pd.DataFrame:
-        summary, layout = self.summary, self.layout
-        cells = summary.windowed(segment)
-        cells = cells[np.isin(summary.windows[cells], self.reference.judged)]
-        windows = summary.windows[cells]
-        pasts = self.reference.pasts(segment, windows)
-        comparison = Comparison(layout, summary.tallies[cells], pasts)
-        excess, calibrated = self._excess(segment, comparison, windows)
-        own = excess.pop("attribution")
-        inputs = np.array(list(excess.values()))
-        cause = per_series(inputs.max(axis=0), layout)
+    def _segment(self, segment: str, judge: Judge) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Its lines of the table, and what incidents need besides."""
+        layout, windows, verdicts = self.layout, judge.windows, judge.verdicts()
+        comparison, names = verdicts.comparison, list(verdicts.values)
+        kind, feature, value, limit = _leading_inputs(verdicts, layout)
+        own_value, own_limit = verdicts.values["attribution"], verdicts.limits["attribution"]
+        cause, own = value / limit, own_value / own_limit
         # An input that moved is a likelier cause than attributions that moved, perhaps as its echo.
         echo = np.minimum(own, 2 - 1 / own.clip(1))
         score = np.where(cause >= 1, 1 + cause, np.maximum(cause, echo))
+        by_input = cause >= np.minimum(own, 1)
         said = np.full(score.shape, None)
         for window, series in np.argwhere(score >= 1):
-            if cause[window, series] >= 1:
-                members = np.equal(layout.player_of, series % len(layout.players))
-                signal, feature = divmod(int((inputs[:, window] * members).argmax()), len(members))
-                sentence = reasons.of_input(
-                    comparison, window, feature, list(excess)[signal], series
-                )
+            if by_input[window, series]:
+                which = (feature[window, series], names[kind[window, series]])
+                sentence = sentences.of_input(comparison, window, *which, series)
             else:
-                sentence = reasons.of_attribution(comparison, window, series)
-            fixed = " (by fixed thresholds: too few reference windows to calibrate on)"
-            said[window, series] = f"{sentence}{'' if calibrated[window] else fixed}."
+                sentence = sentences.of_attribution(comparison, window, series)
+            said[window, series] = f"{sentence}{'' if verdicts.calibrated[window] else _FIXED}."
         columns = comparison.columns() | {
             "score": score,
             "alert": score >= 1,
-            "calibrated": calibrated.repeat(score.shape[1]),
+            "calibrated": verdicts.calibrated.repeat(score.shape[1]),
             "complete": np.isin(windows, self.complete).repeat(score.shape[1]),
         }
-        table = cell_keys(summary, cells).assign(
+        table = cell_keys(self.summary, judge.cells).assign(
             **series_keys(layout, comparison.now.rows),
             **{name: column.ravel() for name, column in columns.items()},
             reason=texts(list(said.ravel()), np.arange(said.size)),
@@ -83,46 +101,19 @@ class Drift:
         if segment == ALL_ROWS and layout.pairs and same_pairs:
             partner, change = self._interaction_changes(windows)
             partners = texts(layout.players, partner)
-            return table.assign(interaction_with=partners, interaction_change=change)
-        return table
-
-    def _excess(
-        self, segment: str, comparison: Comparison, windows: Array
-    ) -> tuple[Signals, Array]:
-        """Each signal over its threshold, and whether each window's thresholds are calibrated."""
-        earlier, sizes, history = self._history(segment)
-        signals, calibrated = comparison.signals(), np.zeros(len(windows), bool)
-        rows, complete = comparison.now.rows, np.isin(windows, self.complete)
-        rolling = self.reference.last
-        for chosen in np.arange(len(windows))[:, None] if rolling else [np.arange(len(windows))]:
-            used = np.arange(len(earlier))
-            if rolling:
-                used = used[earlier < windows[chosen]][-max(rolling, _LEAST_HISTORY) :]
-            usual = float(np.median(sizes[used])) if len(used) else 0.0
-            calibrated[chosen] = len(used) >= LEAST_WINDOWS
-            usual = usual if len(used) >= LEAST_WINDOWS else max(usual, FIXED_ROWS)
-            whole = np.ones(len(used), bool)
-            ordinary = discounted(_some(history, used), sizes[used] / usual, whole)
-            limits = thresholds(ordinary, len(self.summary.segments), self.settings)
-            past_rows = comparison.past.rows
-            least = np.minimum(rows[chosen], past_rows[chosen % len(past_rows)])
-            share = np.where(least >= LEAST_ROWS, least / usual, 0)
-            for name, signal in discounted(_some(signals, chosen), share, complete[chosen]).items():
-                signals[name][chosen] = signal / limits[name]
-        return signals, calibrated
-
-    def _history(self, segment: str) -> tuple[Array, Array, Signals]:
-        """The windows that show the ordinary noise, their sizes, and their signals."""
-        reference, source = self.reference, self.reference.source
-        every = reference.cells(segment, reference.windows)
-        cells = every[1:] if reference.last else every[-_MOST_ORDINARY:]
-        cells = cells[np.isin(source.windows[cells], self.telling)]
-        if reference.last:
-            pasts = reference.pasts(segment, source.windows[cells])
-        else:
-            pasts = source.tallies.pooled([every[every != cell] for cell in cells])
-        own = source.tallies[cells]
-        return source.windows[cells], own.rows, Comparison(self.layout, own, pasts).signals()
+            table = table.assign(interaction_with=partners, interaction_change=change)
+        table = table.assign(
+            signal=texts(names, np.where(by_input, kind, names.index("attribution")).ravel()),
+            value=np.where(by_input, value, own_value).ravel(),
+            threshold=np.where(by_input, limit, own_limit).ravel(),
+        )
+        evidence = {"start": windows.repeat(score.shape[1])}
+        evidence["lumpy"] = np.tile(verdicts.lumpy, len(layout.outputs)).ravel()
+        for name, signal in comparison.signals.items():
+            evidence[f"raw {name}"] = (
+                signal if name == "attribution" else per_series(signal, layout)
+            ).ravel()
+        return table, pd.DataFrame(evidence)
 
     def _interaction_changes(self, windows: Array) -> tuple[Array, Array]:
         """Each feature's strongest partner then or now, and how that pair's strength moved."""
@@ -143,5 +134,15 @@ class Drift:
         return partner.ravel(), change.ravel()
 
 
-def _some(signals: Signals, windows: Array) -> Signals:
-    return {name: signal[windows] for name, signal in signals.items()}
+def _leading_inputs(verdicts: Verdicts, layout: Layout) -> list[Array]:
+    """By window and series: the input signal nearest to alerting, its feature, value and limit."""
+    values, limits = (np.array(list(x.values())[1:]) for x in (verdicts.values, verdicts.limits))
+    excess = values / limits
+    kinds, worst = excess.argmax(axis=0), excess.max(axis=0)
+    members = [np.flatnonzero(np.equal(layout.player_of, at)) for at in range(len(layout.players))]
+    feature = np.tile(
+        np.array([x[worst[:, x].argmax(axis=1)] for x in members]).T, len(layout.outputs)
+    )
+    window = np.arange(len(feature))[:, None]
+    kind = kinds[window, feature]
+    return [kind + 1, feature, values[kind, window, feature], limits[kind, window, feature]]

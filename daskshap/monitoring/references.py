@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from daskshap import times
 from daskshap.arrays import Array
@@ -15,7 +17,6 @@ from daskshap.job import Reference
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
-from daskshap.reducers.tallies import Tallies
 
 _MODEL_KEYS = ("model_fingerprint", "model_hash")
 
@@ -44,14 +45,20 @@ class ReferenceWindows:
     def of_window(self, window: int) -> Array:
         return self.windows[self.windows < window][-self.last :] if self.last else self.windows
 
+    def segments(self, before: int | None) -> list[str]:
+        """Those in the reference so far, among which false alarms are shared."""
+        return [x for x, first in self._firsts.items() if before is None or first < before] or [
+            ALL_ROWS
+        ]
+
+    @cached_property
+    def _firsts(self) -> dict[str, int]:
+        own = {segment: self.cells(segment, self.windows) for segment in self.source.segments}
+        return {x: int(self.source.windows[cells[0]]) for x, cells in own.items() if len(cells)}
+
     def cells(self, segment: str, windows: Array) -> Array:
         cells = self.source.segments.get(segment, np.empty(0, np.int64))
         return cells[np.isin(self.source.windows[cells], windows)]
-
-    def pasts(self, segment: str, windows: Array) -> Tallies:
-        """The pooled reference of each window, or the one that they share."""
-        each = windows if self.last else [0]
-        return self.source.tallies.pooled([self.cells(segment, self.of_window(at)) for at in each])
 
 
 def in_period(starts: Array, reference: Reference, layout: Layout) -> Array:
@@ -111,4 +118,6 @@ def complete_windows(summary: Summary) -> Array:
     ends = times.window_ends(starts, layout.window, layout.timezone)
     moments = summary.tallies.distributions[cells, -1]
     gaps = np.array([moments.low - starts, ends - moments.high]) / (ends - starts)
-    return np.asarray(starts[(gaps <= np.median(gaps, axis=1, keepdims=True) + 0.1).all(axis=0)])
+    # By the windows so far, so that later ones do not change the verdict on earlier ones.
+    usual = pd.DataFrame(gaps.T).rolling(60, min(12, len(starts))).median().bfill().to_numpy().T
+    return np.asarray(starts[(gaps <= usual + 0.1).all(axis=0)])

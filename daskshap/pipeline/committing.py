@@ -36,7 +36,8 @@ def commit_run(run: OpenRun, plan: Plan, summary: Summary) -> Results:
         run.laps.end("commit")
         return _timings(run)
 
-    stored = (plan.ledger, summary, run.reference, tables, report, plan.without_summary)
+    incidents = [each.as_json() for each in drift.incidents] if drift else None
+    stored = (plan.ledger, summary, run.reference, tables, incidents, report, plan.without_summary)
     if run.history.ledger.is_delta and not plan.ledger.is_delta:
         retried(remove_log, folder)
     manifest = Commit(manifest, *stored).write(folder, run.confirm_claim, final_timings)

@@ -16,7 +16,10 @@ from daskshap.errors import InputError, RunError, listing
 from daskshap.explainers.description import describe_method
 from daskshap.job import DataSection, Job
 from daskshap.logs import Laps, Stopwatch, counted, log
+from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.references import check_comparable
+from daskshap.monitoring.seasons import check_season
+from daskshap.pipeline import destinations
 from daskshap.pipeline.history import History
 from daskshap.pipeline.prepared import PreparedJob, prepare
 from daskshap.reducers.summary import Summary
@@ -90,6 +93,11 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
     prepared = retried(prepare, job, table, period, overwrite)
     model = {"model_hash": prepared.settings["model"], "model_source": job.model.source}
     reference = retried(read_reference, job.drift, describe_method(prepared.task.method) | model)
+    if job.notify:
+        destinations.library()
+    if job.drift:  # its faults should not show only after the work
+        check_season(job.drift.season, prepared.layout)
+        Decisions.of(job.drift, prepared.layout)
     if reference is not None:
         check_comparable(prepared.layout, reference.layout)
     return table, prepared, reference

@@ -11,6 +11,7 @@ from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
 from daskshap.pipeline.merging import merge_pieces
+from daskshap.pipeline.notifying import notify
 from daskshap.pipeline.opening import open_run
 from daskshap.pipeline.planning import plan_run
 from daskshap.results.stored import Results
@@ -43,6 +44,9 @@ def running(job: Job, client: Any, overwrite: bool, laps: Laps | None = None) ->
         laps.end("explain")
         summary = merge_pieces(opened, plan)
         laps.end("merge")
-        yield commit_run(opened, plan, summary)
+        results = commit_run(opened, plan, summary)
+        if job.notify:
+            notify(job.notify, opened.prepared.staging.folder, results._plot_data())
+        yield results
         retried(opened.confirm_claim)
         retried(unreported.clear, opened.prepared.staging.folder)

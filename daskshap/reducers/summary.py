@@ -17,10 +17,11 @@ from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Reducer
 from daskshap.reducers.sample import Sample
+from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
-REDUCERS: list[type[Reducer]] = [Tallies, Dependence, Interactions, Sample, Worst]
+REDUCERS: list[type[Reducer]] = [Tallies, Dependence, Interactions, Sample, StandardErrors, Worst]
 
 State = TypeVar("State", bound=Reducer)
 

@@ -66,7 +66,11 @@ class Tallies(Reducer):
         return self.distributions.count[:, 0].astype(np.int64)
 
     def nulls(self, layout: Layout) -> Array:
-        return self.rows[:, None] - self.distributions.count[:, layout.inputs] - self.unseen
+        return self.rows_of(layout) - self.distributions.count[:, layout.inputs] - self.unseen
+
+    def rows_of(self, layout: Layout) -> Array:
+        """(cells, features). In a drift reference, each feature may have windows of its own."""
+        return self.distributions.count[:, layout.player_of]
 
     def pooled(self, groups: Sequence[Array]) -> Tallies:
         """One cell for each list of cells."""

@@ -11,6 +11,8 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.incidents import Incident
+from daskshap.monitoring.references import complete_windows
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
@@ -71,6 +73,14 @@ class PlotData:
         table = self.drift.table
         return table[table["output_name"] == self.layout.outputs[self.output]]
 
+    @property
+    def incidents(self) -> list[Incident]:
+        return self.drift.incidents if self.drift else []
+
+    @cached_property
+    def complete(self) -> Array:
+        return self.drift.complete if self.drift else complete_windows(self.summary)
+
     def feature_of(self, player: int) -> int | None:
         """None for a group of several."""
         members = np.flatnonzero(np.equal(self.layout.player_of, player))
@@ -88,11 +98,3 @@ class PlotData:
 
     def window_name(self, start: pd.Timestamp) -> str:
         return window_name(start, self.layout.window)
-
-
-def latest_alerts(drift: pd.DataFrame) -> pd.DataFrame:
-    """The newest first. An alert on all rows stands for the same in its segments."""
-    alerts = drift[drift["alert"]].assign(partial=lambda table: table["segment"].notna())
-    alerts = alerts.sort_values(["window", "partial", "score"], ascending=[False, True, False])
-    alerts = alerts.drop_duplicates(["window", "feature"])
-    return alerts.sort_values(["window", "score"], ascending=False, kind="stable")

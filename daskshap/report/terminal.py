@@ -1,17 +1,19 @@
 """Results as plain text."""
 
+import json
 from typing import Any
 
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
 from daskshap.logs import counted
+from daskshap.numbers import number, signed
 from daskshap.report import wording
-from daskshap.report.plot_data import PlotData, latest_alerts
+from daskshap.report.plot_data import PlotData
 
 _BAR = 30
 _TOP = 10
-_MOST_ALERTS = 10
+_MOST_INCIDENTS = 10
 
 
 def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | None) -> str:
@@ -19,7 +21,7 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
     manifest = data.manifest
     top = importance.groupby("feature")["mean_abs"].mean().nlargest(_TOP)
     bars = [
-        (name, f"{size:9.4g}  {'█' * round(_BAR * size / (top.max() or 1))}")
+        (name, f"{number(size, 4):>9}  {'█' * round(_BAR * size / (top.max() or 1))}")
         for name, size in top.items()
     ]
     lines = [
@@ -40,31 +42,49 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
             lines.append(
                 "Where the reference has too few windows to calibrate on, fixed thresholds apply."
             )
-        shown = latest_alerts(alerts)
-        for alert in shown.head(_MOST_ALERTS).itertuples():
-            segment = f", {alert.segment}" if isinstance(alert.segment, str) else ""
-            lines.append(f"  ALERT {data.window_name(alert.window)}{segment}: {alert.reason}")
-        if len(shown) > _MOST_ALERTS:
-            lines.append(f"  and {len(shown) - _MOST_ALERTS:,} more in drift.parquet")
-    return "\n".join(map(_printable, lines))
+        lines += filter(None, [wording.incomplete(data)])
+        new = set(alerts["incident"])
+        shown = [each for each in data.incidents if each.status == "open" or each.id in new]
+        for each in shown[:_MOST_INCIDENTS]:
+            label = "ALERT" if each.pages or each.id in new else "Muted"
+            where = "".join(f", {segment}" for segment in each.segments)
+            lines.append(f"  {label} {data.window_name(each.last_window)}{where}: {each.reason}")
+            whose, when = wording.outputs(data, each.outputs), wording.course(data, each)
+            about = ", ".join(filter(None, [f"{each.severity} severity", whose and f"for {whose}"]))
+            lines.append(f"        Incident {each.id} ({about}), {each.status}: {when}.")
+        if len(shown) > _MOST_INCIDENTS:
+            lines.append(f"  and {len(shown) - _MOST_INCIDENTS:,} more in incidents.json")
+    return "\n".join(map(wording.printable, lines))
 
 
-def waterfall(row: dict[str, Any], manifest: dict[str, Any], most: int = 20) -> str:
+def as_json(data: PlotData, report: str) -> str:
+    last_run = data.manifest["last_run"]
+    counts = {key: last_run[key] for key in ("rows_explained", "rows_reused", "rows_dropped")}
+    incidents = [each.as_json() for each in data.incidents if each.status == "open"]
+    return json.dumps(counts | {"incidents": incidents, "report": report})
+
+
+def waterfall(
+    row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, Any], most: int = 20
+) -> str:
     reasons = [f"reason_{rank}" for rank in range(1, 101) if f"reason_{rank}_phi" in row]
     steps = _steps(row, manifest["features"], most) or _steps_of_reasons(row, reasons)
     levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
     shares = (levels - levels.min()) / (levels.max() - levels.min() or 1)
     places = (shares * _BAR).round().astype(int)
-    lines = [("base value", f"{row['base_value']:11.4g}  {' ' * places[0]}│")]
+    lines = [("base value", f"{number(row['base_value'], 4):>11}  {' ' * places[0]}│")]
     for (name, step), start, end in zip(steps, places[:-1], places[1:], strict=True):
         bar = ("▶" if step > 0 else "◀") * abs(end - start) or "·"
-        lines.append((name, f"{step:+11.4g}  {' ' * min(start, end)}{bar}"))
-    lines.append(("model output", f"{row['model_output']:11.4g}  {' ' * places.iloc[-1]}│"))
+        label = f"{name} = {_shown(inputs[name])}" if name in inputs else name
+        lines.append((label, f"{signed(step, 4):>11}  {' ' * min(start, end)}{bar}"))
+    lines.append(
+        ("model output", f"{number(row['model_output'], 4):>11}  {' ' * places.iloc[-1]}│")
+    )
     computed = {f"{kind}_{name}" for kind in ("phi", "stderr") for name in manifest["features"]}
     computed |= {f"{name}{end}" for name in reasons for end in ("", "_phi", "_value")}
     computed |= {"base_value", "model_output"}
     kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
-    return "\n".join(map(_printable, [f"{kept} (in {manifest['unit']})", *_aligned(lines)]))
+    return "\n".join(map(wording.printable, [f"{kept} (in {manifest['unit']})", *_aligned(lines)]))
 
 
 def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
@@ -86,6 +106,7 @@ def _aligned(lines: list[tuple[str, str]]) -> list[str]:
     return [f"  {set_cell_size(name, width)} {rest}".rstrip() for name, rest in lines]
 
 
-def _printable(line: str) -> str:
-    """Control characters in a label would otherwise command the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+def _shown(value: Any) -> str:
+    if value is None or value != value:
+        return "missing"
+    return number(value, 6) if isinstance(value, float) else str(value)[:40]

@@ -5,9 +5,20 @@ from typing import Any
 import pandas as pd
 
 from daskshap.logs import counted, duration
-from daskshap.monitoring.reasons import number
+from daskshap.monitoring.incidents import Incident
+from daskshap.numbers import apart, number, signed
 from daskshap.report.plot_data import PlotData
 from daskshap.times import stamps
+
+_UNITS_OF_CLASSES = ("log-odds", "probability", "class margin")
+_SIGNALS = {
+    "attribution": "The move of its attributions",
+    "distance": "The distance of its input from the reference",
+    "peak": "The share of rows that one value gained",
+    "nulls": "The change in its share of nulls",
+    "unseen": "The rise in its share of unseen labels",
+    "outside": "Its share of values far outside the reference's range",
+}
 
 
 def period(data: PlotData) -> str | None:
@@ -32,20 +43,43 @@ def meaning(manifest: dict[str, Any]) -> str:
         f"An attribution is how far a feature moved a row's output, in {manifest['unit']} (the "
         f"{manifest['scale']} scale), measured against {against}. The values are those of the "
         f"{manifest['game']} game, by {manifest['method']}; with the base value they add up to the "
-        "output."
+        f"output.{_uncertainty(manifest)}"
     )
+
+
+def _uncertainty(manifest: dict[str, Any]) -> str:
+    stderr = manifest.get("typical_stderr")
+    if stderr is None:
+        return " They are sampled." * (manifest["method"] in ("kernelshap", "permutation"))
+    return f" They are sampled, with a typical standard error of {number(stderr, 2)} for each."
 
 
 def reference(data: PlotData) -> str:
     assert data.drift is not None
     reference, window = data.drift.reference, data.layout.window or "window"
     if reference.last:
-        return f"the {counted(reference.last, window)} before it"
+        return f"the last {counted(reference.last, window)} that were in no incident"
     if reference.source is not data.summary:
         return f"other results, of {counted(reference.source.rows, 'row')}"
     ends = stamps(reference.windows[[0, -1]], data.layout.timezone)
     first, last = (_start(data, each) for each in ends)
     return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
+
+
+def season(data: PlotData) -> str:
+    if data.drift is None or data.drift.season.length == 1:
+        return ""
+    own = data.drift.season
+    like = {7: "day of the week", 24: "hour of the day", 168: "hour of the week"}[own.length]
+    names = [
+        name for name, follows in zip(data.layout.players, own.players, strict=True) if follows
+    ]
+    who = (
+        "Every feature is"
+        if own.players.all()
+        else f"{_joined(names)} {'are' if names[1:] else 'is'}"
+    )
+    return f"{who} compared with the same {like}."
 
 
 def verdict(data: PlotData) -> tuple[str, str]:
@@ -55,21 +89,95 @@ def verdict(data: PlotData) -> tuple[str, str]:
     table, window = data.drift.table, data.layout.window or "table"
     if table.empty:
         return "plain", f"No {window} lies outside the drift reference yet."
-    # A window that is incomplete and quiet says little, so the one before it speaks.
-    telling = table.loc[table["complete"] | table["alert"], "window"]
-    last = (telling if len(telling) else table["window"]).iloc[-1]
-    latest = table if pd.isna(last) else table[table["window"] == last]
-    alerting = len(table.loc[table["alert"], "window"].unique())
-    count = f"{alerting:,} of {counted(len(table['window'].unique()), window)}"
-    state = "" if latest["complete"].all() else ", still incomplete"
-    whole = "whole " if last < table["window"].iloc[-1] else ""
-    name = f"the latest {whole}{window} ({_start(data, last)}{state})"
-    if latest["alert"].any():
-        cause = latest["feature"].iloc[0]
-        return "alert", f"Drift in {name}; the likeliest cause is {cause}. {count} alerted."
-    if alerting:
-        return "earlier", f"No drift in {name}, but {count} alerted before."
-    return "quiet", f"No drift: {count} alerted."
+    paging = [each for each in data.incidents if each.pages]
+    ended = sum(each.status == "ended" for each in data.incidents)
+    muted = len(data.incidents) - len(paging) - ended
+    others = [f"{count:,} {what}" for count, what in ((muted, "muted"), (ended, "ended")) if count]
+    besides = f" Other incidents: {' and '.join(others)}." if others else ""
+    if paging:
+        are = "is" if len(paging) == 1 else "are"
+        opening = f"{counted(len(paging), 'incident')} {are} open"
+        return "alert", f"{opening}; the likeliest cause is {paging[0].feature}.{besides}"
+    if others:
+        return "earlier", f"No incident needs attention.{besides.replace('Other i', 'I')}"
+    return "quiet", f"No drift in {counted(len(table['window'].unique()), window)}."
+
+
+def incomplete(data: PlotData) -> str | None:
+    """Of the latest window."""
+    starts = data.summary.windows[data.summary.windowed()]
+    if not data.layout.window or not len(starts) or starts[-1] in data.complete:
+        return None
+    start = _start(data, stamps(starts[-1:], data.layout.timezone)[0])
+    return f"The latest {data.layout.window} ({start}) is incomplete, so it may yet change."
+
+
+def outputs(data: PlotData, names: list[str]) -> str:
+    """Nothing for the one output of a regression."""
+    manifest, several = data.manifest, len(names) > 1
+    if not manifest.get("outputs_are_classes", manifest["unit"] in _UNITS_OF_CLASSES):
+        return f"output{'s' * several} {_joined(names)}" if len(data.layout.outputs) > 1 else ""
+    return (
+        "the positive class" if names == ["output"] else f"class{'es' * several} {_joined(names)}"
+    )
+
+
+def place(data: PlotData, incident: Incident) -> str:
+    """Its segments and outputs."""
+    where = f"in {_joined(incident.segments)}" if incident.segments else "in all rows"
+    whose = outputs(data, incident.outputs)
+    return f"{where}, for {whose}" if whose else where
+
+
+def course(data: PlotData, incident: Incident) -> str:
+    if pd.isna(incident.first_window):
+        return "in the whole table"
+    first, last = (_start(data, each) for each in (incident.first_window, incident.last_window))
+    windows = counted(incident.windows, data.layout.window or "window")
+    if incident.status == "open":
+        return f"since {first}, in {windows}" + f", last on {last}" * (last != first)
+    return f"from {first} to {last}, in {windows}" if last != first else f"on {first}, in {windows}"
+
+
+def impact(data: PlotData, incident: Incident) -> str:
+    said = f"It moves the mean output by {signed(incident.output_shift)} ({data.unit})."
+    echoes = f" The attributions of {_joined(incident.echoes)} only follow it."
+    return said + echoes * bool(incident.echoes)
+
+
+def evidence(incident: Incident) -> str:
+    value, threshold = apart(incident.value, incident.threshold)
+    marginal = ", so this is marginal" * is_marginal(incident)
+    return f"{_SIGNALS[incident.signal]} is {value}, against a threshold of {threshold}{marginal}."
+
+
+def is_marginal(incident: Incident) -> bool:
+    return incident.value < 1.5 * incident.threshold
+
+
+def notice(data: PlotData, incident: Incident) -> tuple[str, str]:
+    """The title and text of a notification."""
+    event = "opened" if incident.status == "open" else "ended"
+    title = f"daskshap incident {event}: {incident.feature} ({incident.severity} severity)"
+    where, when = place(data, incident), course(data, incident)
+    heading = f"Incident {incident.id}: {incident.feature}, {where}, {when}."
+    lines = [heading, incident.reason, impact(data, incident)]
+    return printable(title), "\n".join(map(printable, lines))
+
+
+def withdrawal(key: str, feature: str) -> tuple[str, str]:
+    text = f"Incident {key} no longer shows, since its rows or the drift settings have changed."
+    return printable(f"daskshap incident ended: {feature}"), text
+
+
+def printable(line: str) -> str:
+    """Control characters in a label would otherwise command a terminal, or break a header."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+
+
+def _joined(names: list[str], most: int = 6) -> str:
+    shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def _start(data: PlotData, window: pd.Timestamp) -> str:

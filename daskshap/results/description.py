@@ -11,6 +11,7 @@ from daskshap.explainers.description import describe_method
 from daskshap.explainers.method import Method
 from daskshap.explainers.sentinels import warn_of_sentinels
 from daskshap.reducers.sample import Sample
+from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.worst import Worst
 from daskshap.store.migrations import FORMAT_VERSION
@@ -40,6 +41,7 @@ def describe(method: Method, summary: Summary) -> dict[str, Any]:
         "unseen": per_feature(total.unseen),
         "max_additivity_error": additivity,
         "max_library_difference": difference,
+        "typical_stderr": summary[StandardErrors].typical,
         "versions": _versions(method.game.model.library),
     }
 

@@ -3,6 +3,7 @@
 import os
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from daskshap.arrays import packed
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.monitoring.drift import Drift
 from daskshap.reducers.summary import Summary
+from daskshap.results.inputs import inputs_of
 from daskshap.results.summarised import SummaryResults, drift_of
 from daskshap.store.names import output_folder, report_url
 from daskshap.store.reading import FinishedRun, read_whole
@@ -50,6 +52,28 @@ class Results(SummaryResults):
 
     def row(self, key: str, value: Any) -> pd.DataFrame:
         """The stored rows whose kept column `key` equals `value`, without loading the table."""
+        files, wanted = self._search(key, value)
+        found = [table for file in files for table in file.matching(key, wanted)]
+        return _to_pandas(pa.concat_tables([files[0].empty(), *found]))
+
+    def _inputs(self, key: str, value: Any, most: int) -> list[dict[str, Any]]:
+        """For the first lines of `row`, their features; empty where the table has lost them."""
+        files, wanted = self._search(key, value)
+        layout, found = self._summary.layout, list[dict[str, Any]]()
+        pieces = zip(self._ledger.with_values(), files, strict=True)
+        for name, own in groupby(pieces, lambda pair: pair[0].file):
+            lines = sum(len(table) for _, file in own for table in file.matching(key, wanted))
+            if lines:
+                source = (self.manifest["inputs"]["path"], name, self._ledger.files[name])
+                rows = [
+                    row for row in inputs_of(*source, layout, key, wanted) for _ in layout.outputs
+                ]
+                found += rows if len(rows) == lines else [{}] * lines
+            if len(found) >= most:
+                break
+        return found[:most]
+
+    def _search(self, key: str, value: Any) -> tuple[list[ValuesFile], pa.Scalar]:
         files = values_files(self._folder, self._ledger)
         empty = files[0].empty()
         kept = [name for name in empty.column_names if not name.startswith(("phi_", "stderr_"))]
@@ -60,19 +84,19 @@ class Results(SummaryResults):
         if getattr(kind, "tz", None) and isinstance(value, str):
             value = stamps(instants(pa.array([value]), key, zone), zone)[0]
         try:
-            wanted = pa.scalar(value).cast(kind)
+            return files, pa.scalar(value).cast(kind)
         except pa.ArrowException:
             raise InputError(f"{key} holds {kind} values, and {value!r} is not one.") from None
-        found = [table for file in files for table in file.matching(key, wanted)]
-        return _to_pandas(pa.concat_tables([empty, *found]))
 
     def new_alerts(self) -> pd.DataFrame:
-        """The rows of `drift()` that alert, in the windows that the last run added or changed."""
+        """The rows of `drift()` that alert unmuted, in the windows that the last run changed."""
         table = self.drift()
         starts = self.manifest["last_run"]["windows"]
         # Old zones are whole seconds from UTC, which only Python's own parser reads.
         changed = pd.to_datetime([at and datetime.fromisoformat(at) for at in starts], utc=True)
-        return table[table["alert"] & table["window"].dt.tz_convert("UTC").isin(changed)]
+        return table[
+            table["alert"] & ~table["muted"] & table["window"].dt.tz_convert("UTC").isin(changed)
+        ]
 
     def report(self, path: str | os.PathLike[str] | None = None, reference: Any = None) -> str:
         """Write the report, by default to the folder's `report.html`, and return its path."""

@@ -8,6 +8,7 @@ import pandas as pd
 from daskshap.errors import InputError
 from daskshap.job import DriftSection
 from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.references import ReferenceWindows, check_comparable, check_same_meaning
 from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
@@ -60,18 +61,18 @@ class SummaryResults:
             )
         return self._summary[Interactions].results(self._summary)["interactions"]
 
-    def drift(self, reference: Any = None, **settings: float) -> pd.DataFrame:
+    def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
         """Every window against a reference, by default the job's.
 
         `reference` is a period `(start, end)`, a number of latest windows, or other results or
-        their folder. The settings are `false_alarm_rate` and `min_effect`.
+        their folder. The settings are the other keys of a job's `[drift]`, such as `season`.
         """
-        drift = self._drift(reference, settings)
-        if drift is None:
-            raise InputError(
-                "drift needs a reference, such as reference=('2013-01-07', '2013-04-01')."
-            )
-        return drift.table.copy()
+        return self._required_drift(reference, settings).table.copy()
+
+    def incidents(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
+        """One line for each cause of alerts, most serious first. The arguments are `drift`'s."""
+        drift = self._required_drift(reference, settings)
+        return incidents_table(drift.incidents, drift.layout.timezone)
 
     def report(self, path: str | os.PathLike[str], reference: Any = None) -> str:
         """Write the report as one HTML file, and return its path."""
@@ -90,13 +91,20 @@ class SummaryResults:
     def _plot_data(self, reference: Any = None) -> PlotData:
         return PlotData(self._summary, self.manifest, self._drift(reference, {}))
 
-    def _drift(self, reference: Any, changes: dict[str, float]) -> Drift | None:
+    def _required_drift(self, reference: Any, changes: dict[str, Any]) -> Drift:
+        if drift := self._drift(reference, changes):
+            return drift
+        raise InputError("drift needs a reference, such as reference=('2013-01-07', '2013-04-01').")
+
+    def _drift(self, reference: Any, changes: dict[str, Any]) -> Drift | None:
         own, settings = self._jobs_drift, (self.manifest.get("drift") or {}) | changes
         if reference is None:
             if own is None or not changes:
                 return own
             source = own.reference.source
             return drift_of(self._summary, settings, None if source is self._summary else source)
+        if "accept" not in changes and type(reference) is not int:  # the job's are for its own
+            settings.pop("accept", None)
         if isinstance(reference, SummaryResults):
             check_same_meaning(self.manifest, reference.manifest)
             settings["reference"] = "other results"

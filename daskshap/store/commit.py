@@ -32,6 +32,7 @@ class Commit:
     summary: Summary
     reference: Summary | None
     tables: dict[str, pd.DataFrame | None]  # None for one that this job does not make
+    incidents: list[dict[str, Any]] | None  # likewise
     report: str
     without_summary: Collection[str]  # retained pieces that have lost theirs
 
@@ -49,10 +50,12 @@ class Commit:
         for name, table in self.tables.items():
             if table is not None:
                 retried(folder.write, f"{name}.parquet", table.to_parquet(index=False))
+        if self.incidents is not None:
+            retried(folder.write, names.INCIDENTS, _as_json(self.incidents))
         retried(folder.write, names.REPORT, self.report.encode())
         manifest = self.manifest | {"timings": timings(), "state": state.model_dump()}
         manifest["state"]["checksum"] = manifest_checksum(manifest)
-        content = json.dumps(manifest, indent=2, ensure_ascii=False).encode()
+        content = _as_json(manifest)
         retried(confirm_claim)
         retried(folder.write, names.MANIFEST, content)
         # Until here the last run was whole. If we die now, the next run finds the same leftovers.
@@ -97,6 +100,7 @@ class Commit:
 
         ours = [name for name in files(names.VALUES) if names.key_of(name)]
         ours += [f"{name}.parquet" for name, table in self.tables.items() if table is None]
+        ours += [names.INCIDENTS] if self.incidents is None else []
         ours += [name for parent in (names.PIECES, names.RUN) for name in files(parent)]
         # By the last part alone: a system may spell a folder's name otherwise than we did.
         records = filter(None, [state.ledger, spare(state.ledger), state.summary, state.reference])
@@ -108,6 +112,10 @@ class Commit:
         if name.startswith(names.VALUES) and names.key_of(name) in self.ledger.lost:
             folder.move(name, f"{names.DAMAGED}/{ntpath.basename(name)}")
         folder.remove(name)
+
+
+def _as_json(record: Any) -> bytes:
+    return json.dumps(record, indent=2, ensure_ascii=False).encode()
 
 
 def _for_each(folder: Folder, step: Callable[[str], Any], files: Iterable[str]) -> None:

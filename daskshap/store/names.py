@@ -15,6 +15,7 @@ from daskshap.storage import Folder
 
 MANIFEST = "manifest.json"
 REPORT = "report.html"
+INCIDENTS = "incidents.json"
 VALUES = "values"
 STATE = "_state"
 MARK = f"{STATE}/daskshap"
@@ -22,6 +23,7 @@ LOCK = f"{STATE}/lock"
 RUN = f"{STATE}/run"  # the records of the last finished run
 PIECES = f"{STATE}/pieces"  # each finished piece's summary
 UNREPORTED = f"{STATE}/unreported"
+NOTIFIED = f"{STATE}/notified"
 DAMAGED = f"{STATE}/damaged"  # values that no run can make again, for their owner to look at
 # These hold the files of a run under way.
 STAGED = f"{STATE}/staged"

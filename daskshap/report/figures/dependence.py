@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.numbers import signed
 from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.distributions import edges
 from daskshap.report.figures import style
 from daskshap.report.figures.importance import interaction_strengths
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
 from daskshap.report.plot_data import PlotData
 
 _MOST_LABELS = 16
@@ -21,7 +22,7 @@ _CURVE_POINTS = 30
 def dependence(data: PlotData, player: int) -> Figure:
     inputs, feature = data.input(data.sample, player), data.feature_of(player)
     assert inputs is not None and feature is not None
-    name = literal(data.layout.players[player], 40)
+    name = shortened(data.layout.players, 40)[player]
     rows, places, means = data.summary[Dependence].curve(feature, data.output)
     curve: Figure = {
         "type": "scatter",
@@ -48,7 +49,7 @@ def dependence(data: PlotData, player: int) -> Figure:
             rows, places, means = _evened(rows, places, means)
             places = np.sinh(places.clip(-700, 700))
         if len(missing := means[np.isnan(places)]):
-            across = axis(f"{name} (when missing: {missing[0]:+.3g})", zeroline=False)
+            across = axis(f"{name} (when missing: {signed(missing[0])})", zeroline=False)
         if np.isfinite(x).any():  # beyond the sample, bins hold too few rows to draw
             low, high = np.quantile(x[np.isfinite(x)], [0, 1])
             margin = (high - low) / 20
@@ -114,13 +115,15 @@ def _points(
     other = None if partner is None else data.input(data.sample, partner)
     if partner is None or other is None:
         return [trace(np.ones(len(x), bool), "", color=style.BLUE)], {}
-    title = literal(data.layout.players[partner], 24)
+    title = shortened(data.layout.players, 24)[partner]
     if other.dtype == object:
         common = list(pd.Series(other).value_counts().index[:4])
         traces = [trace(~np.isin(other, common), "other", color=style.GREY)]
         traces += [
-            trace(other == each, literal(each, 14), color=colour)
-            for each, colour in zip(common, style.PALETTE, strict=False)
+            trace(other == each, name, color=colour)
+            for each, name, colour in zip(
+                common, shortened(common, 14), style.PALETTE, strict=False
+            )
         ]
         legend = {
             "orientation": "h",

@@ -3,6 +3,7 @@
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.numbers import number
 from daskshap.reducers.interactions import pair_cells
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
@@ -22,7 +23,7 @@ def importance(data: PlotData, top: int = TOP) -> Figure:
         "y": list(range(len(shown))),
         "hovertext": [literal(name) for name in names],
         "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
-        "text": [f"{size:.3g}" for size in sizes],
+        "text": [number(size) for size in sizes],
         "textposition": "outside",
         "cliponaxis": False,
         "marker": {"color": style.BLUE},
@@ -101,7 +102,7 @@ def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
 
 def shown_value(value: object) -> str:
     if isinstance(value, float):
-        return "missing" if np.isnan(value) else f"{value:.6g}"
+        return "missing" if np.isnan(value) else number(value, 6)
     return literal(value)
 
 
@@ -109,10 +110,10 @@ def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, tit
     cells = {
         "type": "heatmap",
         "z": rounded(matrix, 3),
-        "text": [
+        "hovertext": [
             [f"{literal(row)} {joint} {literal(column)}" for column in columns] for row in rows
         ],
-        "hovertemplate": "%{text}: %{z}<extra></extra>",
+        "hovertemplate": "%{hovertext}: %{z:,}<extra></extra>",
         "hoverongaps": False,
         "colorscale": style.STRENGTH,
         "zmin": 0,
@@ -121,7 +122,9 @@ def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, tit
         "colorbar": style.colour_bar(title),
     }
     roomy = len(columns) <= 5
-    cells |= {"texttemplate": "%{z:.2g}", "textfont": {"size": 10}} if roomy else {}
+    if roomy:
+        texts = [["" if np.isnan(each) else number(each, 2) for each in row] for row in matrix]
+        cells |= {"text": texts, "texttemplate": "%{text}", "textfont": {"size": 10}}
     ticks = {"tickangle": None if roomy else -90, "tickfont": {"size": 12 if roomy else 10}}
     x = named(columns, False, 18, **ticks)
     return figure([cells], max(300, 120 + 26 * len(rows)), x, named(rows, most=18))

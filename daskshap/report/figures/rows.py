@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.numbers import signed
 from daskshap.report.figures import style
 from daskshap.report.figures.importance import shown_value
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
 from daskshap.report.plot_data import PlotData
 
 _KINDS = 5
@@ -52,9 +53,10 @@ def force(data: PlotData, found: list[Kind]) -> Figure:
     drawn = [kind.rows[: max(1, round(kind.share * _COLUMNS))] for kind in found]
     values = values[np.concatenate([rows[values[rows].sum(axis=1).argsort()] for rows in drawn])]
     top = data.ranked[:_STEPS]
+    names = shortened((data.layout.players[at] for at in top), 20)
     parts = [
-        (literal(data.layout.players[at], 20), values[:, at], colour)
-        for at, colour in zip(top, style.PALETTE, strict=False)
+        (name, values[:, at], colour)
+        for at, name, colour in zip(top, names, style.PALETTE, strict=False)
     ]
     if len(top) < values.shape[1]:
         parts.append(("the rest", values.sum(axis=1) - values[:, top].sum(axis=1), style.GREY))
@@ -106,10 +108,10 @@ def steps_of(
     players, values = list(by_name), np.array(list(by_name.values()))
     top = np.argsort(-np.abs(values))[:most].tolist()
     names, hover, steps = [], [], values[top].tolist()
-    for player in top:
+    for player, label in zip(top, shortened((players[at] for at in top), 18), strict=True):
         value, name = inputs[player], players[player]
         short = literal(value, 12) if isinstance(value, str) else shown_value(value)
-        names.append(literal(name, 18) + ("" if value is None else f" = {short}"))
+        names.append(label + ("" if value is None else f" = {short}"))
         hover.append(literal(name) + ("" if value is None else f" = {shown_value(value)}"))
     if len(values) > len(top):
         names.append(f"{len(values) - len(top)} others")
@@ -122,7 +124,7 @@ def steps_of(
         "base": base,
         "y": list(range(len(steps)))[::-1],
         "x": rounded(steps[::-1], 6),
-        "text": [f"{step:+.3g}" for step in steps[::-1]],
+        "text": [signed(step) for step in steps[::-1]],
         "textposition": "outside",
         "cliponaxis": False,
         "hovertext": hover[::-1],

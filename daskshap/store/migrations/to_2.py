@@ -21,5 +21,6 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
             arrays[re.sub(r"^texts\.", "sample.texts.", name)] = array
         maxima = np.array([worst["additivity"], worst["library"], worst["nodes"]], np.float64)
         no_offset = np.zeros(len(arrays["sample.hashes"]))
+        arrays["standard_errors.sums"] = np.zeros(2)
         record["arrays"] = arrays | {"worst.maxima": maxima, "sample.offset": no_offset}
     return record

@@ -4,13 +4,10 @@ import numpy as np
 
 from daskshap.kernels.histograms import OUTSIDE, WASSERSTEIN
 from daskshap.monitoring.comparison import Comparison
+from daskshap.numbers import apart, number, signed
 from daskshap.reducers.distributions import Distributions
 
 _QUANTILES = [(0.5, "median", 3), (0.1, "10th percentile", 1), (0.9, "90th percentile", 1)]
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def of_attribution(comparison: Comparison, window: int, series: int) -> str:
@@ -55,7 +52,7 @@ def of_input(comparison: Comparison, window: int, feature: int, signal: str, ser
             f"against {_value(past.quantile(share))} and {_span(past)} in the reference"
         )
     now, past = _sides(comparison, window, series)
-    return f"{change}; its mean attribution moved by {(now.mean - past.mean).item():+.3g}"
+    return f"{change}; its mean attribution moved by {signed((now.mean - past.mean).item())}"
 
 
 def _of_labels(name: str, labels: list[str], now: Distributions, past: Distributions) -> str:
@@ -83,9 +80,13 @@ def _sides(comparison: Comparison, window: int, series: int) -> list[Distributio
 
 
 def _value(position: np.ndarray) -> str:
-    with np.errstate(over="ignore"):
-        return number(np.sinh(position).item())
+    return number(_input(position))
 
 
 def _span(side: Distributions) -> str:
-    return f"{_value(side.low)} to {_value(side.high)}"
+    return " to ".join(apart(_input(side.low), _input(side.high)))
+
+
+def _input(position: np.ndarray) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.sinh(position).item())

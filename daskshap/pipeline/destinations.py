@@ -1,0 +1,71 @@
+"""Send plain text through Apprise. Its URLs are secrets, so no message may show them."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from daskshap.errors import InputError
+from daskshap.logs import log
+
+# What chat services read as a call to someone. An invisible character after it keeps it text.
+_MENTION = re.compile(r"<(?=[!@#])|@(?=everyone|here|channel|all\b)")
+
+
+class Destination(NamedTuple):
+    key: str  # stands for the URL in stored records
+    name: str  # for messages
+    service: Any
+
+    def send(self, title: str, body: str, kind: str) -> bool:
+        sender = library().Apprise(self.service)
+        title, body = (_MENTION.sub("\\g<0>\u2060", text) for text in (title, body))
+        with _unlogged():
+            try:
+                return bool(sender.notify(body, title, kind, body_format="text"))
+            except Exception:
+                return False
+
+
+def library() -> Any:
+    try:
+        import apprise
+    except ImportError:
+        raise InputError("notify needs Apprise. Install the extra `notify`.") from None
+    return apprise
+
+
+def destinations(variable: str, salt: str) -> list[Destination]:
+    apprise = library()
+    services = apprise.Apprise(asset=apprise.AppriseAsset(interpret_emojis=False))
+    with _unlogged():
+        understood = services.add(os.environ.get(variable, ""))
+    if not understood or not len(services):
+        fault = (
+            "holds a URL that Apprise does not know" if os.environ.get(variable) else "is not set"
+        )
+        log.warning(f"{variable} {fault}, so incidents are not sent there.")
+    return [
+        Destination(_key(each.url(privacy=False), salt), f"number {at} of {variable}", each)
+        for at, each in enumerate(services, 1)
+    ]
+
+
+def _key(url: str, salt: str) -> str:
+    """Slow to compute, so that it does not help to guess a password. Options are no part of it."""
+    address = url.partition("?")[0].encode()
+    return hashlib.pbkdf2_hmac("sha256", address, salt.encode(), 50_000).hex()[:16]
+
+
+@contextmanager
+def _unlogged() -> Iterator[None]:
+    """Apprise and its HTTP client log the addresses that they use."""
+    before = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logging.disable(before)

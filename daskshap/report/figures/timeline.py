@@ -1,0 +1,73 @@
+"""Windows along a time axis."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+from daskshap.report.figures.style import Figure, axis, clock_times
+from daskshap.report.plot_data import PlotData
+from daskshap.times import stamps, window_ends
+
+MOST_WINDOWS = 400
+_TICKS = [{"dtickrange": ["M1", "M11"], "value": "%b<br>%Y"}]
+_FEW = 3  # windows, up to which each is named on the axis
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Spans that follow one another: the latest windows, and one for each gap between them."""
+
+    data: PlotData
+    edges: Array
+
+    @classmethod
+    def of(cls, data: PlotData, first: pd.Timestamp | None = None) -> Self:
+        layout, summary = data.layout, data.summary
+        starts = summary.windows[summary.windowed()][-MOST_WINDOWS:]
+        starts = starts if first is None else starts[starts >= first.value // 1000]
+        ends = window_ends(starts, layout.window or "", layout.timezone)
+        return cls(data, np.union1d(starts, ends))
+
+    @property
+    def starts(self) -> pd.DatetimeIndex:
+        return stamps(self.edges[:-1], self.data.layout.timezone)
+
+    @property
+    def middles(self) -> list[str]:
+        return self.clocks((self.edges[:-1] + self.edges[1:]) // 2)
+
+    @property
+    def incomplete(self) -> Array:
+        has_rows = np.isin(self.edges[:-1], self.data.summary.windows)
+        return np.asarray(has_rows & ~np.isin(self.edges[:-1], self.data.complete))
+
+    @property
+    def names(self) -> list[str]:
+        pairs = zip(self.starts, self.incomplete.tolist(), strict=True)
+        return [self.data.window_name(start) + ", incomplete" * partial for start, partial in pairs]
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def clocks(self, times: Any) -> list[str]:
+        return clock_times(stamps(times, self.data.layout.timezone))
+
+    def span(self, first: int, last: int) -> Figure:
+        """Where a shape covers these windows."""
+        layout = self.data.layout
+        end = window_ends(np.array([last]), layout.window or "", layout.timezone)[0]
+        start, stop = self.clocks(np.clip([first, end], self.edges[0], self.edges[-1]))
+        return {"type": "rect", "x0": start, "x1": stop, "layer": "below", "line": {"width": 0}}
+
+    def axis(self) -> Figure:
+        layout = self.data.layout
+        ticks: Figure = {"nticks": 5, "tickformatstops": _TICKS}
+        if len(self) <= _FEW:
+            names = [self.data.window_name(start).removeprefix("week of ") for start in self.starts]
+            ticks = {"tickvals": self.middles, "ticktext": names}
+        reach = self.clocks(self.edges[[0, -1]])
+        title = f"{layout.window} ({layout.timezone})"
+        return axis(title, type="date", showgrid=False, tickangle=0, range=reach, **ticks)

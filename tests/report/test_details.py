@@ -1,0 +1,95 @@
+"""Small things that the report and the plots must get right."""
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+
+import daskshap
+from daskshap import plots
+from daskshap.numbers import apart, number
+from daskshap.report.figures.style import shortened
+from daskshap.report.page import page
+from tests import jobs, samples
+
+EXPLAINER = daskshap.Explainer(jobs.model())
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(4e5, "400,000"), (999.7, "1,000"), (-0.012345, "-0.0123"), (2e-9, "2e-09")]
+)
+def test_numbers(value, text):
+    assert number(value) == text
+
+
+def test_the_ends_of_a_span_differ():
+    assert apart(1021.2, 1024.4) == ("1,021", "1,024")
+    assert apart(29.921, 29.948) == ("29.92", "29.95")
+    assert apart(1021.2, 1021.4) == ("1,021.2", "1,021.4")
+
+
+def test_long_names_stay_apart():
+    names = [f"transactions_in_the_last_{days}_days_in_total_amount" for days in (7, 30, 300)]
+    shown = shortened([*names, "age"], 18)
+    assert len(set(shown)) == 4 and "30_" in shown[1] and max(map(len, shown)) <= 18
+
+
+def test_missing_windows_are_gaps_and_an_incomplete_one_stands_apart():
+    frame = jobs.rows(800, days=8)[:-70]
+    summary = daskshap.summarize(frame[~frame["ts"].dt.day.isin([7, 8])], EXPLAINER, "ts")
+    cells = plots.drift(summary, reference=("2024-03-04", "2024-03-06")).data[0]
+    assert [edge[-2:] for edge in cells.x] == ["06", "07", "09", "10", "11", "12"]
+    assert [score is None for score in cells.z[0]] == [False, True, False, False, False]
+    line, rings = plots.mean_output(summary).data
+    assert line.y[-1] is None and rings.y[-1] is not None and rings.name == "incomplete"
+
+
+def test_one_window_has_its_name_on_the_axis():
+    figure = plots.mean_output(daskshap.summarize(jobs.rows(9, days=1), EXPLAINER, "ts"))
+    assert figure.layout.xaxis.ticktext == ("2024-03-04",)
+
+
+def test_the_cut_to_the_latest_windows_is_stated(tmp_path):
+    frame = jobs.rows(450, days=450)
+    path = daskshap.summarize(frame, EXPLAINER, "ts").report(tmp_path / "report.html")
+    assert "the latest 400 of 450 days" in (tmp_path / path).read_text()
+
+
+def test_a_sampled_method_gives_its_standard_error():
+    rows = samples.table(20)
+    explainer = daskshap.Explainer(jobs.model(), rows[:3], "kernelshap", samples=24)
+    summary, typical = (
+        daskshap.summarize(rows, explainer),
+        np.sqrt((explainer(rows).stderr ** 2).mean()),
+    )
+    assert summary.manifest["typical_stderr"] == pytest.approx(typical)
+    assert f"standard error of {number(typical, 2)}" in summary._repr_html_()
+
+
+def test_a_stored_row_shows_its_inputs_while_the_table_has_them(tmp_path, table, call):
+    jobs.run(tmp_path)
+    row = table.iloc[250]
+    _, shown, _ = call("report", "out", "--row", f"id={row['id']}")
+    assert f"hour = {row['hour']} " in shown and f"carrier = {row['carrier']} " in shown
+    jobs.write_days(tmp_path / "data", table[200:300].assign(hour=99))
+    _, shown, said = call("report", "out", "--row", f"id={row['id']}")
+    assert "hour =" not in shown and "the table has changed" in said
+
+
+@pytest.mark.parametrize(
+    ("draw", "choices"),
+    [
+        (lambda x: plots.dependence(x, 3), "'temp', 'carrier'"),
+        (lambda x: plots.input_change(x, "wind", "last", reference=2), "2024-03-06 to 2024-03-09"),
+        (lambda x: plots.bar(x), "'beeswarm'"),
+    ],
+)
+def test_a_wrong_name_lists_the_choices(draw, choices):
+    with pytest.raises(daskshap.InputError, match=choices):
+        draw(daskshap.summarize(jobs.rows(60), EXPLAINER, "ts"))
+
+
+def test_a_classifiers_class_is_named():
+    rows = samples.numeric(samples.table(50))
+    model = RandomForestClassifier(2).fit(rows, np.where(rows["hour"] > 9, "late", "early"))
+    data = daskshap.summarize(rows, daskshap.Explainer(model))._plot_data()
+    assert '<span data-output="0" >for class late</span>' in page(data)
