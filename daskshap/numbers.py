@@ -11,7 +11,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def signed(value: float, digits: int = 3) -> str:
-    return f"{'+' if value >= 0 else ''}{number(value, digits)}"
+    return f"{'+' if value > 0 else ''}{number(value, digits)}"
 
 
 def apart(first: float, second: float) -> tuple[str, str]:

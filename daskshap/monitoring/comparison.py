@@ -33,14 +33,15 @@ class Comparison:
         rows = np.where(side.rows_of(self.layout) > 0, side.rows_of(self.layout), np.nan)
         return side.nulls(self.layout) / rows, side.unseen / rows
 
-    def input_distance(self, wider: bool = False) -> Array:
+    def input_distance(self, bounded: bool = False) -> Array:
         """Wasserstein in reference standard deviations; for labels, the share that moved.
 
-        By the `wider` side's deviation, one wet day after a dry month is not far off.
+        If `bounded`, the deviation is at least half the window's own. Otherwise one wet day would
+        be endlessly far from a dry month.
         """
         found = self.found[:, self.layout.inputs]
         now, past = (side.distributions[:, self.layout.inputs] for side in (self.now, self.past))
-        spread = np.fmax(past.std, now.std) if wider else past.std
+        spread = np.fmax(past.std, now.std / 2) if bounded else past.std
         varied = self.numeric & (spread > 1e-9 * past.mean_abs)
         in_deviations = found[..., WASSERSTEIN] / np.where(varied, spread, 1)
         return np.where(varied, in_deviations, found[..., VARIATION])
@@ -53,7 +54,7 @@ class Comparison:
         known = 1 - nulls - unseen  # a change among a few known values is a small one
         signals = {
             "attribution": self.found[:, layout.attributions, WASSERSTEIN] / self.spread(),
-            "distance": self.input_distance(wider=True)
+            "distance": self.input_distance(bounded=True)
             * np.where(self.numeric, 1, 2)
             * np.sqrt(known.clip(0)),
             "peak": inputs[..., PEAK] * np.sqrt(known.clip(0)),

@@ -26,7 +26,7 @@ FIXED = {
 # Signals that a part of a window cannot show more of than the whole.
 COUNTED = ("nulls", "unseen", "outside")
 _FLOORS = {"attribution": 2.5, "distance": 4, "peak": 4, "nulls": 1, "unseen": 0.5, "outside": 1}
-_LUMPY = 0.35  # an ordinary window's distance; or twice that in the oddest
+_LUMPY = 0.25  # an ordinary window's distance
 _POWER = 0.1
 _BORROWED = 8  # degrees of freedom
 
@@ -82,10 +82,7 @@ def thresholds(ordinary: Signals, segments: int, settings: DriftSection) -> Sign
 
 def is_lumpy(ordinary: Signals) -> Array:
     """For each feature, whether a window's rows move together, as under one day's weather."""
-    distance = ordinary["distance"]
-    return np.asarray(
-        (_mean(distance) > _LUMPY) | (np.fmax.reduce(distance, initial=0) > 2 * _LUMPY)
-    )
+    return np.asarray(_mean(ordinary["distance"]) > _LUMPY)
 
 
 def _bound(past: Array, chance: float) -> Array:

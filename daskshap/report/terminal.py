@@ -48,7 +48,8 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
         for each in shown[:_MOST_INCIDENTS]:
             label = "ALERT" if each.pages or each.id in new else "Muted"
             where = "".join(f", {segment}" for segment in each.segments)
-            lines.append(f"  {label} {data.window_name(each.last_window)}{where}: {each.reason}")
+            worst = data.window_name(data.drift.table.at[each.line, "window"])
+            lines.append(f"  {label} {worst}{where}: {each.reason}")
             whose, when = wording.outputs(data, each.outputs), wording.course(data, each)
             about = ", ".join(filter(None, [f"{each.severity} severity", whose and f"for {whose}"]))
             lines.append(f"        Incident {each.id} ({about}), {each.status}: {when}.")

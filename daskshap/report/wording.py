@@ -152,7 +152,7 @@ def evidence(incident: Incident) -> str:
 
 
 def is_marginal(incident: Incident) -> bool:
-    return incident.value < 1.5 * incident.threshold
+    return incident.windows == 1 and incident.value < 1.5 * incident.threshold
 
 
 def notice(data: PlotData, incident: Incident) -> tuple[str, str]:

@@ -111,7 +111,7 @@ def shift(data: PlotData) -> Figure:
     dots = {"color": style.INK, "size": 5 if len(time) < 100 else 2}
     totals = {"type": "scatter", "mode": "markers", "name": "total"}
     traces.append(totals | {"x": time.middles, "y": rounded(total), "marker": dots})
-    y = axis(f"shift in mean output ({data.unit})")
+    y = axis(f"shift ({data.unit})")
     stacked = {"barmode": "relative", "showlegend": True, "shapes": _unfinished(time)}
     return figure(traces, 300, time.axis(), y, **stacked)
 
