@@ -38,7 +38,7 @@ def test_the_demo_explains_every_flight_and_finds_its_fault(checkout):
     ("name", "flags", "code", "method"),
     [
         ("nightly", [], 0, "treeshap"),
-        ("monitoring", ["--fail-on-drift"], 3, "treeshap"),
+        ("monitoring", ["--fail-on-incident"], 3, "treeshap"),
         ("kernel_machine", [], 0, "quadrashap"),
         ("black_box", [], 0, "kernelshap"),
     ],

@@ -69,6 +69,7 @@ def test_an_output_that_cannot_publish_files_is_refused_before_any_work(tmp_path
     assert not list((tmp_path / "out").rglob("*.*"))
 
 
+@pytest.mark.slow
 def test_without_locks_a_killed_run_does_not_block_the_next(tmp_path, table, monkeypatch):
     def flock(*_):
         raise OSError(errno.ENOSYS, "no locks")

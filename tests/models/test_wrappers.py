@@ -214,6 +214,7 @@ CLASSIFIERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_classifiers_add_up_to_their_own_probabilities_and_loss(name, tmp_path):
     model = given = CLASSIFIERS[name]().fit(TABLE, LATE)
@@ -341,6 +342,7 @@ def test_asking_for_sampling_still_samples_the_probability(name, options):
     assert_adds_up(found, model.predict_proba(TABLE[3:6])[:, 1])
 
 
+@pytest.mark.slow
 def test_a_folder_begun_by_sampling_goes_on_so_until_it_is_overwritten(tmp_path):
     frame = jobs.rows(20, days=2)
     inner = make_pipeline(encoder(), ensemble.HistGradientBoostingClassifier(max_iter=3))

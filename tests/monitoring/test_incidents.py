@@ -63,6 +63,7 @@ def test_a_long_fault_is_one_incident_that_never_becomes_the_reference(lasting, 
 
 
 @pytest.mark.parametrize("reference", [FIXED, 8])
+@pytest.mark.slow
 def test_its_id_holds_from_night_to_night_and_one_quiet_window_does_not_end_it(reference):
     frame, seen = broken(stream(27), "day in (18, 19, 21)"), {}
     for night in (17, 18, 20, 22, 23, 26):
@@ -167,6 +168,7 @@ def test_a_table_without_time_against_other_results():
     assert (found["feature"], found["status"], found["first_window"]) == ("wind", "open", pd.NaT)
 
 
+@pytest.mark.slow
 def test_a_job_pages_while_an_incident_is_open_however_often_it_runs(tmp_path, call):
     frame = broken(stream(12), "day >= 10")
     jobs.write_days(tmp_path / "data", frame[frame["day"] < 10])

@@ -74,6 +74,7 @@ def night(tmp_path, original):
 @pytest.mark.parametrize(
     "damage", ["cut", *(pytest.param(each, marks=pytest.mark.slow) for each in list(DAMAGE)[1:])]
 )
+@pytest.mark.slow
 def test_each_kind_of_file_heals_in_one_run(night, damage):
     for kind in KINDS:
         files = night.files(kind)

@@ -13,6 +13,8 @@ import daskshap
 from daskshap.storage import Folder
 from tests import jobs, samples
 
+pytestmark = pytest.mark.slow
+
 
 def run(folder, *arguments, **changes):
     return jobs.run(folder, *arguments, output__format="delta", **changes)

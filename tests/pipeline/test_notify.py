@@ -13,6 +13,8 @@ import daskshap
 from daskshap.pipeline import run
 from tests import jobs
 
+pytestmark = pytest.mark.slow
+
 SECRET, LABEL = "s3cr3t-token", "<b>@everyone\n{x} *é*"
 FRAME = jobs.rows(300 * 14, days=14).assign(
     day=lambda x: x.index // 300, shop=lambda x: x.index.map(lambda at: ["a", LABEL][at % 2])

@@ -6,6 +6,8 @@ import pytest
 from tests import jobs
 from tests.tables import lakes
 
+pytestmark = pytest.mark.slow
+
 FRAME = jobs.rows(120).assign(day=lambda rows: rows["ts"].dt.strftime("%d %b"))
 DAYS = [rows for _, rows in FRAME.groupby("day")]
 LAKES = {
@@ -19,9 +21,7 @@ def ids(rows):
     return rows["id"].tolist()
 
 
-@pytest.fixture(
-    params=["plain", *(pytest.param(x, marks=pytest.mark.slow) for x in list(LAKES)[1:])]
-)
+@pytest.fixture(params=LAKES)
 def lake(request, tmp_path):
     lake = LAKES[request.param](tmp_path / "data")
     for rows in DAYS[:4]:

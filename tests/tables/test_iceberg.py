@@ -11,6 +11,8 @@ import daskshap
 from tests import jobs
 from tests.tables import lakes
 
+pytestmark = pytest.mark.slow
+
 FRAME = jobs.rows(120)
 
 
