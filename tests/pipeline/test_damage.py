@@ -71,9 +71,7 @@ def night(tmp_path, original):
     return Night(tmp_path, original)
 
 
-@pytest.mark.parametrize(
-    "damage", ["cut", *(pytest.param(each, marks=pytest.mark.slow) for each in list(DAMAGE)[1:])]
-)
+@pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.slow
 def test_each_kind_of_file_heals_in_one_run(night, damage):
     for kind in KINDS:
