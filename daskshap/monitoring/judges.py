@@ -49,6 +49,7 @@ class Verdicts(NamedTuple):
     limits: Signals
     calibrated: Array
     lumpy: Array  # (windows, players)
+    suspect: Signals  # whether each passed the lower bound of a repeated signal
 
 
 class Judge(ABC):
@@ -89,7 +90,13 @@ class Judge(ABC):
         return {x: np.where(players[:, self._player_of[x]], np.nan, signals[x]) for x in signals}
 
     def _against(
-        self, comparison: Comparison, windows: Array, noise: Signals, sizes: Array, segments: int
+        self,
+        comparison: Comparison,
+        windows: Array,
+        noise: Signals,
+        sizes: Array,
+        segments: int,
+        before: Verdicts | None = None,
     ) -> Verdicts:
         """`noise` has the signals of ordinary windows, at their usual size; `sizes` their rows."""
         calibrated, usual = len(sizes) >= LEAST_WINDOWS, usual_size(sizes)
@@ -98,12 +105,21 @@ class Judge(ABC):
         least = np.minimum(comparison.now.rows, past_rows)
         share = np.where(least >= LEAST_ROWS, least / usual, 0)
         values = discounted(comparison.signals, share, np.isin(windows, self.court.complete))
-        limits = {name: np.broadcast_to(limits[name], values[name].shape) for name in values}
+        lower = thresholds(noise, segments, self.court.settings, repeated=True)
+        suspect = {name: values[name] >= lower[name] for name in values}
+        for name, own in suspect.items():
+            first = before.suspect[name][-1:] if before else np.zeros((1, own.shape[1]), bool)
+            follows_suspect = np.vstack([first, own])[:-1]
+            limits[name] = np.where(
+                follows_suspect, np.minimum(lower[name], limits[name]), limits[name]
+            )
         lumpy = np.isin(
             np.arange(len(self.layout.players)), self._player_of["distance"][is_lumpy(noise)]
         )
         each = np.tile(lumpy, (len(windows), 1))
-        return Verdicts(comparison, values, limits, np.full(len(windows), calibrated), each)
+        return Verdicts(
+            comparison, values, limits, np.full(len(windows), calibrated), each, suspect
+        )
 
 
 class FixedJudge(Judge):

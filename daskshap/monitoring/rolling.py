@@ -38,13 +38,15 @@ class RollingJudge(Judge):
         court, tallies = self.court, self.court.summary.tallies
         judged, telling = (np.isin(self._starts, x) for x in (self.windows, court.telling))
         alerted = echoed = lumpy = np.zeros(len(self.layout.players), bool)
-        found, recent = [], list[Comparison]()
+        found, recent = list[Verdicts](), list[Comparison]()
         for at, window in enumerate(self._starts.tolist()):
             chosen, lacking, settling = self._chosen(at)
             comparison = Comparison(self.layout, tallies[self._pool[[at]]], self._pooled(chosen))
             before, alerted = alerted, np.zeros_like(alerted)
             if judged[at]:
-                found.append(self._verdict(comparison, window, settling))
+                found.append(
+                    self._verdict(comparison, window, settling, found[-1] if found else None)
+                )
                 alerted, echoed = self._alerting(found[-1], window)
                 lumpy = found[-1].lumpy[0]
             held = (alerted | before) & ~self._restarting(at, echoed)
@@ -60,9 +62,13 @@ class RollingJudge(Judge):
     def past(self, window: int) -> Tallies:
         return self._pooled(self._chosen(int(self._starts.searchsorted(window)))[0])
 
-    def _verdict(self, comparison: Comparison, window: int, settling: Array) -> Verdicts:
+    def _verdict(
+        self, comparison: Comparison, window: int, settling: Array, before: Verdicts | None
+    ) -> Verdicts:
         segments = len(self.court.reference.segments(window))
-        verdict = self._against(comparison, np.array([window]), *self._history.noise(), segments)
+        verdict = self._against(
+            comparison, np.array([window]), *self._history.noise(), segments, before
+        )
         values = self._without(verdict.values, settling[None])
         return verdict._replace(values={name: np.nan_to_num(values[name]) for name in values})
 
@@ -141,4 +147,11 @@ def _joined(verdicts: list[Verdicts], comparison: Comparison) -> Verdicts:
     values, limits = joined([x.values for x in verdicts]), joined([x.limits for x in verdicts])
     calibrated = np.array([each.calibrated[0] for each in verdicts], bool)
     lumpy = np.reshape([each.lumpy for each in verdicts], (-1, len(comparison.layout.players)))
-    return Verdicts(comparison, values, limits, calibrated, lumpy.astype(bool))
+    return Verdicts(
+        comparison,
+        values,
+        limits,
+        calibrated,
+        lumpy.astype(bool),
+        joined([x.suspect for x in verdicts]),
+    )

@@ -27,6 +27,7 @@ FIXED = {
 COUNTED = ("nulls", "unseen", "outside")
 _FLOORS = {"attribution": 2.5, "distance": 4, "peak": 4, "nulls": 1, "unseen": 0.5, "outside": 1}
 _LUMPY = 0.25  # an ordinary window's distance
+_REPEATED_SHARE = 0.1  # of the false alarms, for small shifts that last
 _POWER = 0.1
 _BORROWED = 8  # degrees of freedom
 
@@ -58,19 +59,24 @@ def at_usual_size(signals: Signals, rows: Array, sizes: Array) -> Signals:
     return discounted(signals, rows / usual, np.ones(len(rows), bool))
 
 
-def thresholds(ordinary: Signals, segments: int, settings: DriftSection) -> Signals:
+def thresholds(
+    ordinary: Signals, segments: int, settings: DriftSection, repeated: bool = False
+) -> Signals:
     """From the signals of ordinary windows, a prediction bound for each in a new window.
 
-    A signal is NaN in the windows that are not ordinary for its feature.
+    A signal is NaN in the windows that are not ordinary for its feature. A `repeated` one, which
+    must pass in two windows running, has a lower bound.
     """
     floors = {name: max(factor * settings.min_effect, 1e-9) for name, factor in _FLOORS.items()}
     largest = {name: np.fmax.reduce(past, axis=0, initial=0) for name, past in ordinary.items()}
     # A signal that stays far below its floor cannot alert by chance, and so takes no share.
     tests = segments * max(1, sum(int((largest[name] > floors[name] / 8).sum()) for name in floors))
     lumps = _mean(ordinary["distance"]).clip(0, 0.5)
+    chance = settings.false_alarm_rate / tests
+    chance = float(np.sqrt(_REPEATED_SHARE * chance)) if repeated else chance
     limits = {}
     for name, past in ordinary.items():
-        limit = _bound(past, settings.false_alarm_rate / tests)
+        limit = _bound(past, chance)
         if name in COUNTED:  # shares of rows: a bound near 1 would miss a column that is all bad
             limit = np.minimum(limit, np.maximum(0.9, 1.1 * largest[name]))
         if name in ("nulls", "outside"):  # where rows move in lumps, one odd lump is still ordinary

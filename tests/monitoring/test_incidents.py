@@ -103,6 +103,13 @@ def test_a_wednesday_is_compared_with_wednesdays(reference):
     )
 
 
+@pytest.mark.parametrize("reference", [FIXED, 14])
+def test_a_window_after_a_suspect_one_has_a_lower_threshold(reference):
+    table = summary(broken(stream(20), "day >= 18")).drift(reference).query("feature == 'wind'")
+    first, second = table[-2:].itertuples()
+    assert first.signal == second.signal and second.threshold < 0.9 * first.threshold
+
+
 def test_auto_finds_no_season_where_there_is_none(lasting):
     pd.testing.assert_frame_equal(lasting.drift(FIXED), lasting.drift(FIXED, season="none"))
 
