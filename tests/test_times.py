@@ -49,8 +49,8 @@ def test_windows_follow_the_local_clock_all_year(zone, window):
     starts, local = window_starts(moments.asi8, window, zone), moments.tz_convert(zone)
     offsets = local.tz_localize(None).asi8 - moments.asi8
     names = {
-        "hour": [local.year, local.dayofyear, local.hour, offsets],
-        "day": [local.year, local.dayofyear],
+        "hour": [local.year, local.day_of_year, local.hour, offsets],
+        "day": [local.year, local.day_of_year],
         "week": list(local.isocalendar()[["year", "week"]].to_numpy(int).T),
         "month": [local.year, local.month],
     }[window]

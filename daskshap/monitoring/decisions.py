@@ -55,8 +55,8 @@ class Decisions:
         own = (each for each in self.mutes if each.player == player and window < each.until)
         return next((each.why for each in own if each.segment in (None, segment)), None)
 
-    def muted_segments(self, player: int) -> set[str | None]:
-        return {each.segment for each in self.mutes if each.player == player}
+    def muted_segments(self, player: int, window: int) -> set[str | None]:
+        return {x.segment for x in self.mutes if x.player == player and window < x.until}
 
     def may_adapt(self, segment: str, window: int) -> Array:
         """The players whose reference follows the rows, whatever they do.

@@ -119,7 +119,11 @@ def _courses(table: pd.DataFrame, layout: Layout, decisions: Decisions) -> list[
             segments = course.findings[-1].segments or [""]
             course.quiet += 1 if any((start, each) in telling for each in segments) else _SILENT
         for finding in findings_of(lines.get(start, []), {feature for feature, _ in ongoing}):
-            for key, part in _by_muting(finding, layout, decisions):
+            # An incident that began under a mute stays the same one when the mute runs out.
+            apart = ongoing.get((finding.feature, True))
+            since = apart.findings[0].lead["start"] if apart else start
+            muted = decisions.muted_segments(layout.players.index(finding.feature), since)
+            for key, part in _by_muting(finding, muted):
                 if key not in ongoing:
                     courses.append(ongoing.setdefault(key, _Course([])))
                 ongoing[key].findings.append(part)
@@ -148,11 +152,8 @@ def _accept_ahead(
             course.accepted |= feature == layout.players[player] and since == coming[0]
 
 
-def _by_muting(
-    finding: Finding, layout: Layout, decisions: Decisions
-) -> list[tuple[tuple[str, bool], Finding]]:
+def _by_muting(finding: Finding, muted: set[str | None]) -> list[tuple[tuple[str, bool], Finding]]:
     """A muted segment has an incident of its own, so that it cannot hide a fault elsewhere."""
-    muted = decisions.muted_segments(layout.players.index(finding.feature))
     inside = [each for each in finding.segments if each in muted]
     if len(inside) in (0, len(finding.segments)):
         return [((finding.feature, bool(inside)), finding)]

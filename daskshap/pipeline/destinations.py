@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -48,16 +49,19 @@ def destinations(variable: str, salt: str) -> list[Destination]:
             "holds a URL that Apprise does not know" if os.environ.get(variable) else "is not set"
         )
         log.warning(f"{variable} {fault}, so incidents are not sent there.")
-    return [
-        Destination(_key(each.url(privacy=False), salt), f"number {at} of {variable}", each)
-        for at, each in enumerate(services, 1)
-    ]
+    found, seen = [], Counter[str]()
+    for at, service in enumerate(services, 1):
+        # A change of options sends nothing anew. URLs that differ only in them go by their order.
+        address = service.url(privacy=False).partition("?")[0]
+        seen[address] += 1
+        key = _key(f"{address} {seen[address]}", salt)
+        found.append(Destination(key, f"number {at} of {variable}", service))
+    return found
 
 
-def _key(url: str, salt: str) -> str:
-    """Slow to compute, so that it does not help to guess a password. Options are no part of it."""
-    address = url.partition("?")[0].encode()
-    return hashlib.pbkdf2_hmac("sha256", address, salt.encode(), 50_000).hex()[:16]
+def _key(address: str, salt: str) -> str:
+    """Slow to compute, so that it does not help to guess a password."""
+    return hashlib.pbkdf2_hmac("sha256", address.encode(), salt.encode(), 50_000).hex()[:16]
 
 
 @contextmanager

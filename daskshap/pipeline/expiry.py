@@ -10,6 +10,7 @@ from collections import defaultdict
 import pandas as pd
 import pyarrow as pa
 
+from daskshap.logs import log
 from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.reducers.cells import times_of
@@ -28,6 +29,7 @@ class Expiry:
         since, fates = self._last.table_version, run.table.fates
         self._fates = fates(since) if fates and since is not None else {}
         self._fates |= dict.fromkeys(self._last.gone, "expired")
+        self._warn_of_gaps({file.name for file in run.table.files}.union(run.table.empty))
         self._pieces: dict[str, list[PieceRecord]] = defaultdict(list)
         for piece in self._last.pieces:
             self._pieces[piece.file].append(piece)
@@ -47,6 +49,15 @@ class Expiry:
             return not any(self._holds_any(file, stored) for file in suspects)
         # Nothing tells rows apart. Only if nothing placed them either does the log decide alone.
         return fate == "expired" and not (self._job.data.time or suspects[0].partition)
+
+    def _warn_of_gaps(self, listed: set[str]) -> None:
+        stored = {piece.file for piece in self._last.pieces}
+        if unknown := stored - listed - set(self._fates):
+            log.warning(
+                f"The table's log does not say why {min(unknown)} left it: the log was cleaned, "
+                "or the table was made anew. Rows that came back with other times or kept values "
+                "will count twice. If so, run once without output.retain."
+            )
 
     def _has_new_rows(self, name: str) -> bool:
         if name not in self._current:

@@ -1,5 +1,6 @@
 """Tell each destination once when an incident opens, and once when it ends."""
 
+import time
 from typing import Any
 
 from daskshap.errors import RunError
@@ -90,13 +91,16 @@ def _followed(before: dict[str, Told], drift: Drift, through: int | None) -> dic
             if incident.pages and followed[incident.id].closed:  # late rows have opened it again
                 followed[incident.id] = Told(feature=incident.feature)
             continue
-        # Late rows can move an incident's start, and so change its id. It is still the same one.
+        # Late rows can move an incident's start, and so change its id. It is still the same one,
+        # unless it began after all that the last run saw.
+        is_new = through is not None and incident.first_window.value // 1000 > through
         gone = (
             key
             for key, told in followed.items()
-            if key not in current and told.feature == incident.feature
+            if key not in current and told.feature == incident.feature and not is_new
         )
-        is_recent = through is not None and incident.last_window.value // 1000 > through
+        # The last run may have seen only a part of its latest window.
+        is_recent = through is not None and incident.last_window.value // 1000 >= through
         if (incident.status == "open" or is_recent) and (earlier := next(gone, None)):
             followed[incident.id] = followed.pop(earlier)
         elif not incident.muted and (incident.status == "open" or is_recent):
@@ -105,4 +109,6 @@ def _followed(before: dict[str, Told], drift: Drift, through: int | None) -> dic
 
 
 def _latest(drift: Drift) -> int:
-    return int(drift.summary.windows.max())
+    """A row that is dated in the future must not make every incident look old."""
+    windows, now = drift.summary.windows, time.time_ns() // 1000
+    return int(windows[windows <= now].max(initial=windows.min()))

@@ -48,8 +48,7 @@ def delta_types(kept: pa.Schema) -> pa.Schema:
     fields = []
     for field in kept:
         kind = _WIDER.get(field.type, field.type)
-        too_fine = pa.types.is_timestamp(kind) and kind.unit == "ns"
-        if too_fine or pa.types.is_time(kind) or pa.types.is_duration(kind):
+        if not _is_in_delta(kind):
             raise InputError(
                 f"the kept column {field.name!r} holds {kind} values, which Delta has no type for. "
                 "Convert it, or do not keep it."
@@ -58,6 +57,14 @@ def delta_types(kept: pa.Schema) -> pa.Schema:
             (field.name, pa.timestamp("us", kind.tz) if pa.types.is_timestamp(kind) else kind)
         )
     return pa.schema(fields)
+
+
+def _is_in_delta(kind: pa.DataType) -> bool:
+    if pa.types.is_nested(kind):
+        return all(_is_in_delta(kind.field(at).type) for at in range(kind.num_fields))
+    too_fine = pa.types.is_timestamp(kind) and kind.unit == "ns"
+    no_date = pa.types.is_time(kind) or pa.types.is_duration(kind)
+    return not (too_fine or no_date or kind in _WIDER or pa.types.is_decimal256(kind))
 
 
 def commit_values(folder: Folder, ledger: Ledger, outputs: int) -> None:

@@ -142,6 +142,13 @@ def test_a_muted_segment_does_not_hide_another(reference):
     ]
 
 
+def test_a_mute_that_ran_out_long_ago_splits_nothing():
+    faulty = summary(broken(stream(20), "day >= 17 and shop != 'c'"), by=["shop"])
+    mute = [{"feature": "wind", "segment": "shop=a", "why": "known", "until": "2024-01-01"}]
+    found = serious(faulty.incidents(FIXED, mute=mute))
+    assert found["segments"].map(sorted).tolist() == [["shop=a", "shop=b"]]
+
+
 def test_an_accepted_change_ends_and_the_next_fault_is_measured_from_it():
     frame = broken(broken(stream(), "day >= 17"), "day >= 34", factor=0.1)
     accept = [{"feature": "wind", "since": "2024-03-21", "why": "now in knots"}]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import daskshap
@@ -115,3 +116,20 @@ def test_names_and_types_that_delta_forbids(tmp_path):
     results = run(tmp_path, True, data__path=path, data__keep=["id", "shop id"])
     assert as_delta(tmp_path)[1]["shop_id"].tolist() == list(range(30))
     assert results.row("shop id", 7)["id"].tolist() == [frame["id"][7]]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pa.list_(pa.uint8()),
+        pa.list_(pa.time64("us")),
+        pa.struct({"at": pa.timestamp("ns")}),
+        pa.decimal256(50, 2),
+    ],
+)
+def test_nested_and_wide_types_that_delta_lacks_are_refused_before_any_work(tmp_path, kind):
+    rows = pa.table(jobs.rows(10)).append_column("extra", pa.nulls(10, kind))
+    pq.write_table(rows, tmp_path / "rows.parquet")
+    with pytest.raises(daskshap.InputError, match=r"'extra'.*Delta has no type"):
+        run(tmp_path, data__path=tmp_path / "rows.parquet", data__keep=["id", "extra"])
+    assert not list(tmp_path.glob("out/values/**/*.parquet"))

@@ -7,6 +7,7 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pandas as pd
 import pytest
 
 import daskshap
@@ -49,10 +50,10 @@ def inbox(monkeypatch):
 def night(tmp_path, inbox):
     """Runs the job up to a day, and gives who was told what."""
 
-    def run_through(last, faulty=(9, 10), **changes):
+    def run_through(last, faulty=(9, 10), edit=lambda rows: rows, **changes):
         wrong = FRAME["day"].isin(faulty) & (FRAME["shop"] == LABEL)
         frame = FRAME.assign(wind=FRAME["wind"].mask(wrong))[FRAME["day"] <= last]
-        frame.to_parquet(tmp_path / "rows.parquet")
+        edit(frame).to_parquet(tmp_path / "rows.parquet")
         job = {"data__path": tmp_path / "rows.parquet", "reduce__by": "shop", "drift__reference": 8}
         inbox.messages.clear()
         jobs.run(tmp_path, notify__urls_from="PAGER", drift__false_alarm_rate=1e-4, **job | changes)
@@ -104,6 +105,28 @@ def test_corrected_rows_end_it_and_an_earlier_start_is_not_news(night):
     assert len(night(10, faulty=[10])) == 2
     assert night(10, faulty=[9, 10]) == []
     assert night(10, faulty=[]) == ["chat ended", "phone ended"]
+
+
+def test_a_new_fault_is_told_although_an_old_one_was_corrected(night):
+    night(9)
+    assert night(13, faulty=[13]) == ["chat ended", "phone ended", "chat opened", "phone opened"]
+
+
+def with_a_future_row(rows):
+    return pd.concat([rows, rows[:1].assign(ts=lambda x: x["ts"] + pd.Timedelta(days=30_000))])
+
+
+@pytest.mark.parametrize(("last", "edit"), [(9, lambda rows: rows[:-295]), (8, with_a_future_row)])
+def test_one_that_came_and_went_between_runs_is_told(night, last, edit):
+    assert night(last, faulty=[9], edit=edit) == []
+    assert night(13, faulty=[9]) == ["chat ended", "phone ended"]
+
+
+def test_urls_that_differ_only_in_options_are_all_told(night, inbox, monkeypatch):
+    address = f"json://127.0.0.1:{inbox.server_port}/chat"
+    monkeypatch.setenv("PAGER", f"{address}?-team=a, {address}?-team=b")
+    assert night(9) == ["chat?team=a opened", "chat?team=b opened"]
+    assert night(9) == []
 
 
 def test_faults_of_the_setting_show_no_url(tmp_path, night, monkeypatch, caplog):

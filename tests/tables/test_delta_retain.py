@@ -1,5 +1,8 @@
 """`output.retain` keeps what has expired from a Delta table, and never counts a row twice."""
 
+import shutil
+
+import deltalake
 import pandas as pd
 import pytest
 
@@ -83,3 +86,25 @@ def test_with_nothing_to_tell_rows_apart_the_log_decides(tmp_path):
     lake.delete(ids(DAYS[0]))
     lake.compact()
     assert jobs.run(tmp_path, **job).manifest["rows"] == 60
+
+
+def test_a_load_that_a_restore_undid_does_not_stay(tmp_path):
+    lake = lakes.PlainDelta(tmp_path / "data")
+    lake.append(FRAME)
+    good = deltalake.DeltaTable(tmp_path / "data").version()
+    lake.append(FRAME)
+    jobs.run(tmp_path, output__retain=True)
+    deltalake.DeltaTable(tmp_path / "data").restore(good)
+    jobs.assert_explains(jobs.run(tmp_path, output__retain=True), FRAME)
+
+
+@pytest.mark.parametrize("lake", ["plain"], indirect=True)
+def test_a_table_that_was_made_anew_is_warned_of_and_an_expiry_is_not(tmp_path, lake, caplog):
+    lake.delete(ids(DAYS[0]))
+    for _ in range(2):
+        jobs.run(tmp_path, output__retain=True)
+    assert "log does not say" not in caplog.text
+    shutil.rmtree(tmp_path / "data")
+    lakes.PlainDelta(tmp_path / "data").append(DAYS[4])
+    jobs.run(tmp_path, output__retain=True)
+    assert "log does not say" in caplog.text

@@ -26,7 +26,8 @@ def fates(folder: Folder, version: int, since: int) -> dict[str, Fate]:
         actions = _actions(folder, number)
         operation = next((x.get("operation") for x in actions["commitInfo"]), None)
         # An update may move rows to any partition. A delete only copies the rows that stay.
-        updates = bool(actions["add"]) and operation != "DELETE"
+        # A restore takes back what was loaded, even if it adds nothing.
+        updates = operation == "RESTORE" or (bool(actions["add"]) and operation != "DELETE")
         for removal in actions["remove"]:
             name = file_at(folder, removal["path"])[1]
             if removal["dataChange"] and updates:
