@@ -37,14 +37,9 @@ def retained_pieces(
 
     names = set(filter(stays, {each.file for each in last.pieces}))
     keys = list(table.files[0].partition)
-    folders = {each.file: each.values for each in last.pieces if each.file in names}
     # A Delta table's own file names need not show its partitions.
-    places = (
-        {name: values or "" for name, values in folders.items()}
-        if expiry
-        else {x: x for x in names}
-    )
-    odd = [x for x in sorted(names) if places[x] and list(partition_of(places[x])) != keys]
+    places = {each.file: each.values if expiry else each.file for each in last.pieces}
+    odd = [x for x in sorted(names) if (place := places[x]) and list(partition_of(place)) != keys]
     if odd and not history.overwritten:
         raise InputError(
             f"the retained results of {odd[0]} are partitioned otherwise than {table.files[0]}. "
