@@ -49,7 +49,7 @@ class SparkEngine(Remote):
             raise RunError(f"Spark failed: {first_line(error)}. Finished work is kept.") from error
         finally:
             if not all(job.done() for job in jobs):
-                self._session.interruptTag(self._tag)
+                self._cancel_our_jobs()
             pool.shutdown(wait=False, cancel_futures=True)
 
     def workers(self) -> int:
@@ -63,6 +63,20 @@ class SparkEngine(Remote):
     def _context(self) -> Any:
         return None if "connect" in type(self._session).__module__ else self._session.sparkContext
 
+    def _tag_this_thread(self) -> None:
+        # A classic session with a tag of its own can no longer be serialised, and then the
+        # user's models that hold it, such as a logistic regression, fail to transform.
+        if context := self._context():
+            context.addJobTag(self._tag)
+        else:
+            self._session.addTag(self._tag)
+
+    def _cancel_our_jobs(self) -> None:
+        if context := self._context():
+            context.cancelJobsWithTag(self._tag)
+        else:
+            self._session.interruptTag(self._tag)
+
     def _job(self, tasks: list[bytes], first: int) -> list[tuple[int, Any]]:
         run_task = runner()
 
@@ -73,7 +87,7 @@ class SparkEngine(Remote):
                 outcome = pickle.dumps((first + at, run_task(tasks[at])))
                 yield pa.record_batch({"outcome": [outcome]})
 
-        self._session.addTag(self._tag)
+        self._tag_this_thread()
         frame = self._session.range(len(tasks), numPartitions=len(tasks))
         outcomes = frame.mapInArrow(run_partition, "outcome binary").collect()
         return [pickle.loads(row[0]) for row in outcomes]

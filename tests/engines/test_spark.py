@@ -49,6 +49,16 @@ def test_we_read_sparks_files_and_it_reads_ours(tmp_path, spark):
         assert back["ts"].tolist() == frame["ts"].dt.tz_localize(None).tolist()
 
 
+def test_a_job_leaves_the_users_session_fit_for_their_models(tmp_path, table, spark):
+    from pyspark.ml.classification import LogisticRegression
+    from pyspark.ml.linalg import Vectors
+
+    jobs.run(tmp_path, client=spark)
+    rows = spark.createDataFrame([(Vectors.dense(x), x) for x in (0.0, 1.0)], ["features", "label"])
+    scored = LogisticRegression(maxIter=2).fit(rows).transform(rows).collect()
+    assert [row["prediction"] for row in scored] == [0, 1]
+
+
 def test_frames_and_jobs_under_spark_connect(tmp_path, table, java):
     settings = {
         "SPARK_LOCAL_IP": "127.0.0.1",

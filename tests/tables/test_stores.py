@@ -1,6 +1,7 @@
 """S3, GCS and Azure, against their emulators."""
 
 import json
+import re
 import sys
 import time
 import uuid
@@ -16,6 +17,10 @@ from tests import jobs
 from tests.tables import lakes, stores
 
 pytestmark = pytest.mark.slow
+
+# These come a varying number of times. A lease is renewed by the clock. To see what a name is,
+# gcsfs asks for an object and a folder at once, and cancels the slower request.
+UNEVEN = re.compile(r"_state/lock|uploadType=multipart|^/storage/v1/b/\w+/o/|maxResults=1$")
 
 DIES_AS_IT_COMMITS = """
 import os, sys, daskshap
@@ -102,7 +107,9 @@ def test_a_quiet_nights_requests_do_not_grow_with_the_files(tmp_path, table, sto
         jobs.run(tmp_path, **paths)
         store.requests.clear()
         jobs.run(tmp_path, **paths)
-        counts.append(len(store.requests))
+        paths_asked = [path for _, path, _ in store.requests]
+        assert not [path for path in paths_asked if re.search("date=|/pieces/[0-9a-f]", path)]
+        counts.append(sum(not UNEVEN.search(path) for path in paths_asked))
     assert counts[0] == counts[1]
 
 
