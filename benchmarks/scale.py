@@ -95,7 +95,7 @@ def planning(folder: Path) -> Iterator[Line]:
     )
     yield {
         "Case": "planning 100,000 new files on one core",
-        "Seconds": f"{timed(lambda: dry_run(job, False))[0]:.0f}",
+        "Seconds": f"{timed(lambda: dry_run(job, False, None))[0]:.0f}",
     }
     engine = open_engine(ClusterSection(workers=2), None)
     engine.gather(abs, range(10), seconds=60)

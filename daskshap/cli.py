@@ -13,7 +13,7 @@ import click
 
 from daskshap import __version__
 from daskshap.errors import DaskshapError, InputError, RunError, first_line
-from daskshap.job import Job, typed
+from daskshap.job import Job, edges_of, typed
 from daskshap.logs import Laps, log
 from daskshap.options import keys
 
@@ -65,6 +65,9 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     for option in (
         click.option("--dry-run", is_flag=True, help="Print what would be done, and stop."),
         click.option("--overwrite", is_flag=True, help="Explain everything again."),
+        click.option(
+            "--only", metavar="START..END", help="Change only this period; END is excluded."
+        ),
         click.option(
             "--fail-on-drift", is_flag=True, help="Exit with 3 if a new or changed window alerts."
         ),
@@ -171,7 +174,7 @@ def explain(
     "--cluster", metavar="CLUSTER.toml", help="Take workers from this cluster, and stay here."
 )
 @_run_options
-def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: bool) -> int:
+def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: Any) -> int:
     """Run a job: explain what is new, and update the summaries and the report."""
     loaded, client = Job.load(job, settings), None
     if cluster:
@@ -215,13 +218,22 @@ def report(folder: str, row: str | None) -> None:
 @click.option("--wait", is_flag=True, help="Wait for the job, and exit with its code.")
 @_run_options
 def submit(
-    job: str, cluster: str, wait: bool, dry_run: bool, settings: tuple[str, ...], **switches: bool
+    job: str,
+    cluster: str,
+    wait: bool,
+    dry_run: bool,
+    only: str | None,
+    settings: tuple[str, ...],
+    **switches: bool,
 ) -> int:
     """Hand a job to a cluster, so that it goes on after you log out."""
     from daskshap.submit.submission import Request
     from daskshap.submit.targets import load_target
 
     flags = [f"--{name.replace('_', '-')}" for name, given in switches.items() if given]
+    if only is not None:
+        edges_of(only)  # so that a slip shows here, not in the cluster's log
+        flags.append(f"--only={only}")
     submission = load_target(cluster).submission(Request.of(job, cluster, settings, flags, wait))
     if dry_run:
         click.echo(submission.shown())
@@ -233,6 +245,7 @@ def _execute(
     job: Job,
     dry_run: bool = False,
     overwrite: bool = False,
+    only: str | None = None,
     fail_on_drift: bool = False,
     fail_on_incident: bool = False,
     json: bool = False,
@@ -249,10 +262,11 @@ def _execute(
         raise InputError(f"{flag} needs something to compare with. Set drift.reference.")
     if dry_run and json:
         raise InputError("--json describes a finished run. Leave it out with --dry-run.")
+    edges = None if only is None else edges_of(only)
     if dry_run:
-        click.echo(planning.dry_run(job, overwrite))
+        click.echo(planning.dry_run(job, overwrite, edges))
         return 0
-    with running(job, client, overwrite, laps) as results:
+    with running(job, client, overwrite, edges, laps) as results:
         data, report = results._plot_data(), report_url(output_folder(results.path))
         alerts = results.new_alerts() if job.drift else None
         if json:

@@ -65,6 +65,7 @@ Moment = Annotated[datetime, BeforeValidator(_moment)]
 Edge = Annotated[Any, BeforeValidator(_edge)]  # a datetime, or a relative time as text
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Columns = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Edges = tuple[datetime | str | None, datetime | str | None]
 Window = Literal["hour", "day", "week", "month"]
 
 
@@ -73,6 +74,9 @@ class ModelSection(Section):
     callable: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
     import_path: Location | None = None
     allow_pickle: bool = Field(False, description="Load a pickle or joblib file, which runs code.")
+    on_change: Literal["refuse", "keep"] = Field(
+        "refuse", description="With keep, stored rows stay, and new ones take a changed model."
+    )
     fitted: Any = Field(None, exclude=True, repr=False)  # only a job in Python has one
 
     @model_validator(mode="before")
@@ -129,6 +133,20 @@ class DataSection(Dialect):
         return list(dict.fromkeys([*self.keep, *filter(None, [self.time])]))
 
 
+class LabelsSection(Section):
+    """Labels that are kept in a table of their own, and may come later than their rows."""
+
+    path: Location
+    key: Annotated[Columns, Field(min_length=1)]
+    column: str
+
+    @model_validator(mode="after")
+    def _distinct(self) -> LabelsSection:
+        if self.column in self.key:
+            raise ValueError(f"{self.column!r} cannot be both the key and the label's column.")
+        return self
+
+
 class ExplainerSection(Options):
     background: Location | None = Field(None, description="Rows that stand in for absent features.")
 
@@ -145,6 +163,7 @@ class Reference(Section):
     start: Moment | None = None
     end: Moment | None = None
     path: Location | None = None
+    data: Location | None = None
     last: int | None = Field(None, gt=0)
 
     @model_validator(mode="before")
@@ -158,9 +177,17 @@ class Reference(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Reference:
-        if sum(map(bool, [self.start or self.end, self.path, self.last])) != 1:
-            raise ValueError("give one of a period (start, end), a results folder (path) or last.")
+        if sum(map(bool, [self.start or self.end, self.path, self.data, self.last])) != 1:
+            raise ValueError(
+                "give one of a period (start, end), a results folder (path), a table (data) "
+                "or last."
+            )
         return self
+
+    @property
+    def is_external(self) -> bool:
+        """Whether it has other rows than the job's own."""
+        return bool(self.path or self.data)
 
 
 class Mute(Section):
@@ -236,6 +263,7 @@ class Job(Section):
 
     model: ModelSection
     data: DataSection
+    labels: LabelsSection | None = None
     explainer: ExplainerSection = Field(default_factory=ExplainerSection)
     reasons: Reasons | None = None
     reduce: ReduceSection = Field(default_factory=ReduceSection)
@@ -257,12 +285,16 @@ class Job(Section):
             "reduce.window": self.reduce.window,
             "data.start": data.start,
             "data.end": data.end,
-            "drift.reference": self.drift and not self.drift.reference.path,
+            "drift.reference": self.drift and not self.drift.reference.is_external,
         }
         if not data.time and (needy := [key for key, value in timed.items() if value]):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
-        if self.explainer.scale == "loss" and not data.label:
-            raise ValueError("scale = 'loss' needs the labels. Set data.label.")
+        if self.explainer.scale == "loss" and not (data.label or self.labels):
+            raise ValueError("scale = 'loss' needs the labels. Set data.label, or [labels].")
+        if self.labels and self.explainer.scale != "loss":
+            raise ValueError("[labels] serves to explain the loss. Set explainer.scale = 'loss'.")
+        if self.labels and data.label:
+            raise ValueError("the labels are given twice. Remove data.label, or [labels].")
         if self.notify and not self.drift:
             raise ValueError("notify tells of incidents, which need drift.reference. Set that.")
         if self.output.format == "delta" and not self.output.values:
@@ -297,15 +329,30 @@ class Job(Section):
         return Job(**sections)
 
 
-def locations(sections: dict[str, Any]) -> list[tuple[dict[str, Any], str]]:
+def locations(sections: dict[str, Any], name: str = "") -> list[tuple[dict[str, Any], str]]:
     """Every path in a job's sections, as the table that holds it and its key there."""
     found = []
     for key, value in sections.items():
         if isinstance(value, dict) and key not in ("groups", "categories", "names"):
-            found += locations(value)
-        elif value and key in ("path", "import_path", "background", "ca_file", "cert", "key"):
+            found += locations(value, key)
+        elif value and (name == "tls" or key in ("path", "import_path", "background", "data")):
             found.append((sections, key))
     return found
+
+
+def edges_of(period: Any) -> Edges:
+    """From `START..END` or a pair, of which one may be left out."""
+    given = period.split("..") if isinstance(period, str) else period
+    if not isinstance(given, tuple | list) or len(given) != 2 or not any(given):
+        raise InputError(
+            f"--only is {period!r}. Write it as START..END, such as 2013-01-07..2013-01-08 for "
+            "one day; the end is excluded."
+        )
+    try:
+        start, end = (_edge(each) if each else None for each in given)
+    except ValueError as error:
+        raise InputError(f"--only: {error}") from None
+    return start, end
 
 
 def is_registry_uri(path: str) -> bool:

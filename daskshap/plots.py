@@ -136,15 +136,18 @@ def attribution_change(
 ) -> Figure:
     """The reference against a window, given by its start; by default the latest."""
     data = _compared(results, output, reference)
-    player = _player(data, feature)
-    return Figure(_changes.attribution_change(data, player, _window(data, window), None))
+    start = _window(data, window)
+    data = data.of_window(start)
+    return Figure(_changes.attribution_change(data, _player(data, feature), start, None))
 
 
 def input_change(
     results: SummaryResults, feature: str, window: Any = None, *, reference: Any = None
 ) -> Figure:
     data = _compared(results, None, reference)
-    return Figure(_changes.input_change(data, _column(data, feature), _window(data, window), None))
+    start = _window(data, window)
+    data = data.of_window(start)
+    return Figure(_changes.input_change(data, _column(data, feature), start, None))
 
 
 class _NoSuchPlot(InputError, AttributeError):
@@ -171,7 +174,8 @@ def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) 
     )
     _require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
     line = found.iloc[data.output]
-    values = {name: line[f"phi_{name}"] for name in data.layout.players}
+    values = {name: line[f"phi_{name}"] for name in data.whole.layout.players}
+    values = {name: value for name, value in values.items() if not pd.isna(value)}
     own = results._inputs(key, value, 1)[0]
     inputs = [np.nan if own.get(name, 0) is None else own.get(name) for name in values]
     figure = _rows.steps_of(values, inputs, float(line["base_value"]), data.unit, top)

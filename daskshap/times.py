@@ -160,6 +160,11 @@ def stamps(times: Array, zone: str) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(np.asarray(times, np.int64).view("M8[us]"), tz="UTC").tz_convert(zone)
 
 
+def microseconds(stamp: pd.Timestamp) -> int:
+    """The way back from `stamps`."""
+    return NO_TIME if pd.isna(stamp) else int(stamp.value // 1000)
+
+
 def window_starts(times: Array, window: str, zone: str) -> Array:
     # Since 1973 every zone is whole minutes from UTC, so a minute's times share their window.
     step = 1_000_000 if ((times < _WHOLE_MINUTES) & (times != NO_TIME)).any() else 60_000_000

@@ -57,8 +57,9 @@ def sections(folder, **changes):
     return given
 
 
-def run(folder, overwrite=False, client=None, **changes):
-    return daskshap.run(daskshap.Job(**sections(folder, **changes)), client, overwrite=overwrite)
+def run(folder, overwrite=False, client=None, only=None, **changes):
+    job = daskshap.Job(**sections(folder, **changes))
+    return daskshap.run(job, client, overwrite=overwrite, only=only)
 
 
 def job_file(folder, **changes):

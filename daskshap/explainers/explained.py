@@ -29,6 +29,16 @@ class Explained:
         values, base, output = self.values[..., rows], self.base[:, rows], self.output[:, rows]
         return replace(self, values=values, base=base, output=output, stderr=stderr)
 
+    @classmethod
+    def of_table(cls, table: pa.Table, players: list[str], outputs: int) -> Explained:
+        """The way back from `table`."""
+
+        def by_output(name: str) -> Array:
+            return np.asarray(table[name]).reshape(-1, outputs).T
+
+        values = np.stack([by_output(f"phi_{name}") for name in players], axis=1)
+        return cls(values, by_output("base_value"), by_output("model_output"))
+
     def table(
         self, players: list[str], outputs: list[str], kept: Any = None, after: Any = None
     ) -> pa.Table:

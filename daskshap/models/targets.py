@@ -44,6 +44,17 @@ def bind_targets(labels: Any, rows: int, model: Model) -> Array:
     return targets
 
 
+def targets_of(model: Model, labels: pa.Array) -> Array:
+    return bind_targets(labels, len(labels), model)
+
+
+def labels_of(model: Model, targets: Array) -> pa.Array:
+    """The way back."""
+    if model.classes:
+        return pa.array(model.classes).take(targets.astype(np.int64))
+    return pa.array(targets)
+
+
 def bind_offsets(table: Any, name: str) -> Array:
     names = column_names(table)
     if names is None:

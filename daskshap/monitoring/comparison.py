@@ -30,7 +30,7 @@ class Comparison:
 
     def rates(self, side: Tallies) -> tuple[Array, Array]:
         """Of nulls, and of unseen labels."""
-        rows = np.where(side.rows_of(self.layout) > 0, side.rows_of(self.layout), np.nan)
+        rows = np.where(side.seen > 0, side.seen, np.nan)
         return side.nulls(self.layout) / rows, side.unseen / rows
 
     def input_distance(self, bounded: bool = False) -> Array:
@@ -63,6 +63,17 @@ class Comparison:
             "outside": inputs[..., FAR] * known * self.numeric,
         }
         return {name: np.nan_to_num(signal).clip(0) for name, signal in signals.items()}
+
+    @property
+    def known_signals(self) -> dict[str, Array]:
+        """With NaN where a side is unknown, since that says nothing of the ordinary noise."""
+        own, sides = self.layout.attributions, (self.now, self.past)
+        explained = np.minimum(*(side.distributions.count[:, own] for side in sides)) > 0
+        seen = np.minimum(*(side.seen for side in sides)) > 0
+        return {
+            name: np.where(explained if name == "attribution" else seen, signal, np.nan)
+            for name, signal in self.signals.items()
+        }
 
     def columns(self) -> dict[str, Array]:
         """The measures of `drift.parquet`, each as (windows, outputs × players)."""

@@ -51,6 +51,13 @@ class Decisions:
                 )
         return cls(len(layout.players), mutes, sorted(accepted, key=lambda each: each[1]))
 
+    def among(self, places: Array) -> Self:
+        """For some of the players, in another order. `places` has their numbers here."""
+        own = {int(place): at for at, place in enumerate(places)}
+        mutes = [x._replace(player=own[x.player]) for x in self.mutes if x.player in own]
+        accepted = [(own[player], since) for player, since in self.accepted if player in own]
+        return type(self)(len(places), mutes, accepted)
+
     def why_muted(self, player: int, segment: str | None, window: int) -> str | None:
         own = (each for each in self.mutes if each.player == player and window < each.until)
         return next((each.why for each in own if each.segment in (None, segment)), None)

@@ -1,5 +1,6 @@
-"""The drift table: every window against its reference, with scores and alerts."""
+"""The drift table and its incidents. Each window is judged by the model that explained it."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,39 +8,26 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.job import DriftSection
-from daskshap.monitoring import sentences
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.incidents import Incident, incidents_of
-from daskshap.monitoring.judges import Court, FixedJudge, Judge, Verdicts
-from daskshap.monitoring.references import ReferenceWindows, complete_windows
-from daskshap.monitoring.rolling import RollingJudge
-from daskshap.monitoring.seasons import season_of
-from daskshap.reducers.cells import ALL_ROWS
-from daskshap.reducers.columns import cell_keys, per_series, series_keys, texts
-from daskshap.reducers.interactions import Interactions, pair_cells
-from daskshap.reducers.layout import Layout
-from daskshap.reducers.summary import Summary
-from daskshap.reducers.tallies import Tallies
-
-_FIXED = " (by fixed thresholds: too few reference windows to calibrate on)"
+from daskshap.monitoring.judges import Court
+from daskshap.monitoring.references import ReferenceWindows, complete_windows, thin_windows
+from daskshap.monitoring.scores import Scores
+from daskshap.monitoring.seasons import Season, season_of
+from daskshap.monitoring.views import view_of, windows_seen
+from daskshap.reducers.columns import texts
+from daskshap.reducers.versions import MODEL_VERSION, Version, Versions
 
 
 class Drift:
-    def __init__(
-        self, summary: Summary, reference: ReferenceWindows, settings: DriftSection
-    ) -> None:
-        self.summary, self.reference, self.settings = summary, reference, settings
-        self.layout, self.complete = summary.layout, complete_windows(summary)
-        source = reference.source
-        alike = self.layout.window and source.layout.window == self.layout.window
-        telling = complete_windows(source) if alike else np.empty(0, np.int64)
-        self.season = season_of(settings.season, self.layout, reference, telling)
+    def __init__(self, versions: Versions, settings: DriftSection) -> None:
+        self.versions, self.settings = versions, settings
+        self.summary, self.layout = versions.whole, versions.whole.layout
+        self.thin = thin_windows(versions)
+        self.complete = np.setdiff1d(complete_windows(self.summary), self.thin)
         self.decisions = Decisions.of(settings, self.layout)
-        court = Court(
-            summary, reference, settings, self.season, self.decisions, self.complete, telling
-        )
-        kind = RollingJudge if reference.last else FixedJudge
-        self._judges: dict[str, Judge] = {name: kind(court, name) for name in summary.segments}
+        self.reference = self._reference(versions.latest)
+        self._scores = self._by_version()
 
     @property
     def table(self) -> pd.DataFrame:
@@ -50,99 +38,58 @@ class Drift:
         """The most serious first."""
         return self._found[1]
 
-    def past(self, segment: str, window: int) -> Tallies:
-        """What a window was compared with."""
-        assert self._found  # a rolling reference depends on the verdicts before
-        return self._judges[segment].past(window)
+    @property
+    def season(self) -> Season:
+        """That of the latest window."""
+        return self.scores_of(self.versions.owners.index[-1]).court.season
+
+    def scores_of(self, window: int) -> Scores:
+        return self._scores[self.versions.owners[window]]
+
+    def _by_version(self) -> dict[int, Scores]:
+        """In order of time, since a version looks back beyond the alerts of those before it."""
+        owners, found = self.versions.owners, dict[int, Scores]()
+        versions, alerting = {each.number: each for each in self.versions.each}, set[int]()
+        for number in owners.unique().tolist():
+            owned = owners.index[owners == number].to_numpy()
+            windows = windows_seen(self.reference, owned, alerting)
+            found[number] = Scores(self._court(versions[number], windows))
+            if len(versions) > 1:
+                table, evidence = found[number].lines
+                alerting.update(evidence.loc[table["alert"], "start"])
+        return found
+
+    def _reference(self, version: Version) -> ReferenceWindows:
+        other = version.external if self.settings.reference.is_external else None
+        return ReferenceWindows.of(self.summary, self.settings.reference, other, self.thin)
+
+    def _court(self, version: Version, windows: Array) -> Court:
+        view, reference = view_of(self.versions, version, windows), self._reference(version)
+        layout, source = view.layout, reference.source
+        if source is self.summary:
+            reference, telling = replace(reference, source=view), self.complete
+        elif layout.window and source.layout.window == layout.window:
+            telling = complete_windows(source)
+        else:
+            telling = np.empty(0, np.int64)
+        season = season_of(self.settings.season, layout, reference, telling)
+        decisions = self.decisions.among(pd.Index(self.layout.players).get_indexer(layout.players))
+        settled = (self.settings, season, decisions, self.complete, telling, self.thin)
+        return Court(view, reference, *settled)
 
     @cached_property
     def _found(self) -> tuple[pd.DataFrame, list[Incident]]:
-        parts = [self._segment(name, judge) for name, judge in self._judges.items()]
-        table = pd.concat([table for table, _ in parts], ignore_index=True)
+        tables, evidences = [], []
+        for number, scores in self._scores.items():
+            table, evidence = scores.lines
+            own = self.versions.owners.reindex(evidence["start"]).to_numpy() == number
+            tables.append(table[own].assign(**{MODEL_VERSION: number}))
+            evidences.append(evidence[own])
+        table, evidence = (pd.concat(each, ignore_index=True) for each in (tables, evidences))
         table = table.sort_values(["window", "score"], ascending=[True, False])
-        evidence = pd.concat([evidence for _, evidence in parts], ignore_index=True)
         lines = pd.concat([table, evidence.loc[table.index]], axis=1).reset_index(drop=True)
         incidents, owners = incidents_of(lines, self.layout, self.decisions)
         muted = np.array([*(each.muted for each in incidents), False])[owners]
         ids = texts([*(each.id for each in incidents), None], owners)
-        return table.reset_index(drop=True).assign(incident=ids, muted=muted), incidents
-
-    def _segment(self, segment: str, judge: Judge) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Its lines of the table, and what incidents need besides."""
-        layout, windows, verdicts = self.layout, judge.windows, judge.verdicts()
-        comparison, names = verdicts.comparison, list(verdicts.values)
-        kind, feature, value, limit = _leading_inputs(verdicts, layout)
-        own_value, own_limit = verdicts.values["attribution"], verdicts.limits["attribution"]
-        cause, own = value / limit, own_value / own_limit
-        # An input that moved is a likelier cause than attributions that moved, perhaps as its echo.
-        echo = np.minimum(own, 2 - 1 / own.clip(1))
-        score = np.where(cause >= 1, 1 + cause, np.maximum(cause, echo))
-        by_input = cause >= np.minimum(own, 1)
-        said = np.full(score.shape, None)
-        for window, series in np.argwhere(score >= 1):
-            if by_input[window, series]:
-                which = (feature[window, series], names[kind[window, series]])
-                sentence = sentences.of_input(comparison, window, *which, series)
-            else:
-                sentence = sentences.of_attribution(comparison, window, series)
-            said[window, series] = f"{sentence}{'' if verdicts.calibrated[window] else _FIXED}."
-        columns = comparison.columns() | {
-            "score": score,
-            "alert": score >= 1,
-            "calibrated": verdicts.calibrated.repeat(score.shape[1]),
-            "complete": np.isin(windows, self.complete).repeat(score.shape[1]),
-        }
-        table = cell_keys(self.summary, judge.cells).assign(
-            **series_keys(layout, comparison.now.rows),
-            **{name: column.ravel() for name, column in columns.items()},
-            reason=texts(list(said.ravel()), np.arange(said.size)),
-        )
-        same_pairs = layout.pairs == self.reference.source.layout.pairs
-        if segment == ALL_ROWS and layout.pairs and same_pairs:
-            partner, change = self._interaction_changes(windows)
-            partners = texts(layout.players, partner)
-            table = table.assign(interaction_with=partners, interaction_change=change)
-        table = table.assign(
-            signal=texts(names, np.where(by_input, kind, names.index("attribution")).ravel()),
-            value=np.where(by_input, value, own_value).ravel(),
-            threshold=np.where(by_input, limit, own_limit).ravel(),
-        )
-        evidence = {"start": windows.repeat(score.shape[1])}
-        evidence["lumpy"] = np.tile(verdicts.lumpy, len(layout.outputs)).ravel()
-        for name, signal in comparison.signals.items():
-            evidence[f"raw {name}"] = (
-                signal if name == "attribution" else per_series(signal, layout)
-            ).ravel()
-        return table, pd.DataFrame(evidence)
-
-    def _interaction_changes(self, windows: Array) -> tuple[Array, Array]:
-        """Each feature's strongest partner then or now, and how that pair's strength moved."""
-        layout = self.layout
-        first, second, place = pair_cells(layout)
-        shape = (len(windows), len(layout.outputs), len(layout.players))
-        partner, change = np.full(shape, -1), np.full(shape, np.nan)
-        for at, window in enumerate(windows):
-            now = self.summary[Interactions].over(window)[1][0]
-            past = self.reference.source[Interactions].over(self.reference.of_window(window))[1][0]
-            paired = (place >= 0) & (first != second)
-            strength = np.where(paired, np.maximum(now, past)[:, place], 0)
-            for output, own in enumerate(strength):
-                best = np.lexsort((-own, first))[first.searchsorted(np.arange(shape[2]))]
-                partner[at, output] = np.where(own[best] > 0, second[best], -1)
-                moved = (now - past)[output, place[best]]
-                change[at, output] = np.where(own[best] > 0, moved, np.nan)
-        return partner.ravel(), change.ravel()
-
-
-def _leading_inputs(verdicts: Verdicts, layout: Layout) -> list[Array]:
-    """By window and series: the input signal nearest to alerting, its feature, value and limit."""
-    values, limits = (np.array(list(x.values())[1:]) for x in (verdicts.values, verdicts.limits))
-    excess = values / limits
-    kinds, worst = excess.argmax(axis=0), excess.max(axis=0)
-    members = [np.flatnonzero(np.equal(layout.player_of, at)) for at in range(len(layout.players))]
-    feature = np.tile(
-        np.array([x[worst[:, x].argmax(axis=1)] for x in members]).T, len(layout.outputs)
-    )
-    window = np.arange(len(feature))[:, None]
-    kind = kinds[window, feature]
-    return [kind + 1, feature, values[kind, window, feature], limits[kind, window, feature]]
+        table = table.reset_index(drop=True).assign(incident=ids, muted=muted)
+        return table if self.versions.numbered else table.drop(columns=MODEL_VERSION), incidents

@@ -114,7 +114,7 @@ def _courses(table: pd.DataFrame, layout: Layout, decisions: Decisions) -> list[
     telling = set(cells.drop_duplicates().fillna("").itertuples(index=False, name=None))
     courses: list[_Course] = []
     ongoing: dict[tuple[str, bool], _Course] = {}
-    for start in table["start"].unique().tolist():
+    for start in table.loc[~table["thin"], "start"].unique().tolist():
         for course in ongoing.values():
             segments = course.findings[-1].segments or [""]
             course.quiet += 1 if any((start, each) in telling for each in segments) else _SILENT
@@ -193,7 +193,8 @@ def _incident(
         first_window=first["window"],
         last_window=last["window"],
         status="open" if course.is_open else "ended",
-        severity="high" if effect >= _HIGH else "low",
+        # An effect that could not be measured may be any size.
+        severity="high" if effect >= _HIGH or np.isnan(lead["mean_shift"]) else "low",
         signal=lead["signal"],
         value=lead["value"],
         threshold=lead["threshold"],

@@ -41,6 +41,7 @@ class Court:
     decisions: Decisions
     complete: Array  # windows of the summary
     telling: Array  # windows of the reference that show its noise
+    thin: Array  # windows that have too few of their labels yet
 
 
 class Verdicts(NamedTuple):
@@ -101,9 +102,9 @@ class Judge(ABC):
         """`noise` has the signals of ordinary windows, at their usual size; `sizes` their rows."""
         calibrated, usual = len(sizes) >= LEAST_WINDOWS, usual_size(sizes)
         limits = thresholds(noise, segments, self.court.settings)
-        past_rows = comparison.past.rows_of(self.layout).max(axis=1)
-        least = np.minimum(comparison.now.rows, past_rows)
-        share = np.where(least >= LEAST_ROWS, least / usual, 0)
+        least = np.minimum(comparison.now.rows, comparison.past.rows)
+        enough = (least >= LEAST_ROWS) & ~np.isin(windows, self.court.thin)
+        share = np.where(enough, least / usual, 0)
         values = discounted(comparison.signals, share, np.isin(windows, self.court.complete))
         lower = thresholds(noise, segments, self.court.settings, repeated=True)
         suspect = {name: values[name] >= lower[name] for name in values}
@@ -136,7 +137,7 @@ class FixedJudge(Judge):
         noise = Comparison(self.layout, own, stacked([self._pooled(x) for x, _ in others], own))
         lacking = np.reshape([each for _, each in others], (len(others), len(self.layout.players)))
         signals = self._without(
-            at_usual_size(noise.signals, own.rows, own.rows), lacking.astype(bool)
+            at_usual_size(noise.known_signals, own.rows, own.rows), lacking.astype(bool)
         )
         segments = len(court.reference.segments(None))
         return self._against(comparison, self.windows, signals, own.rows, segments)

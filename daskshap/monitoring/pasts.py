@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.kernels.histograms import MEAN
+from daskshap.kernels.histograms import COUNT, MEAN
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.tallies import Tallies
 
@@ -28,9 +28,10 @@ def pooled_past(tallies: Tallies, layout: Layout, cells: Array, chosen: Array) -
     moved = (
         moments[layout.attributions, MEAN] - pooled.moments[choice[-1], layout.attributions, MEAN]
     )
+    moved = np.where(moments[layout.attributions, COUNT] > 0, moved, 0)
     moments[layout.predictions, MEAN] += moved.reshape(len(layout.outputs), -1).sum(axis=1)
-    unseen = pooled.unseen[choice[layout.player_of], features]
-    return Tallies(moments[None], pooled.counts[of_series, series][None], unseen[None])
+    unseen, seen = (x[choice[layout.player_of], features] for x in (pooled.unseen, pooled.seen))
+    return Tallies(moments[None], pooled.counts[of_series, series][None], unseen[None], seen[None])
 
 
 def stacked(cells: Sequence[Tallies], like: Tallies) -> Tallies:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,9 @@ from daskshap.job import Reference
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Version, Versions, inputs_as
 
+_WELL_LABELLED = 0.8  # of the usual share
 _MODEL_KEYS = ("model_fingerprint", "model_hash")
 
 
@@ -31,7 +33,9 @@ class ReferenceWindows:
     last: int | None = None
 
     @classmethod
-    def of(cls, summary: Summary, reference: Reference, other: Summary | None) -> ReferenceWindows:
+    def of(
+        cls, summary: Summary, reference: Reference, other: Summary | None, thin: Array
+    ) -> ReferenceWindows:
         layout, starts = summary.layout, summary.windows[summary.windowed()]
         if other is not None:
             return cls(other, starts, other.windows[other.segments[ALL_ROWS]])
@@ -40,7 +44,7 @@ class ReferenceWindows:
         if reference.last:
             return cls(summary, starts[reference.last :], starts, reference.last)
         inside = in_period(starts, reference, layout)
-        return cls(summary, starts[~inside], starts[inside])
+        return cls(summary, starts[~inside], np.setdiff1d(starts[inside], thin))
 
     def of_window(self, window: int) -> Array:
         return self.windows[self.windows < window][-self.last :] if self.last else self.windows
@@ -85,19 +89,36 @@ def check_same_meaning(manifest: dict[str, Any], reference: dict[str, Any]) -> N
                 f"the drift reference's {key} is {reference[key]!r}, not {manifest[key]!r}. "
                 "Explain it with the same model and options."
             )
-    # A fingerprint knows a model however it was saved; a function has only its source's hash.
-    known = (key for key in _MODEL_KEYS if manifest.get(key) and reference.get(key))
-    if (which := next(known, None)) and manifest[which] != reference[which]:
-        theirs, own = (
-            f"{each.get('model_source') or each['model']['kind']} ({each[which][:8]})"
-            for each in (reference, manifest)
-        )
+    if models := differing_models(manifest, reference):
         warnings.warn(
-            f"the drift reference was explained with {theirs}, and these rows with {own}. Alerts "
-            "may come from the models' difference, not the data's. Explain the reference's rows "
-            "with this model.",
+            f"{models} Alerts may come from the models' difference, not the data's. Explain the "
+            "reference's rows with this model.",
             stacklevel=2,
         )
+
+
+def differing_models(manifest: dict[str, Any], reference: dict[str, Any]) -> str | None:
+    """A sentence, if they do differ."""
+    # A fingerprint knows a model however it was saved; a function has only its source's hash.
+    known = (key for key in _MODEL_KEYS if manifest.get(key) and reference.get(key))
+    if not (which := next(known, None)) or manifest[which] == reference[which]:
+        return None
+    theirs, own = (
+        f"{each.get('model_source') or each['model']['kind']} ({each[which][:8]})"
+        for each in (reference, manifest)
+    )
+    return f"the drift reference was explained with {theirs}, and these rows with {own}."
+
+
+def against(versions: Versions, latest: Version) -> Versions:
+    """With the latest's external reference. An earlier model that has none goes by its inputs."""
+    other = latest.reference
+    assert other is not None
+    earlier = [
+        x if x.external else Version(x.number, x.summary, inputs_as(other, x.summary.layout))
+        for x in versions.each[:-1]
+    ]
+    return replace(versions, each=[*earlier, latest])
 
 
 def check_comparable(layout: Layout, other: Layout) -> None:
@@ -121,3 +142,13 @@ def complete_windows(summary: Summary) -> Array:
     # By the windows so far, so that later ones do not change the verdict on earlier ones.
     usual = pd.DataFrame(gaps.T).rolling(60, min(12, len(starts))).median().bfill().to_numpy().T
     return np.asarray(starts[(gaps <= usual + 0.1).all(axis=0)])
+
+
+def thin_windows(versions: Versions) -> Array:
+    """Those with clearly fewer labels than earlier ones got. Early labels are no fair sample."""
+    if not versions.unlabelled:
+        return np.empty(0, np.int64)
+    share = versions.labelled_share().drop(index=times.NO_TIME, errors="ignore")
+    share = share[share > 0]
+    usual = share.expanding().quantile(0.75)
+    return np.asarray(share.index[share < _WELL_LABELLED * usual], np.int64)

@@ -6,13 +6,17 @@ from daskshap.arrays import Array
 from daskshap.monitoring.comparison import Comparison
 from daskshap.monitoring.judges import Court, Judge, Verdicts
 from daskshap.monitoring.pasts import stacked
-from daskshap.monitoring.thresholds import Signals, at_usual_size
+from daskshap.monitoring.thresholds import FIXED, LEAST_WINDOWS, Signals, at_usual_size
 from daskshap.reducers.tallies import Tallies
 
 _LEAST_HISTORY = 40  # windows whose signals show the noise
 _LEAST_NEW_NORMAL = 4  # windows, before a feature is judged against it
 _BLIP = 3  # windows, with the quiet one that follows
 _NEVER = 2**31 - 1
+
+
+def history_length(last: int) -> int:
+    return max(last, _LEAST_HISTORY)
 
 
 class RollingJudge(Judge):
@@ -30,8 +34,10 @@ class RollingJudge(Judge):
         self._usable_from = np.tile(
             np.arange(1, len(self._pool) + 1, dtype=np.int32)[:, None], players + 1
         )
+        self._usable_from[np.isin(self._starts, court.thin)] = _NEVER
         self._restarts: list[tuple[int, Array]] = []  # the first window of a new normal, and whose
-        self._history = _History(max(self._last, _LEAST_HISTORY), self._player_of)
+        self._history = _History(history_length(self._last), self._player_of)
+        self._too_new = self._without_enough_past()
         self._held_for = np.zeros(players, int)  # windows in a row
 
     def verdicts(self) -> Verdicts:
@@ -70,7 +76,21 @@ class RollingJudge(Judge):
             comparison, np.array([window]), *self._history.noise(), segments, before
         )
         values = self._without(verdict.values, settling[None])
-        return verdict._replace(values={name: np.nan_to_num(values[name]) for name in values})
+        at = self._starts.searchsorted(window)
+        values = {x: np.where(self._too_new[x][at], 0, np.nan_to_num(values[x])) for x in values}
+        return verdict._replace(values=values)
+
+    def _without_enough_past(self) -> Signals:
+        """By window, the signals that a new model has known for too short a time to judge them."""
+        tallies = self.court.summary.tallies
+        explained = tallies.distributions.count[self._pool, self.layout.attributions] > 0
+
+        def too_new(known: Array, least: int) -> Array:
+            before = known.cumsum(axis=0) - known
+            return np.asarray(before < np.arange(len(known)).clip(max=least)[:, None])
+
+        inputs = too_new(tallies.seen[self._pool] > 0, min(self._last, _LEAST_NEW_NORMAL))
+        return dict.fromkeys(FIXED, inputs) | {"attribution": too_new(explained, LEAST_WINDOWS + 1)}
 
     def _chosen(self, at: int) -> tuple[Array, Array, Array]:
         """The window's reference; who lacks its phase; and whose new normal is still too short."""
@@ -88,7 +108,7 @@ class RollingJudge(Judge):
     def _release_blips(self, at: int, players: Array, recent: list[Comparison]) -> None:
         for back, comparison in enumerate(recent, 1):
             released = players & (back <= self._held_for) & (self._held_for <= _BLIP)
-            if released.any():
+            if released.any() and self._starts[at - back] not in self.court.thin:
                 self._usable_from[at - back, np.append(released, False)] = at + 1
                 self._history.add(comparison, released)
 
@@ -126,7 +146,7 @@ class _History:
 
     def add(self, comparison: Comparison, ordinary: Array) -> None:
         """For the players that the window is `ordinary` for."""
-        signals, rows = comparison.signals, comparison.now.rows[0]
+        signals, rows = comparison.known_signals, comparison.now.rows[0]
         self._sizes = np.append(self._sizes, rows)[-self._length :]
         signals = at_usual_size(signals, np.array([rows]), self._sizes)
         for name, old in self._signals.items():

@@ -52,7 +52,8 @@ def of_input(comparison: Comparison, window: int, feature: int, signal: str, ser
             f"against {_value(past.quantile(share))} and {_span(past)} in the reference"
         )
     now, past = _sides(comparison, window, series)
-    return f"{change}; its mean attribution moved by {signed((now.mean - past.mean).item())}"
+    shift = (now.mean - past.mean).item()
+    return change if np.isnan(shift) else f"{change}; its mean attribution moved by {signed(shift)}"
 
 
 def _of_labels(name: str, labels: list[str], now: Distributions, past: Distributions) -> str:

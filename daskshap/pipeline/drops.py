@@ -3,23 +3,18 @@
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from typing import NamedTuple
 
 from daskshap.errors import InputError, listing
 from daskshap.logs import counted
 from daskshap.pipeline.expiry import overlap
 from daskshap.pipeline.opening import OpenRun
+from daskshap.pipeline.plan import Drop
 from daskshap.pipeline.stored_pieces import count_rows
 from daskshap.store.records import Ledger
 from daskshap.tables.partitions import partition_of
 
 _RETAIN = "set output.retain = true"
 _RESTORE = "restore the files"
-
-
-class Drop(NamedTuple):
-    rows: int  # that this run adds to the loss
-    notice: str
 
 
 def dropped_by_input(run: OpenRun, new: Ledger, skipped: Collection[str]) -> list[Drop]:
@@ -33,6 +28,8 @@ def dropped_by_input(run: OpenRun, new: Ledger, skipped: Collection[str]) -> lis
             return "their files are now skipped as bad", f"repair the files, or {_RETAIN}"
         if name not in listed:
             return "their files have left the table", _RETAIN
+        if name in new.files and new.files[name].labels != old.files[name].labels:
+            return "their labels are gone", "restore the labels"
         if name not in new.files or new.files[name].identity == old.files[name].identity:
             return "they lie outside data.start and data.end", f"widen the period, or {_RETAIN}"
         if table.format != "files":
@@ -86,7 +83,8 @@ def unaccounted(run: OpenRun, files: dict[str, str], keys: Collection[str]) -> l
         f"{staging.folder.url} has lost its ledger, and holds {counted(rows, 'row')} that the "
         f"input as it is now does not account for: {listing(others, 3)}."
     )
-    if run.job.output.retain and not history.overwritten:
+    must_stay = run.job.output.retain or run.job.model.on_change == "keep" or run.backfill
+    if must_stay and not history.overwritten:
         raise InputError(f"{what} Restore `_state/run`, or copy them and use --overwrite.")
     return [Drop(rows, f"{what} The run drops them. To keep them, stop it and copy them.")]
 

@@ -62,7 +62,9 @@ class Expiry:
     def _has_new_rows(self, name: str) -> bool:
         if name not in self._current:
             return False
-        return name not in self._pieces or self._last.files[name].clip != self._current[name].clip
+        if name not in self._pieces or name in self._last.behind:
+            return True
+        return self._last.files[name].clip != self._current[name].clip
 
     def _may_have_rows_of(self, name: str, file: DataFile) -> bool:
         values = self._pieces[name][0].values

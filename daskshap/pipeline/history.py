@@ -7,27 +7,30 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from daskshap.errors import InputError
+from daskshap.job import Job
 from daskshap.logs import log
+from daskshap.pipeline import model_versions
 from daskshap.pipeline.prepared import PreparedJob
-from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Version
 from daskshap.store import unreported
 from daskshap.store.reading import FinishedRun, latest_ledger
-from daskshap.store.records import Ledger
+from daskshap.store.records import Ledger, ModelRecord
 
 
 @dataclass(frozen=True)
 class History:
+    models: list[ModelRecord]  # whose results may stay; the job's own is the last
     generation: int = 0  # of this run
     ledger: Ledger = field(default_factory=Ledger)
-    summary: Summary | None = None  # if it is whole, and this run builds on it
-    summary_name: str = ""
+    versions: dict[int, Version] = field(default_factory=dict)  # the summaries that are whole
+    summary_names: dict[int, str] = field(default_factory=dict)
     unreported: unreported.Windows = field(default_factory=list)
     overwritten: bool = False  # every row that the input still has is explained again
     same_job: bool = True  # so that stored results may stand beside new ones
 
     @classmethod
-    def read(cls, job: PreparedJob, overwrite: bool, retain: bool) -> History:
-        folder = job.staging.folder
+    def read(cls, job: Job, prepared: PreparedJob, overwrite: bool) -> History:
+        folder, first = prepared.staging.folder, model_versions.record_of(job, prepared, [])
         last = FinishedRun.if_whole(folder)
         if last:
             ledger, settings = last.ledger(), last.manifest["settings"]
@@ -35,42 +38,64 @@ class History:
         else:
             ledger = latest_ledger(folder)
             if ledger is None or ledger.settings is None:  # as in format 1
-                return cls(overwritten=overwrite)
+                return cls([first], overwritten=overwrite)
             settings, generation, windows = ledger.settings, ledger.generation, []
             log.warning(f"The manifest of {folder.url} is damaged or gone; a run rebuilds it.")
-        found = cls(generation, ledger or Ledger(), unreported=unreported.read(folder, windows))
-        changes = _changes(settings, job.settings)
-        # To delete the manifest is to start afresh, unless that costs retained rows.
-        if overwrite or (changes and not last and not retain):
-            # A killed overwrite comes to the same generation, and so resumes.
-            return replace(found, generation=generation + 1, overwritten=True, same_job=not changes)
-        if changes:
-            raise InputError(
-                f"{folder.url} holds the results of a different job: {'; '.join(changes)}. "
-                "Use --overwrite to explain everything again, or choose another folder."
-            )
-        if last is None:
-            return found
-        return replace(found, summary=last.summary(), summary_name=last.state.summary)
+        found = cls([first], generation, ledger or Ledger())
+        found = replace(found, unreported=unreported.read(folder, windows))
+        afresh = replace(found, generation=generation + 1, overwritten=True, same_job=False)
+        versions = {each.number: each for each in last.versions()} if last else {}
+        earlier = found.ledger.models
+        if last and versions and not earlier:
+            layout = versions[1].summary.layout if 1 in versions else prepared.layout
+            earlier = [model_versions.record_of_format_1(last.manifest, prepared, layout)]
+        own = model_versions.record_of(job, prepared, earlier)
+        try:
+            _check_same_job(job, settings, own, earlier[-1:])
+        except InputError as error:
+            # To delete the manifest is to start afresh, unless that costs rows that are to stay.
+            if overwrite or not (last or job.output.retain or job.model.on_change == "keep"):
+                return afresh
+            raise InputError(f"{folder.url} holds the results of {error}") from None
+        found = replace(found, models=[*(x for x in earlier if x.version != own.version), own])
+        if overwrite:  # a killed one comes to the same generation, and so resumes
+            return replace(found, generation=generation + 1, overwritten=True, versions=versions)
+        names = {each.number: each.summary for each in last.state.versions} if last else {}
+        return replace(found, versions=versions, summary_names=names)
 
     @property
     def reusable(self) -> Ledger:
         return Ledger() if self.overwritten else self.ledger
 
-    def summed(self, keys: Collection[str]) -> set[str]:
-        """The pieces that the last total stands in for: all or none, as nothing subtracts."""
-        counted = {piece.key for piece in self.ledger.pieces} - set(self.ledger.uncounted)
-        return counted if self.summary and counted.issubset(keys) else set()
+    def summed(self, keys: Collection[str], version: int) -> set[str]:
+        """The pieces that a version's last total stands in for: all or none; nothing subtracts."""
+        counted = {piece.key for piece in self.ledger.pieces if piece.model == version}
+        counted -= set(self.ledger.uncounted)
+        has_total = version in self.versions and version in self.summary_names
+        return counted if has_total and counted.issubset(keys) else set()
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    def shown(settings: dict[str, Any], key: str) -> str:
-        return str(settings.get(key, "the default"))[:80]
+def _check_same_job(
+    job: Job, stored: dict[str, Any], own: ModelRecord, latest: list[ModelRecord]
+) -> None:
+    """The error says of what the folder holds results."""
+    changed = [key for key in stored | own.settings if stored.get(key) != own.settings.get(key)]
+    follows = "model" in changed and all(map(model_versions.may_follow_the_model, changed))
+    if follows and job.model.on_change == "keep":
+        if not latest:
+            raise InputError("another model, and has lost its records. Run that once to repair it.")
+        model_versions.check_can_follow(latest[0], own)
+    elif changed:
+        changes = "; ".join(_change(key, stored, own.settings) for key in changed)
+        keep = "Set model.on_change = 'keep' to explain only new rows with this model. " * follows
+        raise InputError(
+            f"a different job: {changes}. {keep}"
+            "Use --overwrite to explain everything again, or choose another folder."
+        )
 
-    return [
-        f"the {key.rpartition('.')[2]} changed"
-        if key in ("model", "explainer.background")
-        else f"{key} was {shown(old, key)}, and is {shown(new, key)}"
-        for key in old | new
-        if old.get(key) != new.get(key)
-    ]
+
+def _change(key: str, old: dict[str, Any], new: dict[str, Any]) -> str:
+    if key in ("model", "explainer.background"):
+        return f"the {key.rpartition('.')[2]} changed"
+    before, after = (str(each.get(key, "the default"))[:80] for each in (old, new))
+    return f"{key} was {before}, and is {after}"

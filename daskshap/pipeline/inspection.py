@@ -3,14 +3,17 @@
 import hashlib
 import json
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from daskshap.arrays import Array
 from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError, naming
 from daskshap.job import Dialect
+from daskshap.pipeline.labelling import digest_of, labelled, targets_by_file
 from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
 from daskshap.reducers.cells import Cell, cells_of, times_of, windows_of
 from daskshap.reducers.summary import check_size, count_cells
@@ -27,15 +30,18 @@ _FOOTER_BYTES = 2**16
 
 
 def inspect_files(
-    shared: Broadcast[PreparedJob], hashes_footers: bool, files: list[DataFile]
+    shared: Broadcast[PreparedJob], hashes_footers: bool, files: list[DataFile], **changes: Any
 ) -> list[FileRecord | str]:
-    """For a file that is to be skipped, the reason."""
-    job = shared.open()
+    """For a file that is to be skipped, the reason. The `changes` are to the job."""
+    job = replace(shared.open(), **changes)
+    joined: list[Any] = targets_by_file(job, files) if job.labels else [None] * len(files)
     found: list[FileRecord | str] = []
-    for file in files:
+    for file, targets in zip(files, joined, strict=True):
         try:
+            if isinstance(targets, InputError):
+                raise targets
             with naming(str(file)), open_reader(file, job.data) as reader:
-                found.append(_inspect(job, reader, hashes_footers))
+                found.append(_inspect(job, reader, hashes_footers, targets))
         except InputError as error:
             found.append(job.reason_to_skip(error))
     return found
@@ -47,11 +53,13 @@ def lies_outside(record: FileRecord, job: PreparedJob) -> bool:
 
 
 def still_holds(record: FileRecord, file: DataFile, job: PreparedJob) -> bool:
-    same = record.stamp == file.version and record.dialect == _dialect(file, job)
+    same = record.stamp == job.stamp_of(file) and record.dialect == _dialect(file, job)
     return same and (lies_outside(record, job) or record.clip == _clip(record.span, job.period))
 
 
-def _inspect(job: PreparedJob, reader: Reader, hashes_footers: bool) -> FileRecord:
+def _inspect(
+    job: PreparedJob, reader: Reader, hashes_footers: bool, targets: Array | None
+) -> FileRecord:
     file, layout = reader.file, job.layout
     reader.learn(job.needs)
     bounds = np.array(_bounds(reader.groups, job.row_seconds, file))
@@ -61,15 +69,24 @@ def _inspect(job: PreparedJob, reader: Reader, hashes_footers: bool) -> FileReco
     kinds = {name: types.plain(reader.type_of(name, located[name])) for name in stored}
     # Spark cannot read nanoseconds, so they stay only where a kept column would lose them.
     coarse = [name for name in stored if getattr(kinds[name], "unit", "") == "ns"]
-    scanned = {name: job.needs[name] for name in [layout.time, *layout.by, *coarse] if name}
+    names = [layout.time, *layout.by, *coarse, job.own_label]
+    if targets is not None:  # whose rows must be gone through, even with no time and no segments
+        names.append(next(iter(job.needs)))
+    scanned = {name: job.needs[name] for name in names if name}
     earliest, latest, timeless, at = -NO_TIME - 1, NO_TIME, 0, 0
     cells: set[Cell] = set()
+    unlabelled: Counter[int] = Counter()
     for batch in reader.batches(scanned) if scanned and located else ():
         times = times_of(batch, layout, len(batch))
-        timed, wanted = times[times != NO_TIME], within(times, job.period)
+        timed, in_period = times[times != NO_TIME], within(times, job.period)
         earliest = int(timed.min(initial=earliest))
         latest = int(timed.max(initial=latest))
         timeless += len(times) - len(timed)
+        own = None if targets is None else targets[at : at + len(batch)]
+        wanted = in_period & labelled(job, batch, own)
+        if (waiting := in_period & ~wanted).any():
+            windows, counts = np.unique(windows_of(times[waiting], layout), return_counts=True)
+            unlabelled.update(dict(zip(windows.tolist(), counts.tolist(), strict=True)))
         np.subtract.at(rows, bounds.searchsorted(at + np.flatnonzero(~wanted), "right") - 1, 1)
         at += len(batch)
         cells.update(cells_of(batch.filter(wanted), windows_of(times[wanted], layout), layout)[0])
@@ -77,7 +94,7 @@ def _inspect(job: PreparedJob, reader: Reader, hashes_footers: bool) -> FileReco
         coarse = [name for name in coarse if name == layout.time or _in_microseconds(batch[name])]
     kinds |= {name: pa.timestamp("us", kinds[name].tz) for name in coarse}
     return FileRecord(
-        stamp=file.version,
+        stamp=job.stamp_of(file),
         dialect=_dialect(file, job),
         identity=_identity(file, reader.deviations(job.needs), hashes_footers),
         readings=reader.readings,
@@ -86,6 +103,9 @@ def _inspect(job: PreparedJob, reader: Reader, hashes_footers: bool) -> FileReco
         clip=_clip([earliest, latest, timeless], job.period),
         pieces=np.array([bounds[:-1], bounds[1:], rows]).T[rows > 0].tolist(),
         cells=sorted(map(list, Counter(window for window, _ in cells).items())),
+        labels=None if targets is None else digest_of(targets),
+        unlabelled=sorted(unlabelled.items()),
+        model=job.version,
     )
 
 

@@ -3,68 +3,95 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from daskshap.arrays import packed, slices
 from daskshap.engines.broadcast import Broadcast
+from daskshap.explainers.explained import Explained
+from daskshap.models.binding import bind
+from daskshap.models.vectors import unpacked
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Plan
-from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
+from daskshap.pipeline.prepared import TASK_SECONDS, EarlierModel, PreparedJob
 from daskshap.reducers.interactions import Interactions
+from daskshap.reducers.reducer import Batch
 from daskshap.reducers.sample import Sample
-from daskshap.reducers.summary import Summary, merge
+from daskshap.reducers.summary import Summary, merge, summarise
+from daskshap.reducers.versions import Version, Versions
 from daskshap.retries import retried
-from daskshap.store.records import Ledger
 
 _FAN_IN = 32
 _SUMMARY_SECONDS = 0.005
 
 
-def merge_pieces(run: OpenRun, plan: Plan) -> Summary:
-    names = _parts(run, plan.ledger)
-    while len(names) > _FAN_IN:
-        groups = [names[each] for each in slices(len(names), _FAN_IN)]
-        seconds = len(names) * _SUMMARY_SECONDS
-        names = run.engine.gather(partial(_merge_and_stage, run.shared), groups, seconds)
-    summary = retried(_merged, run.prepared, names)
-    return _with_interactions(run, summary) if summary.layout.interaction_rows else summary
+class Part(NamedTuple):
+    summary: str
+    values: str = ""  # of a piece
 
 
-def _parts(run: OpenRun, ledger: Ledger) -> list[str]:
+def merge_pieces(run: OpenRun, plan: Plan) -> Versions:
+    """One summary for each version of the model, with the reference that it had."""
+    uncounted, found = set(plan.ledger.uncounted), []
+    for number in (model.version for model in plan.ledger.models):
+        keys = [x.key for x in plan.ledger.pieces if x.model == number and x.key not in uncounted]
+        if keys:
+            summary, before = _total(run, plan, number, keys), run.history.versions.get(number)
+            found.append(replace(before, summary=summary) if before else Version(number, summary))
+    return plan.ledger.with_summaries(found)
+
+
+def _total(run: OpenRun, plan: Plan, version: int, keys: list[str]) -> Summary:
     """If pieces were only added, the last total stands in for all the old ones."""
-    keys = [piece.key for piece in ledger.pieces]
-    summed = run.history.summed(keys)
-    aside = summed.union(ledger.uncounted)
-    names = [run.prepared.staging.piece_name(key) for key in keys if key not in aside]
-    return [run.history.summary_name, *names] if summed else names
+    history, staging = run.history, run.prepared.staging
+    summed = history.summed(keys, version)
+    parts = [Part(history.summary_names[version])] if summed else []
+    parts += [Part(staging.piece_name(x), plan.values.get(x, "")) for x in keys if x not in summed]
+    while len(parts) > _FAN_IN:
+        groups = [parts[each] for each in slices(len(parts), _FAN_IN)]
+        seconds = len(parts) * _SUMMARY_SECONDS
+        parts = run.engine.gather(partial(_merge_and_stage, run.shared, version), groups, seconds)
+    summary: Summary = retried(lambda: merge(_summaries(run.prepared, version, parts)))
+    if not summary.layout.interaction_rows:
+        return summary
+    if version == run.prepared.version:
+        return _with_interactions(run, summary)
+    before = history.versions.get(version)  # since its model is gone, its sample's stay
+    return summary.with_state(before.summary[Interactions]) if before else summary
 
 
-def _merged(job: PreparedJob, names: list[str]) -> Summary:
-    return merge(_summaries(job, names))
-
-
-def _summaries(job: PreparedJob, names: list[str]) -> Iterator[Summary]:
+def _summaries(job: PreparedJob, version: int, parts: list[Part]) -> Iterator[Summary]:
     """Tiny pieces, which have stored their rows, are explained and reduced together."""
     tiny: dict[pa.Schema, list[pa.Table]] = {}
-    for name in names:
-        stored = job.staging.read_summary(name, job.layout)
+    for part in parts:
+        stored = job.staging.read_summary(part.summary, job.layout_of(version))
         if isinstance(stored, Summary):
             yield stored
-        else:
+        elif version == job.version:
             tiny.setdefault(stored.schema, []).append(stored)
+        else:
+            values = pa.concat_tables(job.staging.read_values(part.values))
+            yield _from_values(job.earlier[version], stored, values)
     for tables in tiny.values():
         for some in packed(tables, len, job.batch_rows):
             [output] = replace(job.task, kept=None).run([pa.concat_tables(some)])
             yield output.summary
 
 
-def _merge_and_stage(shared: Broadcast[PreparedJob], names: list[str]) -> str:
+def _from_values(model: EarlierModel, table: pa.Table, values: pa.Table) -> Summary:
+    layout = model.layout
+    explained = Explained.of_table(values, layout.players, len(layout.outputs))
+    rows = bind(unpacked(table, model.schema), model.schema)
+    return summarise(Batch(None, layout, rows, explained, table.select(layout.columns)))
+
+
+def _merge_and_stage(shared: Broadcast[PreparedJob], version: int, parts: list[Part]) -> Part:
     job = shared.open()
-    target = job.staging.merge_name(names)
-    job.staging.write_summary(target, _merged(job, names))
-    return target
+    target = job.staging.merge_name([part.summary for part in parts])
+    job.staging.write_summary(target, merge(_summaries(job, version, parts)))
+    return Part(target)
 
 
 def _with_interactions(run: OpenRun, summary: Summary) -> Summary:

@@ -16,6 +16,7 @@ from daskshap.storage import Folder
 from daskshap.store import notified
 from daskshap.store.names import report_url
 from daskshap.store.notified import Told
+from daskshap.times import microseconds
 
 
 def notify(settings: NotifySection, folder: Folder, data: PlotData) -> None:
@@ -93,14 +94,14 @@ def _followed(before: dict[str, Told], drift: Drift, through: int | None) -> dic
             continue
         # Late rows can move an incident's start, and so change its id. It is still the same one,
         # unless it began after all that the last run saw.
-        is_new = through is not None and incident.first_window.value // 1000 > through
+        is_new = through is not None and microseconds(incident.first_window) > through
         gone = (
             key
             for key, told in followed.items()
             if key not in current and told.feature == incident.feature and not is_new
         )
         # The last run may have seen only a part of its latest window.
-        is_recent = through is not None and incident.last_window.value // 1000 >= through
+        is_recent = through is not None and microseconds(incident.last_window) >= through
         if (incident.status == "open" or is_recent) and (earlier := next(gone, None)):
             followed[incident.id] = followed.pop(earlier)
         elif not incident.muted and (incident.status == "open" or is_recent):

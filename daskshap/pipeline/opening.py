@@ -3,32 +3,37 @@
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from daskshap import times
 from daskshap.engines.broadcast import Broadcast
 from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
-from daskshap.explainers.description import describe_method
-from daskshap.job import DataSection, Job
+from daskshap.job import Edges, Job
 from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.decisions import Decisions
-from daskshap.monitoring.references import check_comparable
 from daskshap.monitoring.seasons import check_season
 from daskshap.pipeline import destinations
 from daskshap.pipeline.history import History
+from daskshap.pipeline.model_versions import with_versions
 from daskshap.pipeline.prepared import PreparedJob, prepare
+from daskshap.pipeline.reference_checks import checked_reference
 from daskshap.reducers.summary import Summary
-from daskshap.results.summarised import read_reference
+from daskshap.reducers.versions import union_of
 from daskshap.retries import retried
 from daskshap.store.lock import check_ours, claimed
 from daskshap.store.names import output_folder
 from daskshap.tables.files import DataFile, Table
 from daskshap.tables.listing import list_input, reaches
+
+
+class Backfill(NamedTuple):
+    period: times.Period  # nothing outside it changes
+    overwrite: bool
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,7 @@ class OpenRun:
     prepared: PreparedJob
     reference: Summary | None  # for drift, if that is another folder
     history: History
+    backfill: Backfill | None
     engine: Engine
     shared: Broadcast[PreparedJob]
     confirm_claim: Callable[[], None] = lambda: None
@@ -48,28 +54,55 @@ class OpenRun:
 
 
 @contextmanager
-def open_run(job: Job, client: Any, overwrite: bool, laps: Laps) -> Iterator[OpenRun]:
+def open_run(
+    job: Job, client: Any, overwrite: bool, only: Edges | None, laps: Laps
+) -> Iterator[OpenRun]:
     table, prepared, reference = _checked(job, overwrite)
+    backfill = _backfill(job, only, overwrite)
     laps.end("prepare")
     with claimed(prepared.staging.folder) as confirm:
-        history = retried(History.read, prepared, overwrite, job.output.retain)
+        prepared, history = retried(_continued, job, prepared, overwrite and not backfill)
         with closing(open_engine(job.cluster, client)) as engine:
             shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
             engine.check(partial(_probe, shared, table.files[0]))
-            loaded = (job, table, prepared, reference, history)
+            loaded = (job, table, prepared, reference, history, backfill)
             yield OpenRun(*loaded, engine, shared, confirm, laps)
 
 
-def open_dry_run(job: Job, overwrite: bool) -> OpenRun:
+def open_dry_run(job: Job, overwrite: bool, only: Edges | None) -> OpenRun:
     """It writes nothing, and uses no cluster."""
     table, prepared, reference = _checked(job, overwrite)
-    history = History.read(prepared, overwrite, job.output.retain)
-    return OpenRun(job, table, prepared, reference, history, Engine(), Broadcast.of(prepared))
+    backfill = _backfill(job, only, overwrite)
+    prepared, history = _continued(job, prepared, overwrite and not backfill)
+    loaded = (job, table, prepared, reference, history, backfill)
+    return OpenRun(*loaded, Engine(), Broadcast.of(prepared))
+
+
+def _continued(job: Job, prepared: PreparedJob, overwrite: bool) -> tuple[PreparedJob, History]:
+    """The job as it goes on from the folder's last run."""
+    history = History.read(job, prepared, overwrite)
+    some_stay = history.same_job and (job.output.retain or not overwrite)
+    columns = history.ledger.columns if some_stay else None
+    models = history.models if some_stay else history.models[-1:]
+    prepared = with_versions(job, prepared, models, columns)
+    if job.drift:  # a mute may name a feature that only an earlier model had
+        layouts = [prepared.layout, *(each.layout for each in prepared.earlier.values())]
+        Decisions.of(job.drift, union_of(layouts))
+    return prepared, replace(history, models=models)
+
+
+def _backfill(job: Job, only: Edges | None, overwrite: bool) -> Backfill | None:
+    if only and not job.data.time:
+        raise InputError("--only needs a time column. Set data.time.")
+    period = only and _period(only, job.data.timezone)
+    return Backfill(period, overwrite) if period else None
 
 
 def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | None]:
     output = output_folder(job.output.path)
     inputs = {"data.path": job.data.path, "explainer.background": job.explainer.background}
+    inputs["labels.path"] = job.labels.path if job.labels else None
+    inputs["drift.reference.data"] = job.drift.reference.data if job.drift else None
     for key, path in inputs.items():
         if path and retried(reaches, path, output):
             raise InputError(
@@ -77,7 +110,7 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
                 "other, so a run would read its own results. Choose an output folder elsewhere."
             )
     retried(check_ours, output)
-    period = _period(job.data)
+    period = _period((job.data.start, job.data.end), job.data.timezone)
     table = retried(list_input, job.data, period)
     if table.format == "Iceberg" and job.output.retain:
         raise InputError(
@@ -91,23 +124,20 @@ def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | N
     if empty := table.empty:
         log.info(f"Ignoring {counted(len(empty), 'file')} of 0 bytes: {listing(empty, 3)}.")
     prepared = retried(prepare, job, table, period, overwrite)
-    model = {"model_hash": prepared.settings["model"], "model_source": job.model.source}
-    reference = retried(read_reference, job.drift, describe_method(prepared.task.method) | model)
     if job.notify:
         destinations.library()
     if job.drift:  # its faults should not show only after the work
         check_season(job.drift.season, prepared.layout)
-        Decisions.of(job.drift, prepared.layout)
-    if reference is not None:
-        check_comparable(prepared.layout, reference.layout)
-    return table, prepared, reference
+        if job.model.on_change != "keep":
+            Decisions.of(job.drift, prepared.layout)
+    return table, prepared, retried(checked_reference, job, prepared)
 
 
-def _period(data: DataSection) -> times.Period | None:
+def _period(edges: Edges, zone: str) -> times.Period | None:
     """Relative times are resolved once, so that all of a run has one period."""
     now = datetime.now(UTC)
-    start, end = (times.resolved(edge, data.timezone, now) for edge in (data.start, data.end))
-    return times.period(start, end, data.timezone) if start or end else None
+    start, end = (times.resolved(edge, zone, now) for edge in edges)
+    return times.period(start, end, zone) if start or end else None
 
 
 def _probe(shared: Broadcast[PreparedJob], file: DataFile) -> None:

@@ -1,117 +1,149 @@
 """Step 2: which pieces the table has, and which of them are already done."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from daskshap.errors import InputError
+from daskshap.errors import InputError, listing
+from daskshap.logs import counted
 from daskshap.monitoring.references import in_period
+from daskshap.pipeline.backfill import confined, files_to_overwrite
+from daskshap.pipeline.contents import Contents, contents_of
 from daskshap.pipeline.drops import dropped_by_input, lost_to_damage, unaccounted
 from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Piece, Plan
-from daskshap.pipeline.retention import retained_pieces
 from daskshap.pipeline.stored_pieces import StoredPieces, find_pieces
-from daskshap.pipeline.survey import Records, survey
+from daskshap.pipeline.survey import Survey, survey
 from daskshap.reducers.summary import check_size
 from daskshap.retries import retried
-from daskshap.store.delta import delta_types
-from daskshap.store.names import digest, values_name
 from daskshap.store.records import Ledger, PieceRecord
 from daskshap.tables import types
 from daskshap.tables.partitions import partition_path
-from daskshap.tables.reader import common_readings
 from daskshap.times import NO_TIME
 
 
-def plan_run(run: OpenRun) -> Plan:
-    return retried(make_plan, run, *retried(survey, run))
+def plan_run(run: OpenRun, failed: dict[str, str] | None = None) -> Plan:
+    """`failed` has the files that proved bad when they were explained, and why."""
+    reopened = files_to_overwrite(run)
+    while True:
+        found = retried(survey, run, reopened)
+        found.skipped.update(failed or {})
+        contents = retried(contents_of, run, found)
+        contents = retried(confined, run, found, contents) if run.backfill else contents
+        files = retried(run.prepared.staging.piece_files)
+        keys = {piece.key for piece in contents.fresh} | {x.key for x in contents.carried}
+        keys.update(piece.key for trim in contents.trims for piece in (trim.piece, trim.source))
+        stored = retried(find_pieces, run, files, keys, contents.kept)
+        # What stands in the place of a file's own pieces must be whole, or the file is read again.
+        sources = [*contents.carried, *(trim.source for trim in contents.trims)]
+        broken = {piece.file for piece in sources if piece.key not in stored.done}
+        if run.backfill and (cut := broken & {trim.source.file for trim in contents.trims}):
+            raise InputError(
+                f"the stored results of {min(cut)} are damaged. Run without --only to repair them."
+            )
+        broken = found.standing & broken.union(contents.untrimmable) - reopened
+        if run.backfill or not broken:
+            return retried(_plan, run, found, contents, files, stored)
+        reopened |= broken
 
 
-def make_plan(run: OpenRun, inspected: Records, skipped: dict[str, str]) -> Plan:
-    prepared, staging = run.prepared, run.prepared.staging
-    ledger, pieces, retained = _contents(run, inspected, skipped)
-    kept, keys = types.from_text(ledger.types or ""), {piece.key for piece in ledger.pieces}
-    files = staging.piece_files()
-    stored = find_pieces(run, files, keys, kept)
-    done = stored.summaries - stored.damaged
-    done = done & stored.values.keys() if prepared.stores_values else done
-    to_explain = [piece for piece in pieces if piece.key not in done]
-    staying = keys - {piece.key for piece in to_explain}
-    values = [name for key, name in stored.values.items() if key in staying]
-    retyped = [name for name in values if not staging.has_types(name, kept)]
-    without_summary = sorted(retained - stored.summaries)
+def _plan(
+    run: OpenRun, found: Survey, contents: Contents, files: dict[str, str], stored: StoredPieces
+) -> Plan:
+    ledger, staging = _ledger(run, contents), run.prepared.staging
+    to_explain = [piece for piece in contents.fresh if piece.key not in stored.done]
+    to_trim = [trim for trim in contents.trims if trim.piece.key not in stored.done]
+    keys = {piece.key for piece in ledger.pieces}
+    staying = keys - {piece.key for piece in to_explain} - {trim.piece.key for trim in to_trim}
+    with_values = [x for x in ledger.pieces if x.key in staying and x.key in stored.values]
+    retyped = [x for x in with_values if not staging.has_types(stored.values[x.key], contents.kept)]
+    without_summary = sorted({piece.key for piece in contents.carried} - stored.summaries)
     ledger = _with_losses(run, ledger, stored, staying, without_summary)
-    drops = dropped_by_input(run, ledger, skipped) + lost_to_damage(run, ledger)
+    drops = dropped_by_input(run, ledger, found.skipped) + lost_to_damage(run, ledger)
     drops += unaccounted(run, files, keys)
-    plan = Plan(ledger, to_explain, retyped, skipped, inspected, drops, without_summary)
+    said = (found.skipped, drops, _notices(run, found, ledger, to_explain))
+    plan = Plan(ledger, to_explain, to_trim, retyped, stored.values, *said, without_summary)
     _check(run, plan)
     return plan
 
 
-def _contents(
-    run: OpenRun, inspected: Records, skipped: dict[str, str]
-) -> tuple[Ledger, list[Piece], set[str]]:
-    """The ledger to be, the input's pieces, and the keys of the retained ones."""
+def _ledger(run: OpenRun, contents: Contents) -> Ledger:
     prepared, last = run.prepared, run.history.ledger
-    records = {name: each for name, each in inspected.items() if name not in skipped}
-    current = {name: each for name, each in records.items() if not lies_outside(each, prepared)}
-    retained = retained_pieces(run, current, skipped)
-    from_before = {piece.file: last.files[piece.file] for piece in retained}
-    current = {name: each for name, each in current.items() if name not in from_before}
-    earlier = last if retained else run.history.reusable
-    pieces, kept = _pieces(run, current, earlier)
 
-    folders = {piece.key: posixpath.dirname(piece.values or "") for piece in retained}
-    folders |= {piece.key: partition_path(piece.file.partition) for piece in pieces}
-    entries = [(piece.file, piece.key, piece.rows) for piece in retained]
-    entries += [(piece.file.name, piece.key, piece.rows) for piece in pieces]
-    stored = []
-    for file, key, rows in sorted(entries, key=lambda entry: entry[0]):
-        values = values_name(key, kept, folders[key]) if prepared.stores_values else None
-        stored.append(PieceRecord(key=key, file=file, rows=rows, values=values))
-    listed = {file.name for file in run.table.files}
+    def record(key: str, file: str, rows: int, model: int, folder: str) -> PieceRecord:
+        name = prepared.staging.values_name(key, contents.kept, folder)
+        values = name if prepared.stores_values else None
+        return PieceRecord(key=key, file=file, rows=rows, model=model, values=values)
+
+    carried = [*contents.carried, *(trim.piece for trim in contents.trims)]
+    pieces = [
+        record(x.key, x.file, x.rows, x.model, posixpath.dirname(x.values or "")) for x in carried
+    ]
+    pieces += [
+        record(x.key, x.file.name, x.rows, prepared.version, partition_path(x.file.partition))
+        for x in contents.fresh
+    ]
+    stored = {piece.file for piece in pieces}
+    in_use = {prepared.version, *(piece.model for piece in pieces)}
+    in_use.update(contents.files[name].model for name in stored)
+    gone = {piece.file for piece in carried} - {file.name for file in run.table.files}
+    columns = prepared.staging.columns
     ledger = Ledger(
-        pieces=stored,
-        files=records | from_before,
-        types=types.as_text(kept),
-        text_keys=sorted(_text_keys(pieces).union(last.text_keys if retained else ())),
+        pieces=sorted(pieces, key=lambda piece: piece.file),
+        files=contents.files,
+        types=types.as_text(contents.kept),
+        text_keys=sorted(_text_keys(contents.fresh).union(last.text_keys if carried else ())),
         settings=prepared.settings,
         generation=run.history.generation,
         serial=last.serial + 1,
         hashes_footers=last.hashes_footers,
         table_version=run.table.version if run.table.fates else None,
-        gone=sorted(from_before.keys() - listed) if run.table.fates else [],
+        gone=sorted(gone) if run.table.fates else [],
         is_delta=run.job.output.format == "delta",
         spelling=prepared.staging.spelling,
+        models=[each for each in run.history.models if each.version in in_use],
+        columns=None if columns is None else types.as_text(columns),
+        unlabelled=_unlabelled(run, contents, stored),
+        patched=sorted(contents.patched & stored),
+        behind=sorted(contents.behind & stored),
     )
-    return ledger, pieces, {piece.key for piece in retained}
+    if run.backfill and last.pieces:  # the next whole run must still see what the log has done
+        return ledger.model_copy(update={"table_version": last.table_version, "gone": last.gone})
+    return ledger
 
 
-def _pieces(run: OpenRun, records: Records, earlier: Ledger) -> tuple[list[Piece], pa.Schema]:
-    """The pieces of these files, and the types of the kept columns."""
-    prepared = run.prepared
-    # With the earlier types among them, a column's type only ever widens.
-    found = dict.fromkeys([earlier.types, *(each.types for each in records.values())])
-    schemas = [types.from_text(each) for each in found if each]
-    kept = types.unified(schemas, prepared.data.time, prepared.data.timezone)
-    kept = delta_types(kept) if run.job.output.format == "delta" else kept
-    textual = [field.name for field in kept if field.type == pa.string()]
-    own = {name: each.readings for name, each in records.items()}
-    readings = common_readings(own, prepared.needs, textual)
-    job, pieces = digest(prepared.settings, run.history.generation), []
-    for file in (file for file in run.table.files if file.name in records):
-        record, common = records[file.name], readings[file.name]
-        source: list[Any] = [job, file.name, file.partition, record.identity, record.dialect]
-        source += sorted(name for name in common if common[name] != record.readings[name])
-        source += [record.revision] if record.revision else []
-        for start, stop, rows in record.pieces:
-            key = digest(source, start, stop, record.clip if rows < stop - start else False)
-            pieces.append(Piece(file, key, start, stop, rows, common, rows * prepared.row_seconds))
-    return pieces, types.from_text(types.as_text(kept))  # storing renames nested parts
+def _unlabelled(
+    run: OpenRun, contents: Contents, stored: Collection[str]
+) -> list[tuple[int, int]] | None:
+    if run.job.explainer.scale != "loss":
+        return None
+    rows: Counter[int] = Counter()
+    for name, record in contents.files.items():
+        if name in stored or not lies_outside(record, run.prepared):
+            rows.update(dict(record.unlabelled))
+    return sorted(rows.items())
+
+
+def _notices(run: OpenRun, found: Survey, ledger: Ledger, to_explain: list[Piece]) -> list[str]:
+    version, last, notices = run.prepared.version, run.history.reusable, []
+    if last.pieces and len(run.history.models) > 1 and last.settings != ledger.settings:
+        notices.append(f"The model has changed. New rows take version {version}; stored ones stay.")
+    files, keys = {piece.file.name for piece in to_explain}, {x.key for x in ledger.pieces}
+    replaced = (x for x in last.pieces if x.file in files and x.key not in keys)
+    if names := sorted({piece.file for piece in replaced if piece.model != version}):
+        notices.append(
+            f"Model version {version} takes over rows of {counted(len(names), 'file')} from an "
+            f"earlier one, since they must be explained again: {listing(names, 3)}."
+        )
+    if found.stuck:
+        notices.append(
+            f"The stored results of {counted(len(found.stuck), 'file')} stay out of date, since "
+            f"this model cannot explain them. {found.stuck[min(found.stuck)]}"
+        )
+    return notices
 
 
 def _text_keys(pieces: list[Piece]) -> set[str]:
@@ -132,12 +164,19 @@ def _with_losses(
 ) -> Ledger:
     """Says which of the pieces that will not be explained are whole."""
     staging = run.prepared.staging
-    summed = run.history.summed([piece.key for piece in ledger.pieces])
+    keys = {piece.key for piece in ledger.pieces}
+    summed = {key for each in ledger.models for key in run.history.summed(keys, each.version)}
     pieces = [piece for piece in ledger.pieces if piece.key in staying]
     own = [name for piece in pieces for name in staging.files_of(piece)]
+    lost = [piece for piece in pieces if piece.values and piece.key not in stored.values]
+    # A tiny piece's summary is made from its values, once its model is gone.
+    earlier = run.prepared.earlier
+    tiny = [
+        x.key for x in lost if x.model in earlier and x.rows <= earlier[x.model].layout.sample_rows
+    ]
     changes = {
-        "lost": [each.key for each in pieces if each.values and each.key not in stored.values],
-        "uncounted": [key for key in without_summary if key not in summed],
+        "lost": [piece.key for piece in lost],
+        "uncounted": sorted({*without_summary, *tiny} - summed),
         "stamps": {name: stored.stamps[name] for name in own if name in stored.stamps},
     }
     return ledger.model_copy(update=changes)
@@ -149,12 +188,16 @@ def _check(run: OpenRun, plan: Plan) -> None:
     if len(plan.ledger.pieces) == len(plan.ledger.uncounted):
         period = " between data.start and data.end" if prepared.period else ""
         cause = next(iter(plan.skipped.values()), "Check the path and the period.")
+        if waiting := sum(rows for _, rows in plan.ledger.unlabelled or []):
+            key = " Check that labels.key is spelt alike in both tables." * bool(prepared.labels)
+            cause = f"None of its {counted(waiting, 'row')} has a label yet.{key}"
+        period = " in the period of --only" if run.backfill else period
         raise InputError(f"{prepared.data.source} has no rows to explain{period}. {cause}")
     cells: dict[int, int] = {}  # of each window; too few where several files share one
     for name in {piece.file for piece in plan.ledger.pieces}:
         for window, count in plan.ledger.files[name].cells:
             cells[window] = max(count, cells.get(window, 0))
     check_size(prepared.layout, max(len(cells), 1), sum(cells.values()))
-    if drift and (drift.reference.start or drift.reference.end):
+    if drift and (drift.reference.start or drift.reference.end) and not plan.ledger.behind:
         starts = np.array(sorted(cells.keys() - {NO_TIME}), np.int64)
         in_period(starts, drift.reference, prepared.layout)

@@ -1,20 +1,23 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
 import hashlib
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from daskshap import times
 from daskshap.engines.user_code import UserCode
-from daskshap.errors import InputError, TableError
+from daskshap.errors import InputError, TableError, naming
 from daskshap.explainers.game import Game
 from daskshap.explainers.reasons import Reasoner
 from daskshap.job import DataSection, Job
 from daskshap.models.fingerprints import identity
+from daskshap.models.model import Model
 from daskshap.models.schema import Schema
 from daskshap.models.sources.source import Source
+from daskshap.models.targets import targets_of
 from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
 from daskshap.reducers.layout import Layout
@@ -22,13 +25,24 @@ from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
 from daskshap.store.reading import stored_settings
 from daskshap.store.staging import Staging
-from daskshap.tables.files import Table
+from daskshap.tables.files import DataFile, Table
+from daskshap.tables.labels import LabelTable
+from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need, Needs
 from daskshap.task import Task
 
 TASK_SECONDS = 3  # of work in a piece, and in a shard
 TINY_SECONDS = 0.02  # of work in a tiny piece
 FILE_SECONDS = 0.01  # to open, summarise and stage one, however small
+_JOINED_LABEL = "__label__"
+
+
+class EarlierModel(NamedTuple):
+    """What is left of a model whose results are kept."""
+
+    layout: Layout
+    schema: Schema
+    needs: Needs
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,31 @@ class PreparedJob:
     stores_values: bool
     settings: dict[str, Any]  # all that a stored result depends on, besides its input
     code: UserCode
+    labels: LabelTable | None = None
+    version: int = 1  # of the model, among the folder's
+    earlier: dict[int, EarlierModel] = field(default_factory=dict)
+
+    def layout_of(self, version: int) -> Layout:
+        return self.layout if version == self.version else self.earlier[version].layout
+
+    @property
+    def own_label(self) -> str | None:
+        """The column whose nulls leave a row for later, if the labels are among the rows."""
+        is_loss = self.task.method.game.options.scale == "loss"
+        return self.data.label if is_loss else None
+
+    @property
+    def label_column(self) -> str | None:
+        return _JOINED_LABEL if self.labels else self.data.label
+
+    @property
+    def lenient(self) -> DataSection:
+        """For a look at files whose faults are not to fail the run."""
+        return self.data.model_copy(update={"on_error": "skip"})
+
+    def stamp_of(self, file: DataFile) -> str:
+        """Changes whenever the file's rows or their labels may have."""
+        return f"{file.version} {self.labels.version}" if self.labels else file.version
 
     @property
     def batch_rows(self) -> int:
@@ -56,8 +95,14 @@ class PreparedJob:
 
     @property
     def tiny_rows(self) -> int:
-        """A piece with no more stores its rows: they are quickly explained again, for a summary."""
-        if self.task.method.calls_per_row:
+        """A piece with no more stores its rows: they are quickly explained again, for a summary.
+
+        Once their model is gone, their stored values must do in its place.
+        """
+        reasoner, layout = self.task.reasoner, self.layout
+        stores_all = self.stores_values and not (reasoner and reasoner.settings.only)
+        every_pair = layout.pairs is not None and not layout.interaction_rows
+        if self.task.method.calls_per_row or every_pair or not stores_all:
             return 0
         return min(self.layout.sample_rows, int(TINY_SECONDS / self.row_seconds))
 
@@ -76,14 +121,26 @@ def prepare(job: Job, table: Table, period: times.Period | None, overwrite: bool
     method = job_method(job, table, source, sampled)
     layout = Layout.of(method, data, job.reduce)
     reasoner = Reasoner.of(job.reasons, method.game.players) if job.reasons else None
-    task = Task(method, [*data.copied, *table.files[0].partition], layout, data.label, reasoner)
+    labels = _label_table(job, method.game.model)
+    label = _JOINED_LABEL if labels else data.label
+    task = Task(method, [*data.copied, *table.files[0].partition], layout, label, reasoner)
     needs = _needs(job, table, method.game.model.schema)
     settings = _settings(job, method.game, layout, source)
     if job.output.format == "delta":
         staging = replace(staging, spelling=delta_names(task.empty_values().column_names))
         settings |= {"output.format": "delta"} if staging.spelling else {}
     stored = (staging, job.output.values, settings)
-    return PreparedJob(task, layout, data, needs, period, *stored, code)
+    return PreparedJob(task, layout, data, needs, period, *stored, code, labels)
+
+
+def _label_table(job: Job, model: Model) -> LabelTable | None:
+    if job.labels is None:
+        return None
+    with naming("labels.path"):
+        files = list_table(job.labels.path).files
+    return LabelTable(
+        files, job.labels.key, job.labels.column, job.data, partial(targets_of, model)
+    )
 
 
 def _was_sampled(job: Job, source: Source, staging: Staging) -> bool:
@@ -133,6 +190,8 @@ def _settings(job: Job, game: Game, layout: Layout, source: Source) -> dict[str,
         "data.time": layout.time,
         "data.timezone": layout.timezone if layout.time else None,
         "data.label": job.data.label if game.options.scale == "loss" else None,
+        "labels.key": job.labels and job.labels.key,
+        "labels.column": job.labels and job.labels.column,
         **{f"reasons.{key}": value for key, value in job.reasons or ()},
         "reduce.window": layout.window,
         "reduce.by": layout.by,

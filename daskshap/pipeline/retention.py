@@ -51,7 +51,7 @@ def retained_pieces(
 
 def _had_more(name: str, old: FileRecord, new: FileRecord, overwritten: bool) -> bool:
     """Whether the period now leaves out rows of the file that it used to take."""
-    (first, end), (new_first, new_end) = (each.clip or (-(2**63), 2**63) for each in (old, new))
+    (first, end), (new_first, new_end) = old.period, new.period
     if new_first <= first and end <= new_end:
         return False
     if first <= new_first and new_end <= end:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from daskshap.job import Job
+from daskshap.job import Edges, Job, edges_of
 from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
@@ -14,37 +14,45 @@ from daskshap.pipeline.merging import merge_pieces
 from daskshap.pipeline.notifying import notify
 from daskshap.pipeline.opening import open_run
 from daskshap.pipeline.planning import plan_run
+from daskshap.pipeline.reference_rows import with_reference
 from daskshap.results.stored import Results
 from daskshap.retries import retried
 from daskshap.store import unreported
 
 
 def run(
-    job: Job | str | os.PathLike[str], client: Any = None, *, overwrite: bool = False
+    job: Job | str | os.PathLike[str],
+    client: Any = None,
+    *,
+    overwrite: bool = False,
+    only: str | tuple[Any, Any] | None = None,
 ) -> Results:
     """Explain the rows that are new since the last run, and bring the output folder up to date.
 
     `client` is a Dask `Client` or a `SparkSession` to use in place of the job's `[cluster]`.
     `overwrite` explains everything again, as a changed model or option requires.
+    `only` is a period, as `(start, end)` or `"START..END"`; results outside it stay as they are.
     """
     job = job.anchored(Path.cwd()) if isinstance(job, Job) else Job.load(job)
-    with running(job, client, overwrite) as results:
+    with running(job, client, overwrite, None if only is None else edges_of(only)) as results:
         return results
 
 
 @contextmanager
-def running(job: Job, client: Any, overwrite: bool, laps: Laps | None = None) -> Iterator[Results]:
+def running(
+    job: Job, client: Any, overwrite: bool, only: Edges | None = None, laps: Laps | None = None
+) -> Iterator[Results]:
     """The run holds the folder until the caller has reported its results."""
     laps = laps or Laps()
     laps.end("start")
-    with open_run(job, client, overwrite, laps) as opened:
+    with open_run(job, client, overwrite, only, laps) as opened:
         plan = plan_run(opened)
         laps.end("plan")
         plan = explain_new_pieces(opened, plan)
         laps.end("explain")
-        summary = merge_pieces(opened, plan)
+        versions = with_reference(opened, plan.ledger, merge_pieces(opened, plan))
         laps.end("merge")
-        results = commit_run(opened, plan, summary)
+        results = commit_run(opened, plan, versions)
         if job.notify:
             notify(job.notify, opened.prepared.staging.folder, results._plot_data())
         yield results

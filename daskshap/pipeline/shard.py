@@ -3,19 +3,21 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from daskshap.arrays import even_size, packed
+from daskshap.arrays import Array, even_size, packed
 from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError, RunError, naming
 from daskshap.logs import Stopwatch
+from daskshap.models.targets import labels_of
+from daskshap.pipeline.labelling import labelled, targets_of_piece
 from daskshap.pipeline.plan import Piece
 from daskshap.pipeline.prepared import PreparedJob
 from daskshap.reducers.cells import times_of
 from daskshap.reducers.summary import Summary, merge
-from daskshap.store.names import key_of
+from daskshap.store.records import PieceRecord
 from daskshap.tables.files import DataFile, stamp
 from daskshap.tables.formats import open_reader
 from daskshap.tables.types import conformed
@@ -37,18 +39,18 @@ def explain_shard(shared: Broadcast[PreparedJob], kept: pa.Schema, pieces: list[
     return Outcome(shard.watch.seconds, shard.failed)
 
 
-def retype(shared: Broadcast[PreparedJob], kept: pa.Schema, name: str) -> None:
-    """Stage a copy of finished values, with today's types in its kept columns."""
-    job = shared.open()
-    staged = job.staging.writing_values(key_of(name) or "", kept)
+def retype(shared: Broadcast[PreparedJob], kept: pa.Schema, task: tuple[PieceRecord, str]) -> None:
+    """Stage a copy of a piece's file of values, with today's columns and types."""
+    job, (piece, name) = shared.open(), task
+    staged = job.staging.writing_values(piece.key, kept, piece.model)
     with naming(f"the stored {name}"), staged as write:
         for table in job.staging.read_values(name):
             write(conformed(table, kept, job.data.time, job.data.timezone))
 
 
-def copy_as_parquet(shared: Broadcast[PreparedJob], piece: Piece) -> DataFile:
+def copy_as_parquet(shared: Broadcast[PreparedJob], piece: Piece, **changes: Any) -> DataFile:
     """The columns that the job needs of the piece's whole file."""
-    job, file = shared.open(), piece.file
+    job, file = replace(shared.open(), **changes), piece.file
     name = job.staging.copy_name(piece.key)
     source = open_reader(file, job.data, piece.readings)
     with naming(str(file)), job.staging.writing_tables(name, []) as write, source as reader:
@@ -96,19 +98,31 @@ class Shard:
                 self._stage(piece, islice(outputs, len(own)), own if tiny else None)
 
     def read(self, piece: Piece) -> Iterator[pa.Table]:
-        job, file, count = self.job, piece.file, 0
+        job, file, count, at = self.job, piece.file, 0, 0
+        targets = targets_of_piece(job, piece) if piece.labels else None
         with open_reader(piece.copy or file, job.data, piece.readings) as reader:
             size = max(even_size(piece.stop - piece.start, job.batch_rows), job.batch_rows // 2)
             batches = reader.batches(job.needs, size, piece.start, piece.stop)
-            for table in self.watch.timed("read", batches):
-                if piece.rows < piece.stop - piece.start:
-                    times = times_of(table, job.layout, len(table))
-                    table = table.filter(within(times, job.period))
+            for batch in self.watch.timed("read", batches):
+                own = None if targets is None else targets[at : at + len(batch)]
+                table = self._wanted(piece, batch, own)
+                at += len(batch)
                 count += len(table)
                 if len(table):
                     yield table
         if count != piece.rows or not file.is_unchanged():
             raise RunError(f"{file.name} changed during the run. Run again; finished work is kept.")
+
+    def _wanted(self, piece: Piece, table: pa.Table, targets: Array | None) -> pa.Table:
+        """The rows that lie in the period and have a label, with those that were joined."""
+        job = self.job
+        if piece.rows < piece.stop - piece.start:
+            wanted = within(times_of(table, job.layout, len(table)), piece.period or job.period)
+            wanted &= labelled(job, table, targets)
+            table, targets = table.filter(wanted), None if targets is None else targets[wanted]
+        if targets is None:
+            return table
+        return table.append_column(job.task.label, labels_of(job.task.method.game.model, targets))
 
     def _stage(
         self, piece: Piece, outputs: Iterable[Output], rows: list[pa.Table] | None = None
@@ -117,7 +131,7 @@ class Shard:
         job = self.job
 
         def summaries() -> Iterator[Summary]:
-            with job.staging.writing_values(piece.key, self.kept) as write:
+            with job.staging.writing_values(piece.key, self.kept, job.version) as write:
                 for values, summary in outputs:
                     if values is not None:
                         with self.watch.timing("write"):

@@ -16,7 +16,7 @@ from daskshap.pipeline.prepared import FILE_SECONDS, TASK_SECONDS, PreparedJob
 class StoredPieces:
     summaries: set[str]  # by key, like the next two
     values: dict[str, str]  # the file: one with today's types, if there are two
-    damaged: set[str]
+    done: set[str]  # with all their files whole
     stamps: dict[str, str]  # of the whole files
 
 
@@ -36,7 +36,9 @@ def find_pieces(
         elif key not in values or staging.has_types(name, kept):
             values[key] = name
     stamps = {name: files[name] for name in whole}
-    return StoredPieces(summaries, values, {key_of[name] for name in damaged}, stamps)
+    done = summaries - {key_of[name] for name in damaged}
+    done = done & values.keys() if run.prepared.stores_values else done
+    return StoredPieces(summaries, values, done, stamps)
 
 
 def count_rows(run: OpenRun, files: dict[str, str]) -> dict[str, int | None]:

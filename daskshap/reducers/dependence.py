@@ -12,7 +12,7 @@ from daskshap.arrays import Array
 from daskshap.kernels.histograms import BINS, add_by_bin, bin_numbers
 from daskshap.reducers.distributions import edges
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Dependence(Reducer):
     @staticmethod
     def size(layout: Layout, windows: int, cells: int) -> int:
         return len(layout.features) * (len(layout.outputs) + 2) * BINS * 8
+
+    def cut(self, cut: Cut) -> Dependence:
+        """Its sums are not kept by window, so the curve stays, with less weight."""
+        return Dependence(self.low, self.high, self.sums * cut.share)
 
     def curve(self, feature: int, output: int) -> tuple[Array, Array, Array]:
         """Rows, mean input (NaN for the missing) and mean attribution of each bin that has rows."""

@@ -17,7 +17,7 @@ from daskshap.models.rows import Rows
 from daskshap.reducers.cells import Cells, windows_of
 from daskshap.reducers.columns import texts
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 from daskshap.reducers.sample import Sample
 from daskshap.times import NO_TIME, stamps
 
@@ -77,6 +77,10 @@ class Interactions(Reducer):
             rows[places] += part.rows
             sums[places] += part.sums
         return cls(windows, rows, sums)
+
+    def cut(self, cut: Cut) -> Interactions:
+        chosen = np.isin(self.windows, cut.windows)
+        return Interactions(self.windows[chosen], self.rows[chosen], self.sums[chosen])
 
     def results(self, cells: Cells) -> dict[str, pd.DataFrame | None]:
         """Whole symmetric matrices, with each feature's own effect on the diagonal."""

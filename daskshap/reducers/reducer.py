@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -39,6 +39,15 @@ class Batch:
         self.inputs = _binnable(rows, layout)
 
 
+class Cut(NamedTuple):
+    """What stays of a summary when some of its windows go."""
+
+    cells: Array  # places among its own
+    windows: Array
+    share: float  # of its rows
+    layout: Layout
+
+
 class Reducer(ABC):
     """A state that merges in any order. A subclass is a dataclass with its schema's fields."""
 
@@ -54,6 +63,10 @@ class Reducer(ABC):
     @abstractmethod
     def merge(cls, parts: Sequence[Self], cells: Cells, places: Sequence[Array]) -> Self:
         """The state of all parts. `places` says where each part's cells are among `cells`."""
+
+    def cut(self, cut: Cut) -> Self:
+        """The state of the rows that stay. One that knows nothing of time stays as it is."""
+        return self
 
     def results(self, cells: Cells) -> dict[str, pd.DataFrame | None]:
         """Tables for the output folder, by name; None for one that this job does not make."""

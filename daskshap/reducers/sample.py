@@ -17,9 +17,9 @@ import pyarrow as pa
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
 from daskshap.models.rows import Rows
-from daskshap.reducers.cells import Cells
+from daskshap.reducers.cells import Cells, windows_of
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 
 _LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _NUMBERS = dict.fromkeys(("inputs", "values", "base", "output", "target", "offset"), np.float64)
@@ -83,6 +83,9 @@ class Sample(Reducer):
     def __getitem__(self, chosen: Array) -> Sample:
         texts = self.texts.take(chosen) if self.texts.num_columns else self.texts
         return Sample(**{name: getattr(self, name)[chosen] for name in _ARRAYS}, texts=texts)
+
+    def cut(self, cut: Cut) -> Sample:
+        return self[np.flatnonzero(np.isin(windows_of(self.times, cut.layout), cut.windows))]
 
     def uniform(self, size: int) -> Sample:
         return self[np.arange(min(size, len(self)))]

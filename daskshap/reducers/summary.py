@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from daskshap.arrays import Array
 from daskshap.errors import TableError
 from daskshap.reducers.cells import ALL_ROWS, Cell, Cells
 from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.tallies import Tallies
@@ -30,7 +31,7 @@ _PENDING_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class Summary(Cells):
-    states: dict[type, Any]
+    states: dict[type[Reducer], Any]
 
     def __getitem__(self, reducer: type[State]) -> State:
         return self.states[reducer]
@@ -45,10 +46,22 @@ class Summary(Cells):
 
     @property
     def rows(self) -> int:
-        return int(self.total.rows[0])
+        return int(self.tallies.rows[self.segments[ALL_ROWS]].sum())
 
     def with_state(self, state: Reducer) -> Summary:
         return replace(self, states=self.states | {type(state): state})
+
+    def of_windows(self, windows: Array) -> Summary:
+        places = np.flatnonzero(np.isin(self.windows, windows))
+        rows = self.tallies.rows[np.intersect1d(places, self.segments[ALL_ROWS])].sum()
+        cut = Cut(places, windows, rows / self.rows, self.layout)
+        states = {reducer: state.cut(cut) for reducer, state in self.states.items()}
+        return Summary(self.layout, [self.cells[at] for at in places], states)
+
+    def rows_by_window(self) -> dict[int, int]:
+        cells = self.segments[ALL_ROWS]
+        rows = self.tallies.rows[cells]
+        return dict(zip(self.windows[cells].tolist(), rows.tolist(), strict=True))
 
     def results(self) -> dict[str, pd.DataFrame | None]:
         tables = (state.results(self) for state in self.states.values())
@@ -104,5 +117,7 @@ def _merged(parts: list[Summary]) -> Summary:
     check_size(whole.layout, *count_cells(whole.cells))
     place = {cell: at for at, cell in enumerate(whole.cells)}
     places = [np.array([place[cell] for cell in part.cells]) for part in parts]
-    states = {each: each.merge([part[each] for part in parts], whole, places) for each in REDUCERS}
-    return Summary(whole.layout, whole.cells, dict(states))
+    states = {
+        each: each.merge([part[each] for part in parts], whole, places) for each in parts[0].states
+    }
+    return Summary(whole.layout, whole.cells, states)

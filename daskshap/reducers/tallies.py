@@ -10,23 +10,35 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.kernels.histograms import BINS
+from daskshap.kernels.histograms import BINS, COUNT, SIZE, SQUARES, no_moments
 from daskshap.reducers.cells import ALL_ROWS, Cells
 from daskshap.reducers.columns import cell_keys, per_series, series_keys, texts
 from daskshap.reducers.distributions import Distributions
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 from daskshap.times import NO_TIME
 
 
 @dataclass(frozen=True)
 class Tallies(Reducer):
     name = "tallies"
-    schema: ClassVar = {"moments": np.float64, "counts": np.unsignedinteger, "unseen": np.int64}
+    schema: ClassVar = {
+        "moments": np.float64,
+        "counts": np.unsignedinteger,
+        "unseen": np.int64,
+        "seen": np.int64,
+    }
 
     moments: Array  # these two as in `Distributions`
     counts: Array
     unseen: Array  # (cells, features)
+    seen: Array  # the rows in which each feature was looked at; only references lack some
+
+    @classmethod
+    def none(cls, layout: Layout, cells: int) -> Tallies:
+        counts = np.zeros((cells, layout.series, BINS), np.uint32)
+        unseen, seen = np.zeros((2, cells, len(layout.features)), np.int64)
+        return cls(no_moments(cells, layout.series), counts, unseen, seen)
 
     @classmethod
     def update(cls, batch: Batch) -> Tallies:
@@ -40,7 +52,8 @@ class Tallies(Reducer):
         for feature, flagged in batch.rows.unseen().items():
             unseen[:, feature] = np.bincount(batch.places[:, flagged].ravel(), minlength=cells)
         found = Distributions.of(series, batch.places, cells)
-        return cls(found.moments, found.counts, unseen)
+        seen = found.count[:, layout.player_of].astype(np.int64)
+        return cls(found.moments, found.counts, unseen, seen)
 
     @classmethod
     def merge(cls, parts: Sequence[Tallies], cells: Cells, places: Sequence[Array]) -> Tallies:
@@ -55,7 +68,9 @@ class Tallies(Reducer):
         return cells * layout.series * (4 * BINS + 56)
 
     def __getitem__(self, cells: Array) -> Tallies:
-        return Tallies(self.moments[cells], self.counts[cells], self.unseen[cells])
+        return Tallies(
+            self.moments[cells], self.counts[cells], self.unseen[cells], self.seen[cells]
+        )
 
     @property
     def distributions(self) -> Distributions:
@@ -63,14 +78,20 @@ class Tallies(Reducer):
 
     @property
     def rows(self) -> Array:
-        return self.distributions.count[:, 0].astype(np.int64)
+        return np.asarray(self.seen.max(axis=1))
 
     def nulls(self, layout: Layout) -> Array:
-        return self.rows_of(layout) - self.distributions.count[:, layout.inputs] - self.unseen
+        return self.seen - self.distributions.count[:, layout.inputs] - self.unseen
 
-    def rows_of(self, layout: Layout) -> Array:
-        """(cells, features). In a drift reference, each feature may have windows of its own."""
-        return self.distributions.count[:, layout.player_of]
+    def cut(self, cut: Cut) -> Tallies:
+        return self[cut.cells]
+
+    def scaled(self, factor: int) -> Tallies:
+        """As if each row were there that many times."""
+        moments = self.moments.copy()
+        moments[..., [COUNT, SQUARES, SIZE]] *= factor
+        counts = self.counts.astype(np.uint64) * np.uint64(factor)
+        return Tallies(moments, counts, self.unseen * factor, self.seen * factor)
 
     def pooled(self, groups: Sequence[Array]) -> Tallies:
         """One cell for each list of cells."""
@@ -96,22 +117,24 @@ class Tallies(Reducer):
         return table
 
     def _table(self, layout: Layout, cells: Any = slice(None)) -> pd.DataFrame:
-        found, rows = self.distributions[:, layout.attributions], self.rows[cells]
+        found, seen = self.distributions[:, layout.attributions], self.seen[cells].clip(1)
         columns = {
+            "rows": found.count[cells].astype(np.int64),
             "mean_abs": found.mean_abs[cells],
             "mean": found.mean[cells],
             "std": found.std[cells],
-            "null_rate": per_series(self.nulls(layout)[cells] / rows[:, None], layout),
-            "unseen_rate": per_series(self.unseen[cells] / rows[:, None], layout),
+            "null_rate": per_series(self.nulls(layout)[cells] / seen, layout),
+            "unseen_rate": per_series(self.unseen[cells] / seen, layout),
         }
         flat = {name: column.ravel() for name, column in columns.items()}
-        return pd.DataFrame(series_keys(layout, rows) | flat)
+        return pd.DataFrame(series_keys(layout, self.rows[cells]) | flat)
 
 
 def _pooled(parts: Sequence[tuple[Tallies, Array, Array]], cells: int) -> Tallies:
-    unseen = np.zeros((cells, parts[0][0].unseen.shape[1]), np.int64)
+    unseen, seen = np.zeros((2, cells, parts[0][0].unseen.shape[1]), np.int64)
     for part, source, target in parts:
         np.add.at(unseen, target, part.unseen[source])
+        np.add.at(seen, target, part.seen[source])
     pooling = [(part.distributions, source, target) for part, source, target in parts]
     found = Distributions.pooled(pooling, cells)
-    return Tallies(found.moments, found.counts, unseen)
+    return Tallies(found.moments, found.counts, unseen, seen)

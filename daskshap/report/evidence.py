@@ -49,6 +49,7 @@ def key_of(line: int) -> str:
 
 
 def _evidence(data: PlotData, line: Any, incident: Incident | None = None) -> Evidence:
+    data = data.of_window(line.window)
     layout, segment = data.layout, None if pd.isna(line.segment) else line.segment
     player, figures = layout.players.index(line.feature), []
     if layout.window:
@@ -57,7 +58,8 @@ def _evidence(data: PlotData, line: Any, incident: Incident | None = None) -> Ev
         figures.append(("Its input", changes.input_change(data, feature, line.window, segment)))
     whose = wording.outputs(data, [line.output_name])
     caption = f"Its attributions, for {whose}" if whose else "Its attributions"
-    figures.append((caption, changes.attribution_change(data, player, line.window, segment)))
+    if not pd.isna(line.mean_shift) or len(data.versions.each) == 1:
+        figures.append((caption, changes.attribution_change(data, player, line.window, segment)))
     parts = [line.feature, data.window_name(line.window), segment, line.alert and "alert"]
     title = " · ".join(filter(None, parts))
     return Evidence(key_of(line.Index), title, line.reason if line.alert else None, figures)

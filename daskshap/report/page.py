@@ -8,8 +8,9 @@ import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
-from daskshap.report import evidence, tables, wording
+from daskshap.report import evidence, life, tables, wording
 from daskshap.report.figures import dependence, drift, importance, rows, style
+from daskshap.report.figures import life as life_figures
 from daskshap.report.figures.style import Figure
 from daskshap.report.figures.timeline import MOST_WINDOWS
 from daskshap.report.plot_data import PlotData
@@ -51,6 +52,7 @@ def page(data: PlotData) -> str:
             x.id: evidence.key_of(x.line) for x in linked if evidence.output_of(data, x) in chosen
         },
         tables=tables,
+        life=life,
         most_windows=MOST_WINDOWS,
         figures=figures,
         dark=style.DARK,
@@ -76,12 +78,18 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
     layout, kinds = data.layout, rows.kinds(data)
     single = [at for at in data.ranked if data.feature_of(at) is not None][:_DEPENDENCE_PLOTS]
     judged = data.drift is not None and not data.drift_table.empty
-    timed = layout.window is not None and len(data.summary.windowed()) > 0
+    timed = layout.window is not None and len(data.whole.windowed()) > 0
+    is_loss = data.manifest.get("scale") == "loss"
     return {
         "data": data,
         "whose": wording.outputs(data, [layout.outputs[data.output]]),
         "importance": importance.importance(data),
         "beeswarm": importance.beeswarm(data),
+        "versions": len(data.versions.each) > 1 and life_figures.importance_by_version(data),
+        "loss": is_loss and life_figures.loss_by_feature(data),
+        "labels": timed
+        and data.versions.unlabelled is not None
+        and life_figures.labelled_share(data),
         "mean_output": timed and drift.mean_output(data),
         "heatmap": judged and timed and drift.heatmap(data),
         "shift": judged and timed and drift.shift(data),

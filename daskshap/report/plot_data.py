@@ -12,23 +12,42 @@ import pandas as pd
 from daskshap.arrays import Array
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import Incident
-from daskshap.monitoring.references import complete_windows
+from daskshap.monitoring.references import complete_windows, thin_windows
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary
-from daskshap.times import window_name
+from daskshap.reducers.versions import Version, Versions
+from daskshap.times import microseconds, window_name
 
 
 @dataclass(frozen=True)
 class PlotData:
     """One output of some results."""
 
-    summary: Summary
+    summary: Summary  # of one model version's rows
+    versions: Versions
     manifest: dict[str, Any]
     drift: Drift | None
     output: int = 0
     points: int = 800  # of the sample, in a scatter plot
+
+    @classmethod
+    def of(cls, versions: Versions, manifest: dict[str, Any], drift: Drift | None) -> PlotData:
+        return cls(versions.latest.summary, versions, manifest, drift)
+
+    def of_version(self, version: Version) -> PlotData:
+        return replace(self, summary=version.summary)
+
+    def of_window(self, window: pd.Timestamp) -> PlotData:
+        """As the model that judged the window sees the table."""
+        assert self.drift is not None
+        return replace(self, summary=self.drift.scores_of(microseconds(window)).summary)
+
+    @property
+    def whole(self) -> Summary:
+        """Of all rows, for what is drawn over time."""
+        return self.versions.whole
 
     def of_output(self, output: int, points: int | None = None) -> PlotData:
         return replace(self, output=output, points=points or self.points)
@@ -79,7 +98,15 @@ class PlotData:
 
     @cached_property
     def complete(self) -> Array:
-        return self.drift.complete if self.drift else complete_windows(self.summary)
+        return (
+            self.drift.complete
+            if self.drift
+            else np.setdiff1d(complete_windows(self.whole), self.thin)
+        )
+
+    @cached_property
+    def thin(self) -> Array:
+        return thin_windows(self.versions)
 
     def feature_of(self, player: int) -> int | None:
         """None for a group of several."""

@@ -6,6 +6,7 @@ from daskshap.numbers import number, signed
 from daskshap.report.figures.importance import TOP, interaction_strengths
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
+from daskshap.times import microseconds
 
 Table = list[list[str]]
 
@@ -29,17 +30,19 @@ def importance(data: PlotData) -> Table:
 
 def windows(data: PlotData) -> Table:
     """The latest first."""
-    summary, time = data.summary, Timeline.of(data)
+    summary, time = data.whole, Timeline.of(data)
     cells, names = (
         summary.windowed()[::-1][:_MOST_WINDOWS],
         dict(zip(time.edges, time.names, strict=False)),
     )
-    means = summary.tallies.distributions[cells, data.layout.predictions.start + data.output].mean
+    means = summary.tallies.distributions[
+        cells, summary.layout.predictions.start + data.output
+    ].mean
     worst = {}
     if data.drift:
         for line in data.drift_table.drop_duplicates("window")[-_MOST_WINDOWS:].itertuples():
             where = f" in {line.segment}" if isinstance(line.segment, str) else ""
-            worst[line.window.value // 1000] = f"{number(line.score, 2)}: {line.feature}{where}"
+            worst[microseconds(line.window)] = f"{number(line.score, 2)}: {line.feature}{where}"
     rows = [["Window", "Rows", "Mean output", "Highest drift score"]]
     for start, count, mean in zip(
         summary.windows[cells], summary.tallies.rows[cells], means, strict=True

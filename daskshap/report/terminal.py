@@ -42,7 +42,7 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
             lines.append(
                 "Where the reference has too few windows to calibrate on, fixed thresholds apply."
             )
-        lines += filter(None, [wording.incomplete(data)])
+        lines += filter(None, [wording.incomplete(data), wording.uncompared(data)])
         new = set(alerts["incident"])
         shown = [each for each in data.incidents if each.status == "open" or each.id in new]
         for each in shown[:_MOST_INCIDENTS]:
@@ -91,7 +91,8 @@ def waterfall(
 def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
     """None if only reasons were stored."""
     stored = {name: row[f"phi_{name}"] for name in features if f"phi_{name}" in row}
-    values = pd.Series(stored, dtype=float).sort_values(key=abs, ascending=False)
+    values = pd.Series(stored).dropna().astype(float)  # another model's features are null
+    values = values.sort_values(key=abs, ascending=False)
     rest = [(f"{len(values) - most} others", values[most:].sum())] if len(values) > most else []
     return [*values[:most].items(), *rest]
 

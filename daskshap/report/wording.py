@@ -22,7 +22,7 @@ _SIGNALS = {
 
 
 def period(data: PlotData) -> str | None:
-    times = data.summary.total.distributions[0, -1]
+    times = data.whole.total.distributions[0, -1]
     if not times.count:
         return None
     days = stamps([times.low, times.high], data.layout.timezone).strftime("%Y-%m-%d")  # type: ignore[arg-type]
@@ -59,8 +59,9 @@ def reference(data: PlotData) -> str:
     reference, window = data.drift.reference, data.layout.window or "window"
     if reference.last:
         return f"the last {counted(reference.last, window)} that were in no incident"
-    if reference.source is not data.summary:
-        return f"other results, of {counted(reference.source.rows, 'row')}"
+    if reference.source is not data.whole:
+        what = "a table" if data.drift.settings.reference.data else "other results,"
+        return f"{what} of {counted(reference.source.rows, 'row')}"
     ends = stamps(reference.windows[[0, -1]], data.layout.timezone)
     first, last = (_start(data, each) for each in ends)
     return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
@@ -77,7 +78,7 @@ def season(data: PlotData) -> str:
     who = (
         "Every feature is"
         if own.players.all()
-        else f"{_joined(names)} {'are' if names[1:] else 'is'}"
+        else f"{joined(names)} {'are' if names[1:] else 'is'}"
     )
     return f"{who} compared with the same {like}."
 
@@ -105,26 +106,40 @@ def verdict(data: PlotData) -> tuple[str, str]:
 
 def incomplete(data: PlotData) -> str | None:
     """Of the latest window."""
-    starts = data.summary.windows[data.summary.windowed()]
+    starts = data.whole.windows[data.whole.windowed()]
     if not data.layout.window or not len(starts) or starts[-1] in data.complete:
         return None
     start = _start(data, stamps(starts[-1:], data.layout.timezone)[0])
+    if starts[-1] in data.thin:
+        return f"The latest {data.layout.window} ({start}) has too few of its labels to alert."
     return f"The latest {data.layout.window} ({start}) is incomplete, so it may yet change."
+
+
+def uncompared(data: PlotData) -> str | None:
+    """Of the latest window, after a change of model."""
+    if data.drift is None or not data.versions.numbered or data.drift.table.empty:
+        return None
+    table = data.drift.table
+    latest = table[(table["window"] == table["window"].iloc[-1]) & table["segment"].isna()]
+    if latest.empty or latest["mean_shift"].notna().any():
+        return None
+    return (
+        f"In the latest {data.layout.window} only inputs are compared: no one model has explained "
+        "both its rows and the reference's. If that lasts, move drift.reference."
+    )
 
 
 def outputs(data: PlotData, names: list[str]) -> str:
     """Nothing for the one output of a regression."""
     manifest, several = data.manifest, len(names) > 1
     if not manifest.get("outputs_are_classes", manifest["unit"] in _UNITS_OF_CLASSES):
-        return f"output{'s' * several} {_joined(names)}" if len(data.layout.outputs) > 1 else ""
-    return (
-        "the positive class" if names == ["output"] else f"class{'es' * several} {_joined(names)}"
-    )
+        return f"output{'s' * several} {joined(names)}" if len(data.layout.outputs) > 1 else ""
+    return "the positive class" if names == ["output"] else f"class{'es' * several} {joined(names)}"
 
 
 def place(data: PlotData, incident: Incident) -> str:
     """Its segments and outputs."""
-    where = f"in {_joined(incident.segments)}" if incident.segments else "in all rows"
+    where = f"in {joined(incident.segments)}" if incident.segments else "in all rows"
     whose = outputs(data, incident.outputs)
     return f"{where}, for {whose}" if whose else where
 
@@ -141,7 +156,10 @@ def course(data: PlotData, incident: Incident) -> str:
 
 def impact(data: PlotData, incident: Incident) -> str:
     said = f"It moves the mean output by {signed(incident.output_shift)} ({data.unit})."
-    echoes = f" The attributions of {_joined(incident.echoes)} only follow it."
+    echoes = f" The attributions of {joined(incident.echoes)} only follow it."
+    assert data.drift is not None
+    if pd.isna(data.drift.table.at[incident.line, "mean_shift"]):
+        return "Its effect on the output could not be measured."
     return said + echoes * bool(incident.echoes)
 
 
@@ -175,7 +193,7 @@ def printable(line: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
-def _joined(names: list[str], most: int = 6) -> str:
+def joined(names: list[str], most: int = 6) -> str:
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
@@ -194,6 +212,8 @@ def run_facts(manifest: dict[str, Any]) -> dict[str, dict[str, str]]:
     }
     if manifest["rows_without_time"] is not None:
         checks["rows without a time"] = f"{manifest['rows_without_time']:,}"
+    if "rows_unlabelled" in manifest:
+        checks["rows without a label"] = f"{manifest['rows_unlabelled']:,}"
     facts = {"Checks": checks}
     if last:
         facts["This run"] = {

@@ -17,12 +17,15 @@ from daskshap.reducers.worst import Worst
 from daskshap.store.migrations import FORMAT_VERSION
 
 
-def describe(method: Method, summary: Summary) -> dict[str, Any]:
+def describe(method: Method, summary: Summary, own: Summary | None = None) -> dict[str, Any]:
+    """`own` is the part of the summary that the method explained, if others did the rest."""
     layout, total = summary.layout, summary.total
     additivity, difference, nodes = summary[Worst].maxima.tolist()
     with_time = int(total.distributions.count[0, -1])
 
-    warn_of_sentinels(method.game.model, summary[Sample].inputs.T)  # no one sees a worker's
+    own = summary if own is None else own
+    if own.layout.features == method.game.model.schema.names:
+        warn_of_sentinels(method.game.model, own[Sample].inputs.T)  # no one sees a worker's
 
     def per_feature(counts: Any) -> dict[str, int]:
         pairs = zip(layout.features, counts[0], strict=True)

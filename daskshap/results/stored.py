@@ -12,7 +12,7 @@ import pyarrow as pa
 from daskshap.arrays import packed
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.monitoring.drift import Drift
-from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Versions
 from daskshap.results.inputs import inputs_of
 from daskshap.results.summarised import SummaryResults, drift_of
 from daskshap.store.names import output_folder, report_url
@@ -30,9 +30,9 @@ class Results(SummaryResults):
     """What `run` and `open_results` return: the summaries, and every row's values."""
 
     def __init__(
-        self, run: FinishedRun, ledger: Ledger, summary: Summary, drift: Drift | None
+        self, run: FinishedRun, ledger: Ledger, versions: Versions, drift: Drift | None
     ) -> None:
-        super().__init__(summary, run.manifest, drift)
+        super().__init__(versions, run.manifest, drift)
         self.path = run.folder.url
         self._folder = run.folder
         self._ledger = ledger
@@ -59,9 +59,11 @@ class Results(SummaryResults):
     def _inputs(self, key: str, value: Any, most: int) -> list[dict[str, Any]]:
         """For the first lines of `row`, their features; empty where the table has lost them."""
         files, wanted = self._search(key, value)
-        layout, found = self._summary.layout, list[dict[str, Any]]()
+        layouts = {each.number: each.summary.layout for each in self._versions.each}
+        found = list[dict[str, Any]]()
         pieces = zip(self._ledger.with_values(), files, strict=True)
-        for name, own in groupby(pieces, lambda pair: pair[0].file):
+        for (name, version), own in groupby(pieces, lambda pair: (pair[0].file, pair[0].model)):
+            layout = layouts.get(version, self._summary.layout)
             lines = sum(len(table) for _, file in own for table in file.matching(key, wanted))
             if lines:
                 source = (self.manifest["inputs"]["path"], name, self._ledger.files[name])
@@ -105,8 +107,8 @@ class Results(SummaryResults):
 
 def open_results(path: str | os.PathLike[str]) -> Results:
     """Open the last finished run in an output folder, even while another one is under way."""
-    run, ledger, summary, reference = read_whole(output_folder(path))
-    return Results(run, ledger, summary, drift_of(summary, run.manifest["drift"], reference))
+    run, ledger, versions = read_whole(output_folder(path))
+    return Results(run, ledger, versions, drift_of(versions, run.manifest["drift"]))
 
 
 def _read(names: list[str], files: list[ValuesFile], columns: list[str] | None = None) -> Any:

@@ -1,18 +1,20 @@
 """The results that need only a summary."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from daskshap.errors import InputError
+from daskshap.errors import InputError, listing
 from daskshap.job import DriftSection
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import incidents_table
-from daskshap.monitoring.references import ReferenceWindows, check_comparable, check_same_meaning
+from daskshap.monitoring.references import against, check_comparable, check_same_meaning
 from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Version, Versions
 from daskshap.report.plot_data import PlotData
 from daskshap.storage import Folder
 from daskshap.store.names import output_folder
@@ -23,10 +25,11 @@ class SummaryResults:
     """What `summarize` returns. `manifest` says what the values mean and how they were checked."""
 
     def __init__(
-        self, summary: Summary, manifest: dict[str, Any], drift: Drift | None = None
+        self, summary: Summary | Versions, manifest: dict[str, Any], drift: Drift | None = None
     ) -> None:
         self.manifest = manifest
-        self._summary = summary
+        self._versions = summary if isinstance(summary, Versions) else Versions.single(summary)
+        self._summary = self._versions.latest.summary
         self._jobs_drift = drift
 
     def __repr__(self) -> str:
@@ -41,17 +44,27 @@ class SummaryResults:
 
         return notebook_card(self._plot_data())
 
-    def importance(self) -> pd.DataFrame:
-        """Mean absolute value, mean and standard deviation per feature, the largest first."""
-        return self._summary.tallies.importance(self._summary)
+    def importance(self, model_version: int | None = None) -> pd.DataFrame:
+        """Mean absolute value, mean and standard deviation per feature, the largest first.
+
+        It is of all rows, or of those that one `model_version` explained.
+        """
+        summaries = {each.number: each.summary for each in self._versions.each}
+        if model_version not in (None, *summaries):
+            raise InputError(
+                f"no row has model_version {model_version!r}. There are {listing(summaries)}."
+            )
+        summary = self._versions.whole if model_version is None else summaries[model_version]
+        return summary.tallies.importance(summary)
 
     def windows(self) -> pd.DataFrame:
         """The same per window and segment. `segment` is null for all of a window's rows."""
-        return self._summary.tallies.by_window(self._summary)
+        summaries = (each.summary for each in self._versions.each)
+        return self._versions.stacked([each.tallies.by_window(each) for each in summaries])
 
     def segments(self) -> pd.DataFrame:
         """The same per segment, over all time."""
-        return self._summary.tallies.by_segment(self._summary)
+        return self._versions.whole.tallies.by_segment(self._versions.whole)
 
     def interactions(self) -> pd.DataFrame:
         """Mean interaction values per pair of features, over all time and per window."""
@@ -59,7 +72,9 @@ class SummaryResults:
             raise InputError(
                 "interactions were not computed. Set interactions = true, and run again."
             )
-        return self._summary[Interactions].results(self._summary)["interactions"]
+        summaries = (each.summary for each in self._versions.each)
+        tables = [each[Interactions].results(each)["interactions"] for each in summaries]
+        return self._versions.stacked(tables)
 
     def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
         """Every window against a reference, by default the job's.
@@ -89,7 +104,7 @@ class SummaryResults:
         return path
 
     def _plot_data(self, reference: Any = None) -> PlotData:
-        return PlotData(self._summary, self.manifest, self._drift(reference, {}))
+        return PlotData.of(self._versions, self.manifest, self._drift(reference, {}))
 
     def _required_drift(self, reference: Any, changes: dict[str, Any]) -> Drift:
         if drift := self._drift(reference, changes):
@@ -99,34 +114,29 @@ class SummaryResults:
     def _drift(self, reference: Any, changes: dict[str, Any]) -> Drift | None:
         own, settings = self._jobs_drift, (self.manifest.get("drift") or {}) | changes
         if reference is None:
-            if own is None or not changes:
-                return own
-            source = own.reference.source
-            return drift_of(self._summary, settings, None if source is self._summary else source)
+            return drift_of(self._versions, settings) if own and changes else own
         if "accept" not in changes and type(reference) is not int:  # the job's are for its own
             settings.pop("accept", None)
-        if isinstance(reference, SummaryResults):
-            check_same_meaning(self.manifest, reference.manifest)
-            settings["reference"] = "other results"
-            return drift_of(self._summary, settings, reference._summary)
-        settings["reference"] = reference
-        other = read_reference(validated(DriftSection, settings), self.manifest)
-        return drift_of(self._summary, settings, other)
+        if not isinstance(reference, SummaryResults):
+            settings["reference"] = reference
+            chosen = validated(DriftSection, settings).reference
+            if chosen.data:
+                raise InputError(
+                    "results do not hold their model, so they cannot explain a table. Give "
+                    "reference=daskshap.summarize(table, explainer), or set it in the job."
+                )
+            if not chosen.path:
+                return drift_of(self._versions, settings)
+            run, _, versions = read_whole(output_folder(chosen.path))
+            reference = SummaryResults(versions, run.manifest)
+        check_same_meaning(self.manifest, reference.manifest)
+        check_comparable(self._summary.layout, reference._summary.layout)
+        bare = [Version(each.number, each.summary) for each in self._versions.each]
+        compared = against(
+            replace(self._versions, each=bare), replace(bare[-1], reference=reference._summary)
+        )
+        return drift_of(compared, settings | {"reference": "other results"})
 
 
-def read_reference(settings: DriftSection | None, description: dict[str, Any]) -> Summary | None:
-    """The summary of the drift reference, if that is another output folder."""
-    if settings is None or settings.reference.path is None:
-        return None
-    run, _, summary, _ = read_whole(output_folder(settings.reference.path))
-    check_same_meaning(description, run.manifest)
-    return summary
-
-
-def drift_of(summary: Summary, settings: Any, other: Summary | None) -> Drift | None:
-    if settings is None:
-        return None
-    section = validated(DriftSection, settings)
-    if other is not None:
-        check_comparable(summary.layout, other.layout)
-    return Drift(summary, ReferenceWindows.of(summary, section.reference, other), section)
+def drift_of(versions: Versions, settings: Any) -> Drift | None:
+    return None if settings is None else Drift(versions, validated(DriftSection, settings))

@@ -11,13 +11,13 @@ from typing import Any
 
 import pandas as pd
 
-from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Versions
 from daskshap.retries import retried
 from daskshap.storage import Folder
 from daskshap.store import names, unreported
 from daskshap.store.delta import commit_values
 from daskshap.store.reading import manifest_checksum, spare
-from daskshap.store.records import Ledger, State
+from daskshap.store.records import Ledger, State, VersionState
 from daskshap.store.seals import checksum, sealed
 from daskshap.store.staging import Staging
 from daskshap.store.summaries import encode
@@ -29,8 +29,7 @@ _SCRATCH = (names.STAGED, names.MERGES, names.COPIES, names.BROADCASTS, names.DR
 class Commit:
     manifest: dict[str, Any]  # without its state
     ledger: Ledger
-    summary: Summary
-    reference: Summary | None
+    versions: Versions
     tables: dict[str, pd.DataFrame | None]  # None for one that this job does not make
     incidents: list[dict[str, Any]] | None  # likewise
     report: str
@@ -45,7 +44,7 @@ class Commit:
         self._move_values(folder)
         if self.ledger.is_delta:
             retried(confirm_claim)
-            retried(commit_values, folder, self.ledger, len(self.summary.layout.outputs))
+            retried(commit_values, folder, self.ledger, len(self.versions.whole.layout.outputs))
         state = self._write_records(folder)
         for name, table in self.tables.items():
             if table is not None:
@@ -68,16 +67,26 @@ class Commit:
         # A file that changed since the plan keeps its old stamp, so that the next run checks it.
         stamps = retried(Staging(folder).stamps, self._own_files() - self.ledger.stamps.keys())
         ledger = self.ledger.model_copy(update={"stamps": self.ledger.stamps | stamps})
-        contents = {"summary": encode(self.summary, with_layout=True)}
-        if self.reference is not None:
-            contents["reference"] = encode(self.reference, with_layout=True)
-        contents["ledger"] = sealed(ledger.model_dump_json().encode())
-        stored = {}
-        for role, content in contents.items():
-            stored[role] = f"{names.RUN}/{role}-{checksum(content)[:32]}"
-            retried(folder.write, stored[role], content)
-        retried(folder.write, spare(stored["ledger"]), contents["ledger"])
-        return State(generation=ledger.generation, **stored)
+
+        def stored(role: str, content: bytes) -> str:
+            name = f"{names.RUN}/{role}-{checksum(content)[:32]}"
+            retried(folder.write, name, content)
+            return name
+
+        versions = [
+            VersionState(
+                number=each.number,
+                summary=stored("summary", encode(each.summary, with_layout=True)),
+                reference=each.reference and stored("reference", encode(each.reference, True)),
+                table=each.table,
+                sampled=sorted(each.sampled.items()),
+            )
+            for each in self.versions.each
+        ]
+        content = sealed(ledger.model_dump_json().encode())
+        name = stored("ledger", content)
+        retried(folder.write, spare(name), content)
+        return State(generation=ledger.generation, ledger=name, versions=versions)
 
     def _own_files(self) -> set[str]:
         """Those of the pieces, as far as they are whole."""
@@ -103,7 +112,7 @@ class Commit:
         ours += [names.INCIDENTS] if self.incidents is None else []
         ours += [name for parent in (names.PIECES, names.RUN) for name in files(parent)]
         # By the last part alone: a system may spell a folder's name otherwise than we did.
-        records = filter(None, [state.ledger, spare(state.ledger), state.summary, state.reference])
+        records = [state.ledger, spare(state.ledger), *state.summaries]
         needed = set(map(ntpath.basename, [*records, *self._own_files()]))
         scratch = [name for parent in _SCRATCH for name in files(parent)]
         return [name for name in ours if ntpath.basename(name) not in needed] + scratch

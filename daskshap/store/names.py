@@ -43,9 +43,9 @@ def report_url(folder: Folder) -> str:
     return f"{folder.url}/{REPORT}"
 
 
-def values_name(key: str, kept: pa.Schema, partition_path: str = "") -> str:
-    """Below `values/`. It ends in a hash of the kept columns' types."""
-    types = digest([(field.name, str(field.type)) for field in kept])[:6]
+def values_name(key: str, columns: pa.Schema, partition_path: str = "") -> str:
+    """Below `values/`. It ends in a hash of the columns that may change from run to run."""
+    types = digest([(field.name, str(field.type)) for field in columns])[:6]
     return posixpath.join(partition_path, f"part-{key}-{types}.parquet")
 
 

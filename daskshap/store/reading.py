@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from daskshap.errors import InputError
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import Version, Versions
 from daskshap.storage import Folder
 from daskshap.store.migrations import FORMAT_VERSION, migrated
 from daskshap.store.names import MANIFEST, RUN, digest
@@ -50,12 +51,22 @@ class FinishedRun:
         name = self.state.ledger
         return _read_ledger(self.folder, name) or _read_ledger(self.folder, spare(name))
 
-    def summary(self) -> Summary | None:
-        return _if_whole(self.folder, self.state.summary, decode)
-
-    def reference(self) -> Summary | None:
-        name = self.state.reference
+    def summary(self, name: str | None) -> Summary | None:
         return _if_whole(self.folder, name, decode) if name else None
+
+    def versions(self) -> list[Version]:
+        """Those whose summary is whole. A damaged reference is left out."""
+        found = []
+        for state in self.state.versions:
+            if (summary := self.summary(state.summary)) is None:
+                continue
+            version = Version(state.number, summary)
+            reference = self.summary(state.reference)
+            if reference or not state.reference:
+                sampled = dict(state.sampled)
+                version = Version(state.number, summary, reference, state.table, sampled)
+            found.append(version)
+        return found
 
 
 def spare(ledger: str) -> str:
@@ -78,17 +89,17 @@ def stored_settings(folder: Folder) -> dict[str, Any]:
     return (ledger and ledger.settings) or {}
 
 
-def read_whole(folder: Folder) -> tuple[FinishedRun, Ledger, Summary, Summary | None]:
-    """The run, its ledger, its summary and that of its drift reference."""
+def read_whole(folder: Folder) -> tuple[FinishedRun, Ledger, Versions]:
     run = FinishedRun.find(folder)
     if run is None:
         raise InputError(f"{folder.url} holds no finished run. Check the path, or run the job.")
-    state, ledger, summary, reference = run.state, run.ledger(), run.summary(), run.reference()
-    if ledger and summary and (reference or not state.reference):
-        return run, ledger, summary, reference
+    state, ledger, versions = run.state, run.ledger(), run.versions()
+    whole = len(versions) + sum(each.reference is not None for each in versions)
+    if ledger and whole == len(state.summaries):
+        return run, ledger, ledger.with_summaries(versions)
     if FinishedRun.find(folder) != run:
         return read_whole(folder)  # a run committed, and cleared the old records, as we read
-    lost = state.ledger if not ledger else state.summary if not summary else state.reference
+    lost = next(x for x in state.summaries if not run.summary(x)) if ledger else state.ledger
     raise InputError(
         f"{folder.url} has lost {lost}. Copy the whole folder, `_state` included, or run the job "
         "again to repair it."
@@ -105,9 +116,10 @@ def _manifest(folder: Folder, stored: bytes) -> dict[str, Any]:
         manifest = dict(json.loads(content))
         version = int(manifest["format_version"])
         if version <= FORMAT_VERSION:
-            if State(**manifest["state"]).checksum not in (None, manifest_checksum(manifest)):
+            if manifest["state"].get("checksum") not in (None, manifest_checksum(manifest)):
                 raise DamagedError
             manifest = migrated("manifest", manifest, version)
+            State(**manifest["state"])
             RunRecord(**{key: manifest[key] for key in RunRecord.model_fields})
             return manifest
     raise _too_new(folder, version)

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from daskshap.reducers.versions import Version, Versions
+
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
@@ -20,9 +22,19 @@ class FileRecord(Record):
     types: str | None  # of the kept columns
     span: list[int]  # earliest time, latest time, and rows without one
     clip: list[int] | None  # the period, if it left rows out
-    pieces: list[list[int]]  # first row, end, and rows in the period
+    pieces: list[list[int]]  # first row, end, and rows to explain
     cells: list[list[int]]  # each window's start, and its number of cells
     revision: int = 0  # rises when a release reads the same bytes differently
+    labels: str | None = None  # the digest of those that were joined to its rows
+    unlabelled: list[
+        tuple[int, int]
+    ] = []  # each window's start, and its rows that wait for a label
+    model: int = 1  # the version whose columns were inspected
+
+    @property
+    def period(self) -> list[int]:
+        """That of which it takes rows."""
+        return self.clip or [-(2**63), 2**63]
 
 
 class PieceRecord(Record):
@@ -32,6 +44,19 @@ class PieceRecord(Record):
     file: str
     rows: int
     values: str | None  # below `values/`
+    model: int = 1  # the version that explained it
+
+
+class ModelRecord(Record):
+    """A version of the model, with all that its stored results need once it is gone."""
+
+    version: int
+    settings: dict[str, Any]
+    description: dict[str, Any]  # for the manifest
+    columns: dict[str, Any]  # the role of each one that it reads
+    layout: dict[str, Any]
+    features: list[dict[str, Any]] = []  # how it binds rows; format 1 has no piece that needs it
+    missing: float | None = None
 
 
 class Ledger(Record):
@@ -54,10 +79,27 @@ class Ledger(Record):
     gone: list[str] = []  # the retained files that such a table no longer had
     is_delta: bool = False  # whether `values/` has a log of ours
     spelling: dict[str, str] = {}  # the stored names of the columns that Delta would not take
+    models: list[ModelRecord] = []  # the job's own is the last
+    columns: str | None = None  # the types of all versions' results, if versions are kept
+    unlabelled: list[tuple[int, int]] | None = (
+        None  # as in a file's record, if the job needs labels
+    )
+    patched: list[str] = []  # files of whose rows a run has replaced or dropped only some
+    behind: list[str] = []  # those of them whose other rows are not up to date
 
     def with_values(self) -> list[PieceRecord]:
         lost = set(self.lost)
         return [piece for piece in self.pieces if piece.values and piece.key not in lost]
+
+    def with_summaries(self, versions: list[Version]) -> Versions:
+        unlabelled = None if self.unlabelled is None else dict(self.unlabelled)
+        return Versions.of(versions, self.columns is not None, unlabelled)
+
+    def pieces_by_file(self) -> dict[str, list[PieceRecord]]:
+        pieces: dict[str, list[PieceRecord]] = {}
+        for piece in self.pieces:
+            pieces.setdefault(piece.file, []).append(piece)
+        return pieces
 
     def rows_by_file(self) -> Counter[str]:
         rows: Counter[str] = Counter()
@@ -85,6 +127,7 @@ class LastRun(Record):
     engine: str
     workers: int
     windows: list[str | None]  # that it added or changed
+    only: list[str | None] | None = None  # the period of a backfill
 
 
 class RunRecord(Record):
@@ -99,11 +142,24 @@ class RunRecord(Record):
     timings: dict[str, Any]
 
 
+class VersionState(Record):
+    """The names of one model version's summaries."""
+
+    number: int
+    summary: str
+    reference: str | None = None
+    table: str | None = None  # the digest of the table that the reference is of
+    sampled: list[tuple[int, int]] = []  # or the windows that it samples, with their rows then
+
+
 class State(Record):
     """The manifest's `state`, which names the run's other records."""
 
     generation: int  # part of every piece's key; it rises when an overwrite commits
     ledger: str
-    summary: str
-    reference: str | None = None
+    versions: list[VersionState]
     checksum: str | None = None  # of the manifest, with this key null
+
+    @property
+    def summaries(self) -> list[str]:
+        return [name for each in self.versions for name in (each.summary, each.reference) if name]

@@ -6,12 +6,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from daskshap.arrays import Array
 from daskshap.errors import InputError, RunError
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.versions import MODEL_VERSION
 from daskshap.storage import Folder
 from daskshap.store import names
 from daskshap.store.records import PieceRecord
@@ -30,6 +33,7 @@ class Staging:
 
     folder: Folder
     spelling: dict[str, str] = field(default_factory=dict)  # stored names of columns of values
+    columns: pa.Schema | None = None  # the results of all model versions, if those are kept
 
     def broadcast_name(self, digest: str) -> str:
         return f"{names.BROADCASTS}/{digest}"
@@ -78,13 +82,16 @@ class Staging:
 
     def rows_in(self, name: str, layout: Layout) -> int | None:
         """Reads a piece's file through. None if it is damaged, which failing storage is not."""
-        with suppress(DamagedError, InputError, FileNotFoundError):
-            if not names.key_of(name):
-                stored = decode_piece(self.folder.read(name), layout)
-                return stored.rows if isinstance(stored, Summary) else len(stored)
-            with self.folder.open(name) as file, watched(file, "Parquet") as source:
-                batches = pq.ParquetFile(source, page_checksum_verification=True).iter_batches()
-                return sum(map(len, batches)) // len(layout.outputs)
+        if not names.key_of(name):
+            stored = self.summary_if_whole(name, layout)
+            return stored.rows if isinstance(stored, Summary) else stored and len(stored)
+        with (
+            suppress(InputError, FileNotFoundError),
+            self.folder.open(name) as file,
+            watched(file, "Parquet") as source,
+        ):
+            batches = pq.ParquetFile(source, page_checksum_verification=True).iter_batches()
+            return sum(map(len, batches)) // len(layout.outputs)
         return None
 
     def _listed(self, *parents: str) -> dict[str, Any]:
@@ -95,15 +102,30 @@ class Staging:
         """Size and date, which a move or a careful copy keeps."""
         return " ".join(stamp(self.folder, name, info).split()[:2])
 
+    def values_name(self, key: str, kept: pa.Schema, partition_path: str = "") -> str:
+        return names.values_name(key, pa.schema([*kept, *(self.columns or [])]), partition_path)
+
+    def staged_name(self, key: str, kept: pa.Schema) -> str:
+        return f"{names.STAGED}/{self.values_name(key, kept)}"
+
     def has_types(self, name: str, kept: pa.Schema) -> bool:
-        return posixpath.basename(name) == names.values_name(names.key_of(name) or "", kept)
+        return posixpath.basename(name) == self.values_name(names.key_of(name) or "", kept)
 
     @contextmanager
-    def writing_values(self, key: str, kept: pa.Schema) -> Iterator[Write]:
-        name = f"{names.STAGED}/{names.values_name(key, kept)}"
-        indexed = [self.spelling.get(each, each) for each in [*kept.names, "output_name"]]
-        with self.writing_tables(name, indexed) as write:
-            yield lambda table: write(respelt(table, self.spelling))
+    def writing_values(self, key: str, kept: pa.Schema, version: int) -> Iterator[Write]:
+        name = self.staged_name(key, kept)
+        indexed = [*kept.names, "output_name", MODEL_VERSION]
+        with self.writing_tables(name, [self.spelling.get(x, x) for x in indexed]) as write:
+            yield lambda table: write(respelt(self._padded(table, kept, version), self.spelling))
+
+    def _padded(self, table: pa.Table, kept: pa.Schema, version: int) -> pa.Table:
+        """All files have the same columns, since most readers take those of the first."""
+        if self.columns is None:
+            return table
+        own = dict(zip(table.column_names, table.columns, strict=True))
+        own[MODEL_VERSION] = pa.repeat(pa.scalar(version), len(table))
+        fields = [*kept, *self.columns]
+        return pa.table({x.name: own.get(x.name) or pa.nulls(len(table), x.type) for x in fields})
 
     @contextmanager
     def writing_tables(self, name: str, indexed: list[str]) -> Iterator[Write]:
@@ -133,11 +155,22 @@ class Staging:
             for batch in pq.ParquetFile(file).iter_batches():
                 yield respelt(pa.table(batch), original)
 
+    def write_targets(self, key: str, targets: Array) -> None:
+        self.folder.write(f"{names.COPIES}/{key}.targets", targets.tobytes())
+
+    def read_targets(self, key: str) -> Array:
+        return np.frombuffer(self.folder.read(f"{names.COPIES}/{key}.targets"))
+
     def write_summary(self, name: str, summary: Summary) -> None:
         self.folder.write(name, encode(summary))
 
     def write_rows(self, name: str, rows: pa.Table) -> None:
         self.folder.write(name, encode_rows(rows))
+
+    def summary_if_whole(self, name: str, layout: Layout) -> Summary | pa.Table | None:
+        with suppress(DamagedError, FileNotFoundError):
+            return decode_piece(self.folder.read(name), layout)
+        return None
 
     def read_summary(self, name: str, layout: Layout) -> Summary | pa.Table:
         """Or the rows to make it from."""

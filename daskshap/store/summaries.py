@@ -24,7 +24,7 @@ _LAYOUT_SCHEMA = (
 
 def encode(summary: Summary, with_layout: bool = False) -> bytes:
     columns, shapes = {}, {}
-    for reducer in REDUCERS:
+    for reducer in summary.states:
         for field, kind in reducer.schema.items():
             name, value = f"{reducer.name}.{field}", getattr(summary[reducer], field)
             if kind is pa.Table:
@@ -32,7 +32,7 @@ def encode(summary: Summary, with_layout: bool = False) -> bytes:
                     columns[f"{name}.{each}"] = value[each].combine_chunks()
             else:
                 columns[name], shapes[name] = pa.array(value.ravel()), value.shape
-    layout = {key: getattr(summary.layout, key) for key in _LAYOUT_SCHEMA} if with_layout else None
+    layout = stored_layout(summary.layout) if with_layout else None
     header = json.dumps({"cells": summary.cells, "shapes": shapes, "layout": layout})
     lists = [pa.LargeListArray.from_arrays([0, len(each)], each) for each in columns.values()]
     record = pa.record_batch(lists, list(columns), metadata={"summary": header})
@@ -41,6 +41,10 @@ def encode(summary: Summary, with_layout: bool = False) -> bytes:
     with pa.ipc.new_file(sink, record.schema, options=options) as writer:
         writer.write(record)
     return sealed(bytes(sink.getvalue()))
+
+
+def stored_layout(layout: Layout) -> dict[str, Any]:
+    return {key: getattr(layout, key) for key in _LAYOUT_SCHEMA}
 
 
 def encode_rows(rows: pa.Table) -> bytes:
@@ -72,7 +76,8 @@ def decode(stored: bytes, layout: Layout | None = None) -> Summary:
             arrays[name] = arrays[name].to_numpy().reshape(shape).copy()
         header = migrated("summary", header | {"arrays": arrays}, version)
         cells = [(window, segment) for window, segment in header["cells"]]
-        states: Any = {reducer: _state(reducer, header["arrays"]) for reducer in REDUCERS}
+        stored = {name.partition(".")[0] for name in header["arrays"]}  # a reference may lack some
+        states = {x: _state(x, header["arrays"]) for x in REDUCERS if x.name in stored}
         return Summary(layout or Layout(**header["layout"]), cells, states)
 
 

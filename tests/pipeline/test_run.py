@@ -173,7 +173,7 @@ def test_tiny_pieces_store_little_and_give_the_same_results(tmp_path, table, mon
         return sum(each.stat().st_size for each in (tmp_path / name / "_state/pieces").iterdir())
 
     jobs.write_days(tmp_path / "data", jobs.rows(9000, seed=2, days=2), "large.parquet")
-    settings = {"reduce__interactions": True}
+    settings = {"reduce__interaction_rows": 500}
     mixed = jobs.run(tmp_path, **settings)
     monkeypatch.setattr("daskshap.pipeline.prepared.TINY_SECONDS", 0)
     summarised = jobs.run(tmp_path, output__path=tmp_path / "summaries", **settings)

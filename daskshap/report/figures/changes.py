@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from daskshap.reducers.distributions import Distributions
+from daskshap.reducers.tallies import Tallies
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
 from daskshap.report.plot_data import PlotData
-from daskshap.times import NO_TIME
+from daskshap.times import microseconds
 
 _MOST_LABELS = 12
 
@@ -51,16 +52,17 @@ def _sides(
 ) -> dict[str, tuple[Distributions, int]]:
     """The reference's and the window's distribution, each with its number of rows."""
     assert data.drift is not None
-    start = NO_TIME if pd.isna(window) else window.value // 1000
+    start = microseconds(window)
     now = data.summary.tallies[np.array([data.summary.cells.index((start, segment or ""))])]
-    past = data.drift.past(segment or "", start)
-    layout = data.layout
-    # A row counts in its attributions even where its input is null.
-    counted = (
-        series if series < layout.inputs.start else layout.player_of[series - layout.inputs.start]
-    )
+    past = data.drift.scores_of(start).past(segment or "", start)
+    feature = series - data.layout.inputs.start
+
+    def rows(side: Tallies) -> int:
+        """With those whose input is null."""
+        return int(side.seen[0, feature] if feature >= 0 else side.distributions.count[0, series])
+
     return {
-        title: (side.distributions[0, series], int(side.distributions.count[0, counted]))
+        title: (side.distributions[0, series], rows(side))
         for title, side in (("reference", past), (data.window_name(window), now))
     }
 

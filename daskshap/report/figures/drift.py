@@ -8,6 +8,7 @@ from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
+from daskshap.times import microseconds
 
 _HEATMAP_FEATURES = 20
 _STACKED_FEATURES = 6
@@ -18,6 +19,7 @@ def heatmap(data: PlotData) -> Figure:
     table, time = _recent(data)
     alerted = table[table["alert"]].groupby("feature")["score"].max().sort_values(ascending=False)
     ranked = [data.layout.players[at] for at in data.ranked]
+    ranked += [name for name in data.whole.layout.players if name not in ranked]
     chosen = set(list(dict.fromkeys([*alerted.index, *ranked]))[:_HEATMAP_FEATURES])
     names = [name for name in ranked if name in chosen]
     table = table[table["feature"].isin(chosen)]
@@ -55,14 +57,16 @@ def heatmap(data: PlotData) -> Figure:
         )
         if len(part)
     ]
-    y, layout = named(names, most=18), {"showlegend": True, "shapes": _unfinished(time)}
+    y, layout = named(names, most=18), {"showlegend": True, "shapes": _marks(time)}
     return figure([cells, *marks], 110 + 22 * len(names), time.axis(), y, **layout)
 
 
 def mean_output(data: PlotData) -> Figure:
-    summary, time = data.summary, Timeline.of(data)
+    summary, time = data.whole, Timeline.of(data)
     cells = summary.windowed()
-    means = summary.tallies.distributions[cells, data.layout.predictions.start + data.output].mean
+    means = summary.tallies.distributions[
+        cells, summary.layout.predictions.start + data.output
+    ].mean
     by_window = pd.DataFrame(
         {"mean": means, "rows": summary.tallies.rows[cells]}, summary.windows[cells]
     )
@@ -72,7 +76,7 @@ def mean_output(data: PlotData) -> Figure:
         for name, rows in zip(time.names, by_window["rows"], strict=True)
     ]
     traces = _line(time, by_window["mean"], hover, style.INK, {"color": style.INK})
-    shapes, reference = _unfinished(time), data.drift and data.drift.reference
+    shapes, reference = _marks(time), data.drift and data.drift.reference
     is_period = reference and reference.source is summary and not reference.last
     if reference and is_period and reference.windows[0] >= time.edges[0]:
         label = {"text": "reference", "textposition": "top left", "font": style.NOTE}
@@ -112,7 +116,7 @@ def shift(data: PlotData) -> Figure:
     totals = {"type": "scatter", "mode": "markers", "name": "total"}
     traces.append(totals | {"x": time.middles, "y": rounded(total), "marker": dots})
     y = axis(f"shift ({data.unit})")
-    stacked = {"barmode": "relative", "showlegend": True, "shapes": _unfinished(time)}
+    stacked = {"barmode": "relative", "showlegend": True, "shapes": _marks(time)}
     return figure(traces, 300, time.axis(), y, **stacked)
 
 
@@ -139,8 +143,9 @@ def scores(
     limit: Figure = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
     shapes = [limit | {"line": {"color": style.RED, "dash": "dash", "width": 1}, "label": label}]
     if incident:
-        span = time.span(incident.first_window.value // 1000, incident.last_window.value // 1000)
+        span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
         shapes.append(span | style.FULL_HEIGHT | {"fillcolor": _INCIDENT})
+    shapes += time.model_changes()
     top = np.log10(max(4, 2 * score.max())).item()
     y = axis("drift score", type="log", dtick=1, range=[-2.1, top])
     return figure(traces, 280, time.axis(), y, shapes=shapes, showlegend=len(traces) > 1)
@@ -182,9 +187,10 @@ def _line(
     return traces
 
 
-def _unfinished(time: Timeline) -> list[Figure]:
-    """An outline around the latest window, if it is incomplete."""
+def _marks(time: Timeline) -> list[Figure]:
+    """The changes of model, and an outline around the latest window if it is incomplete."""
     if not time.incomplete[-1]:
-        return []
+        return time.model_changes()
     outline = {"layer": "above", "line": {"color": style.FAINT, "width": 1, "dash": "dot"}}
-    return [time.span(time.edges[-2], time.edges[-2]) | style.FULL_HEIGHT | outline]
+    latest = time.span(time.edges[-2], time.edges[-2]) | style.FULL_HEIGHT | outline
+    return [*time.model_changes(), latest]

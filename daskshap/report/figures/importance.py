@@ -85,7 +85,7 @@ def interactions(data: PlotData, top: int = TOP) -> Figure:
     shown = data.ranked[:top]
     names = [data.layout.players[at] for at in shown]
     matrix = interaction_strengths(data, shown)[:, shown]
-    return _heatmap(matrix, names, names, "×", f"mean |interaction| ({data.unit})")
+    return heatmap(matrix, names, names, "×", f"mean |interaction| ({data.unit})")
 
 
 def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
@@ -97,7 +97,7 @@ def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
     matrix = np.c_[data.importance, sizes[:, data.series].T][shown]
     names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]
     players = [data.layout.players[at] for at in shown]
-    return _heatmap(matrix, players, names, "in", f"mean |attribution| ({data.unit})")
+    return heatmap(matrix, players, names, "in", f"mean |attribution| ({data.unit})")
 
 
 def shown_value(value: object) -> str:
@@ -106,7 +106,7 @@ def shown_value(value: object) -> str:
     return literal(value)
 
 
-def _heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, title: str) -> Figure:
+def heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, title: str) -> Figure:
     cells = {
         "type": "heatmap",
         "z": rounded(matrix, 3),

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.report.figures.style import Figure, axis, clock_times
+from daskshap.report.figures.style import FULL_HEIGHT, INK, NOTE, Figure, axis, clock_times
 from daskshap.report.plot_data import PlotData
-from daskshap.times import stamps, window_ends
+from daskshap.times import NO_TIME, microseconds, stamps, window_ends
 
 MOST_WINDOWS = 400
 _TICKS = [{"dtickrange": ["M1", "M11"], "value": "%b<br>%Y"}]
@@ -25,9 +25,12 @@ class Timeline:
 
     @classmethod
     def of(cls, data: PlotData, first: pd.Timestamp | None = None) -> Self:
-        layout, summary = data.layout, data.summary
-        starts = summary.windows[summary.windowed()][-MOST_WINDOWS:]
-        starts = starts if first is None else starts[starts >= first.value // 1000]
+        starts = data.whole.windows[data.whole.windowed()]
+        return cls.over(data, starts if first is None else starts[starts >= microseconds(first)])
+
+    @classmethod
+    def over(cls, data: PlotData, starts: Array) -> Self:
+        layout, starts = data.layout, starts[starts != NO_TIME][-MOST_WINDOWS:]
         ends = window_ends(starts, layout.window or "", layout.timezone)
         return cls(data, np.union1d(starts, ends))
 
@@ -41,13 +44,15 @@ class Timeline:
 
     @property
     def incomplete(self) -> Array:
-        has_rows = np.isin(self.edges[:-1], self.data.summary.windows)
+        has_rows = np.isin(self.edges[:-1], self.data.whole.windows)
         return np.asarray(has_rows & ~np.isin(self.edges[:-1], self.data.complete))
 
     @property
     def names(self) -> list[str]:
-        pairs = zip(self.starts, self.incomplete.tolist(), strict=True)
-        return [self.data.window_name(start) + ", incomplete" * partial for start, partial in pairs]
+        notes = np.where(self.incomplete, ", incomplete", "")
+        notes = np.where(np.isin(self.edges[:-1], self.data.thin), ", thinly labelled", notes)
+        pairs = zip(self.starts, notes.tolist(), strict=True)
+        return [self.data.window_name(start) + note for start, note in pairs]
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -61,6 +66,21 @@ class Timeline:
         end = window_ends(np.array([last]), layout.window or "", layout.timezone)[0]
         start, stop = self.clocks(np.clip([first, end], self.edges[0], self.edges[-1]))
         return {"type": "rect", "x0": start, "x1": stop, "layer": "below", "line": {"width": 0}}
+
+    def model_changes(self) -> list[Figure]:
+        """A line where another version takes over. It has its number, if there are few."""
+        owners = self.data.versions.owners
+        owners = owners[owners.index != NO_TIME]
+        changes = owners[owners.diff().fillna(0) != 0]
+        changes = changes[changes.index >= self.edges[0]]
+        line = {"type": "line", "line": {"color": INK, "width": 1, "dash": "dash"}} | FULL_HEIGHT
+        place = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "bottom"}
+        label = place | {"font": NOTE, "padding": 1}
+        return [
+            line
+            | {"x0": at, "x1": at, "label": label | {"text": f"v{number}" * (len(changes) < 15)}}
+            for at, number in zip(self.clocks(changes.index), changes, strict=True)
+        ]
 
     def axis(self) -> Figure:
         layout = self.data.layout

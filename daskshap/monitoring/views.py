@@ -1,0 +1,84 @@
+"""The table's windows as one version of the model sees them, so that like meets like.
+
+Inputs are the same whichever model explained them. Attributions are not: in the windows of other
+versions they come from the sample that this one explained, or are unknown.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.monitoring.references import ReferenceWindows
+from daskshap.monitoring.rolling import history_length
+from daskshap.reducers.cells import Cell
+from daskshap.reducers.interactions import Interactions
+from daskshap.reducers.summary import Summary, merge
+from daskshap.reducers.tallies import Tallies
+from daskshap.reducers.versions import Version, Versions, inputs_as
+from daskshap.times import NO_TIME
+
+_NEARLY_ALL = 0.9  # of a window's rows; fewer are no fair sample, as they may be only its morning
+
+
+def windows_seen(reference: ReferenceWindows, owned: Array, alerting: Collection[int]) -> Array:
+    """A version's own windows, and the earlier ones that it needs to judge them."""
+    if not reference.last:
+        before = reference.judged[reference.judged < owned[0]][-1:]  # which may lower its bounds
+        return np.union1d(np.r_[before, owned], reference.windows)
+    starts, depth = reference.windows, _depth(reference.last)
+    quiet = starts[(starts < owned[0]) & ~np.isin(starts, list(alerting))]
+    first = quiet[-depth] if len(quiet) >= depth else NO_TIME
+    return np.union1d(starts[(first <= starts) & (starts <= owned[-1])], owned)
+
+
+def windows_to_sample(versions: Versions, reference: ReferenceWindows) -> dict[int, int]:
+    """Those that the latest version needs and has not explained, with their rows."""
+    rows = versions.rows.drop(index=NO_TIME, errors="ignore")
+    total = rows.sum(axis=1)
+    others = total[rows[versions.latest.number] < _NEARLY_ALL * total]
+    if reference.last:
+        return dict(others.iloc[-_depth(reference.last) :].to_dict())
+    # The window in which the model changed may be judged by either.
+    shared = others.index.isin(versions.owners.index[versions.owners == versions.latest.number])
+    return dict(others[others.index.isin(reference.windows) | shared].to_dict())
+
+
+def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
+    own, whole = version.summary, versions.whole
+    if len(versions.each) == 1:
+        return own
+    layout, places = own.layout, np.flatnonzero(np.isin(whole.windows, windows))
+    cells, starts = [whole.cells[at] for at in places], whole.windows[places]
+    nearby = (x.summary for x in versions.each if np.isin(x.summary.windows, windows).any())
+    view = _at(merge(inputs_as(each, layout) for each in nearby), cells)
+    sample = _at(version.sample, cells) if version.sample else Tallies.none(layout, len(cells))
+
+    shares = versions.rows[version.number] / versions.rows.sum(axis=1)
+    is_own = shares.reindex(starts).to_numpy() >= _NEARLY_ALL
+    results = slice(layout.predictions.stop)
+    for chosen, source in ((is_own, _at(own, cells)), (~is_own, sample)):
+        view.moments[chosen, results] = source.moments[chosen, results]
+        view.counts[chosen, results] = source.counts[chosen, results]
+
+    # A feature that the others lacked, or read with other labels.
+    judged = versions.owners.reindex(starts).to_numpy() == version.number
+    lacking = view.seen < _NEARLY_ALL * whole.tallies.rows[places, None]
+    nothing = Tallies.none(layout, len(cells))
+    for chosen, source in ((judged, nothing), (~judged, sample)):
+        cell, feature = np.nonzero(lacking & chosen[:, None])
+        for name in Tallies.schema:
+            at = cell, feature + (layout.inputs.start if name in ("moments", "counts") else 0)
+            getattr(view, name)[at] = getattr(source, name)[at]
+    return Summary(layout, cells, {Tallies: view, Interactions: own[Interactions]})
+
+
+def _depth(last: int) -> int:
+    """The windows that show a rolling reference's noise, and those that they were compared with."""
+    return last + history_length(last)
+
+
+def _at(summary: Summary, cells: list[Cell]) -> Tallies:
+    """A copy of its tallies in these cells, which are empty where it lacks them."""
+    place = {cell: [at] for at, cell in enumerate(summary.cells)}
+    return summary.tallies.pooled([np.array(place.get(cell, []), np.int64) for cell in cells])

@@ -1,0 +1,51 @@
+"""The report's tables on a model's versions, and on its loss."""
+
+import pandas as pd
+
+from daskshap.logs import counted
+from daskshap.numbers import signed
+from daskshap.report.plot_data import PlotData
+from daskshap.report.tables import Table
+from daskshap.report.wording import joined
+
+_MOST_VERSIONS = 30
+_MOST_FEATURES = 8
+
+
+def versions(data: PlotData) -> Table:
+    """The latest first."""
+    rows, before = [], list[str]()
+    for model in data.manifest["models"]:
+        features = model["features"]
+        added = [name for name in features if before and name not in before]
+        removed = [name for name in before if name not in features]
+        changes = [f"{what} {joined(x)}" for what, x in (("adds", added), ("drops", removed)) if x]
+        ends = [pd.Timestamp(model[end]) for end in ("first_window", "last_window") if model[end]]
+        name = (model["model_source"] or model["model"]["kind"]).rpartition("/")[2]
+        rows.append(
+            [
+                f"v{model['version']}",
+                f"{name} ({model['model_hash'][:8]})",
+                " to ".join(dict.fromkeys(map(data.window_name, ends))),
+                f"{model['rows']:,}",
+                "; ".join([counted(len(features), "feature"), *changes]),
+            ]
+        )
+        before = features
+    return [["Version", "Model", "Windows", "Rows", "Features"], *rows[::-1][:_MOST_VERSIONS]]
+
+
+def worsening(data: PlotData) -> tuple[str, Table] | None:
+    """A sentence on the latest window with its labels, and the features that raised its loss."""
+    if data.drift is None:
+        return None
+    table = data.drift_table
+    table = table[table["segment"].isna() & table["complete"] & table["mean_shift"].notna()]
+    if table.empty:
+        return None
+    latest = table[table["window"].isin([table["window"].iloc[-1]])]
+    worse = latest[latest["mean_shift"] > 0].nlargest(_MOST_FEATURES, "mean_shift")
+    when, shift = data.window_name(latest["window"].iloc[0]), latest["output_shift"].iloc[0]
+    sentence = f"In {when}, the mean {data.unit} moved by {signed(shift)} from the reference."
+    rows = [[x.feature, signed(x.mean_shift), "alert" * x.alert] for x in worse.itertuples()]
+    return sentence, [["Made it worse", "By", ""], *rows]

@@ -1,0 +1,171 @@
+"""A table of labels, and its join to a job's rows.
+
+Both sides go to local files first, and DuckDB joins them within a fixed amount of memory.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from daskshap.arrays import Array
+from daskshap.errors import InputError, RunError, TableError, first_line, naming
+from daskshap.job import Dialect
+from daskshap.reducers.cells import as_text
+from daskshap.tables.files import DataFile, fingerprint
+from daskshap.tables.formats import open_reader
+from daskshap.tables.reader import Need, Needs
+
+_MEMORY = "350MB"  # beyond which DuckDB works on disk
+
+Encode = Callable[[pa.Array], Array]  # from labels to the numbers that a loss takes
+
+
+@dataclass(frozen=True)
+class LabelTable:
+    files: list[DataFile]
+    key: list[str]
+    column: str
+    dialect: Dialect
+    encode: Encode
+
+    @cached_property
+    def version(self) -> str:
+        """Changes whenever its labels may have."""
+        return fingerprint([(file.name, file.version) for file in self.files])
+
+    @property
+    def key_needs(self) -> Needs:
+        return dict.fromkeys(self.key, Need("kept", "labels.key"))
+
+    def check_keys(self) -> None:
+        with _database() as (database, scratch):
+            labels = self._spool(scratch)
+            names = ", ".join(self._key_names)
+            query = f"FROM read_parquet(?) SELECT {names} GROUP BY ALL HAVING count(*) > 1"
+            repeated = database.execute(f"{query} ORDER BY ALL LIMIT 1", [labels]).fetchall()
+        if repeated:
+            pairs = zip(self.key, repeated[0], strict=True)
+            key = ", ".join(f"{name} = {value!r}" for name, value in pairs)
+            raise TableError(
+                f"{self.files[0].folder.url} has several labels for {key}. Keep one row for each "
+                "key, or name more columns in labels.key."
+            )
+
+    def targets_of(self, rows: Iterable[pa.Table]) -> Array:
+        """The encoded label of each row, or NaN. The tables have the key's columns."""
+        count = 0
+
+        def numbered() -> Iterator[pa.Table]:
+            nonlocal count
+            for table in rows:
+                yield self._keyed(table, np.arange(count, count + len(table)))
+                count += len(table)
+
+        with _database() as (database, scratch):
+            wanted = self._write(scratch / "rows", numbered(), pa.int64())
+            query = (
+                "FROM read_parquet(?) AS wanted JOIN read_parquet(?) AS labels "
+                f"USING ({', '.join(self._key_names)}) SELECT wanted.value, labels.value"
+            )
+            targets = np.full(count, np.nan)
+            for found in database.execute(query, [wanted, self._spool(scratch)]).to_arrow_reader():
+                targets[found[0].to_numpy()] = found[1].to_numpy()
+        return targets
+
+    @property
+    def _key_names(self) -> list[str]:
+        """Ours, so that no name of the user's goes into a query."""
+        return [f"key{at}" for at in range(len(self.key))]
+
+    def _keyed(self, table: pa.Table, values: Array) -> pa.Table:
+        keys = [_spelt(table[name], name) for name in self.key]
+        return pa.table([*keys, values], [*self._key_names, "value"])
+
+    def _spool(self, scratch: Path) -> str:
+        tables = (table for file in self.files for table in self._read(file))
+        return self._write(scratch / "labels", tables, pa.float64())
+
+    def _write(self, path: Path, tables: Iterable[pa.Table], kind: pa.DataType) -> str:
+        schema = pa.schema([*((name, pa.string()) for name in self._key_names), ("value", kind)])
+        with pq.ParquetWriter(path, schema, use_dictionary=False, write_statistics=False) as writer:
+            for table in tables:
+                writer.write_table(table)
+        return str(path)
+
+    def _read(self, file: DataFile) -> Iterator[pa.Table]:
+        """The rows that have a label."""
+        needs = self.key_needs | {self.column: Need("any", "labels.column")}
+        try:
+            with naming(str(file)), open_reader(file, self.dialect) as reader:
+                reader.learn(needs)
+                for batch in reader.batches(needs) if sum(reader.groups) else ():
+                    if len(known := batch.filter(has_label(batch[self.column]))):
+                        yield self._encoded(known)
+            if not file.is_unchanged():
+                raise changed_during_run()
+        except InputError as error:  # skipping an input file would not help
+            raise TableError(str(error).replace(", or set data.on_error = 'skip'", "")) from None
+
+    def _encoded(self, rows: pa.Table) -> pa.Table:
+        table = self._keyed(rows, self.encode(rows[self.column].combine_chunks()))
+        for name, column in zip(self.key, table.columns, strict=False):
+            if column.null_count:
+                raise InputError(f"a label has no {name!r}, its key. Fill it, or remove the row.")
+        return table
+
+
+def has_label(labels: Any) -> Array:
+    return ~np.asarray(pc.is_null(labels, nan_is_null=True))
+
+
+def changed_during_run() -> RunError:
+    return RunError("the labels changed during the run. Run again; finished work is kept.")
+
+
+def _spelt(column: pa.ChunkedArray, name: str) -> pa.Array:
+    """As text, since the two tables may store a key in different types."""
+    kind = column.type
+    if pa.types.is_timestamp(kind):
+        column = column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
+    elif pa.types.is_floating(kind):  # as pandas stores integers once one is missing
+        numbers = pa.array(column.to_numpy(), from_pandas=True)
+        if pc.all(pc.equal(numbers, pc.floor(numbers))).as_py():
+            try:
+                column = numbers.cast(pa.float64()).cast(pa.int64())
+            except pa.ArrowInvalid:
+                raise InputError(f"{name!r} is too large for its floats. Store it whole.") from None
+    try:
+        return as_text(column, name)
+    except InputError:
+        raise InputError(f"{name!r} holds {kind} values. Use a key of text or numbers.") from None
+
+
+@contextmanager
+def _database() -> Iterator[tuple[Any, Path]]:
+    import duckdb
+
+    with TemporaryDirectory() as scratch:
+        settings: Any = {
+            "threads": 1,
+            "memory_limit": _MEMORY,
+            "temp_directory": scratch,
+            "preserve_insertion_order": False,
+            "autoinstall_known_extensions": False,
+        }
+        try:
+            with duckdb.connect(config=settings) as database:
+                yield database, Path(scratch)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise RunError(
+                f"joining the labels failed: {first_line(error)}. Free some space in the worker's "
+                "temporary folder, or set TMPDIR."
+            ) from None

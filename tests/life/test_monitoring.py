@@ -1,0 +1,167 @@
+"""Drift across a change of model, and against a training table."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import daskshap
+from tests import jobs, samples
+from tests.life import models
+from tests.life.models import KEEP, day, deploy
+
+ROWS = models.rows(28, 400)
+FIXED = {"start": day(0), "end": day(14)}
+
+
+def broken(frame, first_day, feature="wind"):
+    faulty = frame[feature].mask(frame["day"] >= first_day, frame[feature] * 100)
+    return frame.assign(**{feature: faulty})
+
+
+def across_a_change(folder, old, new, version=2, **changes):
+    for number, frame in ((1, old), (version, new)):
+        deploy(folder, number)
+        jobs.write_days(folder / "data", frame, f"{number}.parquet")
+        results = jobs.run(folder, reduce__by=[], **KEEP | changes)
+    return results
+
+
+def halves(frame, at=20 * 400):
+    return frame[:at], frame[at:]
+
+
+def serious(incidents):
+    """Without those that chance may raise."""
+    return incidents[incidents["value"] > 1.5 * incidents["threshold"]]
+
+
+@pytest.mark.parametrize("reference", [FIXED, 8])
+def test_the_new_model_is_compared_with_itself_from_its_first_night(tmp_path, reference):
+    results = across_a_change(tmp_path, *halves(ROWS), drift__reference=reference)
+    drift = pd.read_parquet(tmp_path / "out" / "drift.parquet")
+    assert drift["model_version"].tolist() == np.where(drift["window"] < day(20), 1, 2).tolist()
+    for version, own in drift.groupby("model_version"):
+        alone = daskshap.summarize(ROWS, daskshap.Explainer(models.model(version)), "ts")
+        expected = own[["window", "feature"]].merge(alone.drift(reference))
+        for name in ("mean_shift", "wasserstein", "input_distance", "score"):
+            np.testing.assert_allclose(own[name], expected[name], atol=1e-9)
+    assert serious(results.incidents()).empty
+    pd.testing.assert_frame_equal(daskshap.open_results(tmp_path / "out").drift(), results.drift())
+
+
+def test_a_thin_sample_raises_no_alerts_and_is_drawn_once(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("daskshap.pipeline.reference_rows._MOST_SAMPLED", 2000)
+    caplog.set_level("INFO")
+    results = across_a_change(tmp_path, *halves(broken(ROWS, 24)), drift__reference=8)
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.feature, found.first_window) == ("wind", day(24))
+    assert np.isfinite(results.drift()["mean_shift"]).all()
+    again = jobs.run(tmp_path, reduce__by=[], drift__reference=8, **KEEP)
+    pd.testing.assert_frame_equal(again.drift(), results.drift())
+    [said] = [each for each in caplog.messages if "earlier rows" in each]
+    assert 1800 < int(said.split()[-3].replace(",", "")) < 2200
+
+
+@pytest.mark.parametrize("reference", [FIXED, 8])
+def test_inputs_are_watched_where_the_new_model_cannot_read_old_rows(tmp_path, reference, caplog):
+    old, new = halves(broken(ROWS, 22))
+    results = across_a_change(
+        tmp_path, old.drop(columns="rain"), new, 3, drift__reference=reference
+    )
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.feature, found.first_window, found.severity) == ("wind", day(22), "high")
+    assert "no column for the model's feature 'rain'" in caplog.text
+    assert "nan" not in found.reason
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert ("only inputs are compared" in page) == (reference == FIXED)
+
+
+def test_inputs_are_watched_once_the_old_files_have_expired(tmp_path):
+    job = KEEP | {"output__retain": True, "drift__reference": FIXED, "reduce__by": []}
+    old, new = halves(broken(ROWS, 22))
+    jobs.write_days(tmp_path / "data", old)
+    jobs.run(tmp_path, **job)
+    shutil.rmtree(tmp_path / "data")
+    jobs.write_days(tmp_path / "data", new)
+    deploy(tmp_path, 2)
+    [found] = serious(jobs.run(tmp_path, **job).incidents()).itertuples()
+    assert (found.feature, found.first_window) == ("wind", day(22))
+
+
+@pytest.mark.parametrize("reference", [FIXED, 8])
+def test_an_incident_goes_on_through_a_change_in_the_middle_of_a_day(tmp_path, reference):
+    old, new = halves(broken(ROWS, 17), 20 * 400 + 150)
+    results = across_a_change(tmp_path, old, new, drift__reference=reference)
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.first_window, found.windows, found.status) == (day(17), 11, "open")
+    assert set(results.drift()["rows"]) == {400}
+    assert np.isfinite(results.drift()["mean_shift"]).all()
+
+
+def test_a_new_category_that_the_new_model_has_learnt_is_no_drift(tmp_path):
+    frame = ROWS.assign(carrier=ROWS["carrier"].mask(ROWS["hour"] < 6, "B6"))
+    jobs.write_days(tmp_path / "data", frame[:8000])
+    job = KEEP | {"drift__reference": 8, "reduce__by": []}
+    jobs.run(tmp_path, **job)
+    train = frame[samples.table().columns].astype({"carrier": "category", "gate": "category"})
+    samples.booster(train).save_model(tmp_path / "model.json")
+    jobs.write_days(tmp_path / "data", frame[8000:])
+    results = jobs.run(tmp_path, **job)
+    assert serious(results.incidents()).empty
+    assert results.drift().query("feature == 'carrier'")["input_distance"].between(0.01, 0.15).all()
+
+
+def test_a_mute_may_name_a_feature_that_is_gone(tmp_path):
+    mute = [{"feature": "noise", "why": "known"}]
+    frames = halves(broken(ROWS, 17, "noise"))
+    results = across_a_change(tmp_path, *frames, 3, drift__reference=8, drift__mute=mute)
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.feature, found.muted, found.status) == ("noise", True, "ended")
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_training_table_is_explained_once_by_each_model(tmp_path, timed, caplog):
+    train = models.rows(14, 400, seed=5).drop(columns=["id", *["ts"] * (not timed)])
+    train.to_csv(tmp_path / "train.csv", index=False)
+    job = {"drift__reference": {"data": tmp_path / "train.csv"}, "drift__season": "none"}
+    live = broken(ROWS, 4)[:2400]
+    caplog.set_level("INFO")
+    across_a_change(tmp_path, *halves(live, 800), **job)
+    results = jobs.run(tmp_path, reduce__by=[], **KEEP | job)
+    assert caplog.text.count("Explaining the drift reference: 5,600 rows") == 2
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.feature, found.first_window) == ("wind", day(4))
+    for version, own in daskshap.open_results(tmp_path / "out").drift().groupby("model_version"):
+        explainer = daskshap.Explainer(models.model(version))
+        reference = daskshap.summarize(train, explainer, "ts" if timed else None)
+        alone = daskshap.summarize(live, explainer, "ts").drift(reference, season="none")
+        expected = own[["window", "feature"]].merge(alone)
+        np.testing.assert_allclose(own["score"], expected["score"], atol=1e-9)
+        assert set(own["calibrated"]) == {timed}
+
+
+def test_a_training_table_with_a_fault_is_refused_before_the_work(tmp_path, table):
+    table.drop(columns="wind").to_parquet(tmp_path / "train.parquet")
+    with pytest.raises(daskshap.InputError, match=r"reference\.data.*train\.parquet.*'wind'"):
+        jobs.run(tmp_path, drift__reference={"data": tmp_path / "train.parquet"})
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_training_table_may_lack_the_segments_and_the_job_a_time(tmp_path):
+    ROWS[:2000].drop(columns=["day", "ts"]).to_parquet(tmp_path / "train.parquet")
+    jobs.write_days(tmp_path / "data", broken(ROWS, 0)[2000:4000])
+    job = jobs.job_file(tmp_path, data__time=None, reduce__by=["day"])
+    job.write_text(job.read_text() + '\ndrift.reference.data = "train.parquet"')
+    assert daskshap.run(job).incidents()["feature"].tolist() == ["wind"]
+
+
+def test_another_models_results_give_only_their_inputs(tmp_path, caplog):
+    jobs.write_days(tmp_path / "train", ROWS[:5600])
+    jobs.run(tmp_path, data__path=tmp_path / "train", output__path=tmp_path / "before")
+    old, new = halves(broken(ROWS, 24)[5600:], 2400)
+    results = across_a_change(tmp_path, old, new, 3, drift__reference=tmp_path / "before")
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.feature, found.first_window) == ("wind", day(24))
+    assert "Only inputs are compared" in caplog.text
