@@ -22,7 +22,7 @@ from daskshap.job import Dialect
 from daskshap.reducers.cells import as_text
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
-from daskshap.tables.reader import Need, Needs
+from daskshap.tables.reader import SCAN_ROWS, Need, Needs
 
 _MEMORY = "350MB"  # beyond which DuckDB works on disk
 
@@ -48,10 +48,9 @@ class LabelTable:
 
     def check_keys(self) -> None:
         with _database() as (database, scratch):
-            labels = self._spool(scratch)
-            names = ", ".join(self._key_names)
-            query = f"FROM read_parquet(?) SELECT {names} GROUP BY ALL HAVING count(*) > 1"
-            repeated = database.execute(f"{query} ORDER BY ALL LIMIT 1", [labels]).fetchall()
+            database.read_parquet(self._spool(scratch)).create_view("labels")
+            query = f"SELECT {', '.join(self._key_names)} FROM labels GROUP BY ALL"
+            repeated = database.sql(f"{query} HAVING count(*) > 1 ORDER BY ALL LIMIT 1").fetchall()
         if repeated:
             pairs = zip(self.key, repeated[0], strict=True)
             key = ", ".join(f"{name} = {value!r}" for name, value in pairs)
@@ -72,12 +71,14 @@ class LabelTable:
 
         with _database() as (database, scratch):
             wanted = self._write(scratch / "rows", numbered(), pa.int64())
-            query = (
-                "FROM read_parquet(?) AS wanted JOIN read_parquet(?) AS labels "
-                f"USING ({', '.join(self._key_names)}) SELECT wanted.value, labels.value"
+            database.read_parquet(wanted).create_view("wanted")
+            database.read_parquet(self._spool(scratch)).create_view("labels")
+            joined = database.sql(
+                "SELECT wanted.value AS place, labels.value AS target FROM wanted "
+                f"JOIN labels USING ({', '.join(self._key_names)})"
             )
             targets = np.full(count, np.nan)
-            for found in database.execute(query, [wanted, self._spool(scratch)]).to_arrow_reader():
+            for found in joined.to_arrow_reader(SCAN_ROWS):
                 targets[found[0].to_numpy()] = found[1].to_numpy()
         return targets
 
