@@ -1,5 +1,6 @@
 """The demo and the jobs in `jobs/`, as their comments say to run them."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -62,3 +63,31 @@ def test_the_registry_example(checkout, monkeypatch):
     assert manifest["model"]["version"] == 1
     assert "The wind is unfavourable" in set(values["reason_1"])
     assert (values["reason_1_phi"].dropna() > 0).all() and "phi_carrier" not in values
+
+
+def follow(checkout, name):
+    """Run the commands in a job's opening comment. Returns the results after each run."""
+    comment = (checkout / "jobs" / f"{name}.toml").read_text()
+    for command in re.findall(r"^#   (.*)", comment, re.MULTILINE):
+        program, *arguments = command.split()
+        start = [sys.executable, *["-m", "daskshap"] * (program == "daskshap")]
+        subprocess.run([*start, *arguments], cwd=checkout, check=True)
+        if program == "daskshap":
+            yield daskshap.open_results(checkout / "daskshap-demo" / name)
+
+
+def test_the_retraining_example(checkout):
+    first, second, backfilled = follow(checkout, "retraining")
+    assert jobs.counts(second)[1] == first.manifest["rows"]
+    starts = [x.manifest["models"][1]["first_window"][:10] for x in (second, backfilled)]
+    assert starts == ["2013-09-02", "2013-08-26"]
+    found = second.incidents().iloc[0]
+    assert (found.feature, f"{found.first_window:%Y-%m-%d}") == ("temp", "2013-12-09")
+
+
+def test_the_late_labels_example(checkout):
+    before, after = follow(checkout, "late_labels")
+    assert before.manifest["rows_unlabelled"] > after.manifest["rows_unlabelled"] > 0
+    assert jobs.counts(after)[1] > jobs.counts(after)[0]
+    assert not before.drift().query("window >= '2013-12-09'")["alert"].any()
+    assert after.incidents()["feature"][0] == "temp"
