@@ -1,15 +1,17 @@
 """Which of a DataFrame's columns a task reads."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import slices
-from daskshap.errors import InputError
+from daskshap.errors import InputError, naming
 from daskshap.explainers.explainer import Explainer
+from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.models.model import SETTLING_ROWS
 from daskshap.models.schema import find_columns
@@ -17,15 +19,27 @@ from daskshap.task import Output, Task
 
 
 class Selection(NamedTuple):
-    method: Method
+    methods: list[Method]  # one for each explainer
     frame: Any  # cut down to the columns that are read
     names: list[str]  # of those columns; on Spark they travel under plain ones
     others: list[Any]  # the frame's own name for each column wanted besides the features
+
+    @property
+    def method(self) -> Method:
+        [only] = self.methods
+        return only
 
 
 def select(frame: Any, explainer: Explainer, others: list[str], label: str | None) -> Selection:
     if not isinstance(explainer, Explainer):
         raise InputError("the second argument must be an explainer: daskshap.Explainer(model).")
+    return select_for_several(frame, {"": explainer}, others, label)
+
+
+def select_for_several(
+    frame: Any, explainers: Mapping[str, Explainer], others: list[str], label: str | None
+) -> Selection:
+    """An error about one of the explainers starts with its key, unless that is empty."""
     known = is_spark(frame) or is_polars(frame) or hasattr(frame, "map_partitions")
     if not (known or isinstance(frame, pd.DataFrame)):
         raise InputError(
@@ -34,16 +48,15 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
     columns = list(frame.collect_schema() if is_polars(frame) else frame.columns)
     names = list(map(str, columns))
     wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
-    method = explainer._method_for(
-        _first_rows(frame, columns, explainer), [names[at] for at in wanted]
-    )
-    offset = find_columns(list(filter(None, [method.game.options.offset])), names, "the offset")
-    features = find_columns(
-        method.game.model.schema.stored_as(set(names)), names, "the model's feature"
-    )
-    if method.game.options.scale == "loss" and not label:
-        raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
-    used = sorted({*wanted, *features, *offset})
+    methods = []
+    read = set(wanted)
+    for whose, explainer in explainers.items():
+        with naming(whose) if whose else nullcontext():
+            first_rows = _first_rows(frame, columns, explainer)
+            method = explainer._method_for(first_rows, [names[at] for at in wanted])
+            read.update(_inputs(method.game, names, label))
+        methods.append(method)
+    used = sorted(read)
     if is_spark(frame):  # which would read a dot in a name as a path
         plain = frame.toDF(*(f"c{at}" for at in range(len(columns))))
         frame = plain.select([f"c{at}" for at in used])
@@ -54,7 +67,16 @@ def select(frame: Any, explainer: Explainer, others: list[str], label: str | Non
     else:
         frame = frame[[columns[at] for at in used]]
     own_names = [columns[at] for at in wanted[: len(others)]]
-    return Selection(method, frame, [names[at] for at in used], own_names)
+    return Selection(methods, frame, [names[at] for at in used], own_names)
+
+
+def _inputs(game: Game, names: list[str], label: str | None) -> list[int]:
+    """The places of the columns that a game reads."""
+    offset = find_columns(list(filter(None, [game.options.offset])), names, "the offset")
+    features = find_columns(game.model.schema.stored_as(set(names)), names, "the model's feature")
+    if game.options.scale == "loss" and not label:
+        raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
+    return [*features, *offset]
 
 
 def _first_rows(frame: Any, columns: list[Any], explainer: Explainer) -> Any:
@@ -73,11 +95,16 @@ def _first_rows(frame: Any, columns: list[Any], explainer: Explainer) -> Any:
 
 
 def outputs(task: Task, tables: Iterable[Any]) -> Iterator[Output]:
-    """Of pandas or Arrow tables, in batches of a bounded size."""
+    for batch in batches_of(tables, task.method.batch_rows):
+        yield from task.run([batch])
+
+
+def batches_of(tables: Iterable[Any], size: int) -> Iterator[Any]:
+    """Of pandas or Arrow tables. A table without rows is one batch."""
     for table in tables:
         rows = table.iloc if isinstance(table, pd.DataFrame) else table
-        for batch in slices(len(table), max(task.method.batch_rows, 128)) or [slice(0)]:
-            yield from task.run([rows[batch]])
+        for batch in slices(len(table), max(size, 128)) or [slice(0)]:
+            yield rows[batch]
 
 
 def renamed(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.Table]:
