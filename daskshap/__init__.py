@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from daskshap.errors import DaskshapError, InputError, RunError
 
 if TYPE_CHECKING:
+    from daskshap.comparing.of_frame import compare
     from daskshap.explainers.attribution import Attribution
     from daskshap.explainers.explainer import Explainer
     from daskshap.frames.explain import explain
@@ -26,6 +27,7 @@ __all__ = [
     "Job",
     "Results",
     "RunError",
+    "compare",
     "explain",
     "open_results",
     "run",
@@ -38,6 +40,7 @@ _HOMES = {
     "Explainer": "explainers.explainer",
     "Job": "job",
     "Results": "results.stored",
+    "compare": "comparing.of_frame",
     "explain": "frames.explain",
     "open_results": "results.stored",
     "run": "pipeline.run",

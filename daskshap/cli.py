@@ -6,6 +6,8 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -28,6 +30,14 @@ def _flag_name(key: str) -> str:
 
 # Every job key that has a description is also a flag of `explain`.
 _FLAGS = {_flag_name(key): (key, field) for key, field in keys(Job) if field.description}
+# `compare` has no use for the keys that only shape what a job stores.
+_OF_ONE_MODEL = ("model.", "explainer.", "data.features")
+_OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "cluster.")
+_NOT_OF_COMPARISON = ("data.on_error", "explainer.threads")
+
+
+def _is_compared(key: str) -> bool:
+    return key.startswith(_OF_COMPARISON) and key not in _NOT_OF_COMPARISON
 
 
 def main() -> None:
@@ -84,8 +94,12 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _job_flags(command: Callable[..., Any]) -> Callable[..., Any]:
-    for name, (_, field) in reversed(_FLAGS.items()):
+def _job_flags(
+    command: Callable[..., Any], wanted: Callable[[str], bool] = lambda _: True
+) -> Callable[..., Any]:
+    for name, (key, field) in reversed(_FLAGS.items()):
+        if not wanted(key):
+            continue
         flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
         choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
         settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
@@ -150,19 +164,64 @@ def explain(
     **flags: Any,
 ) -> int:
     """Explain the table DATA with MODEL: a file, a folder, an MLflow URI or module:function."""
+    switches = {name: flags.pop(name) for name in list(flags) if name not in _FLAGS}
+    return _execute(_job_of_flags(model, data, out, flags, settings), **switches)
+
+
+def _job_of_flags(
+    model: str, data: str, out: str, flags: dict[str, Any], settings: tuple[str, ...]
+) -> Job:
     is_function = ":" in model and "/" not in model and not Path(model).exists()
     sections: dict[str, Any] = {
         "model": {"callable" if is_function else "path": model},
         "data": {"table" if flags["catalog"] else "path": data},
         "output": {"path": out},
     }
-    switches = {name: flags.pop(name) for name in list(flags) if name not in _FLAGS}
     for name, value in flags.items():
         if value is not None:
             section, _, key = _FLAGS[name][0].partition(".")
-            sections.setdefault(section, {})[key] = value
-    job = Job.changed(sections, settings).anchored(Path.cwd())
-    return _execute(job, **switches)
+            sections.setdefault(section, {})[key] = deepcopy(value)  # a setting may change it
+    return Job.changed(sections, settings).anchored(Path.cwd())
+
+
+@commands.command()
+@click.argument("old")
+@click.argument("new")
+@click.argument("data")
+@click.option("--out", required=True, metavar="DIR", help="The output folder.")
+@partial(_job_flags, wanted=_is_compared)
+@click.option("--set", "settings", multiple=True, metavar=_SETTING, help="Change a job key.")
+@click.option("--set-old", multiple=True, metavar=_SETTING, help="Change it for OLD alone.")
+@click.option("--set-new", multiple=True, metavar=_SETTING, help="Change it for NEW alone.")
+def compare(
+    old: str,
+    new: str,
+    data: str,
+    out: str,
+    settings: tuple[str, ...],
+    set_old: tuple[str, ...],
+    set_new: tuple[str, ...],
+    **flags: Any,
+) -> None:
+    """Show how the model NEW differs from OLD, and why, on the table DATA."""
+    old_job = _job_of_flags(old, data, out, flags, settings + set_old)
+    new_job = _job_of_flags(new, data, out, flags, settings + set_new)
+    for setting in settings + set_old + set_new:
+        key = setting.partition("=")[0].strip()
+        if not _is_compared(key):
+            raise InputError(f"a comparison has no use for {key}. Leave it out.")
+        if setting in set_old + set_new and not key.startswith(_OF_ONE_MODEL):
+            raise InputError(f"{key} is the same for both models. Give it with --set.")
+
+    from daskshap.comparing.of_table import compare_jobs
+    from daskshap.comparing.terminal import overview
+    from daskshap.store.names import output_folder, report_url
+
+    try:
+        comparison = compare_jobs(old_job, new_job)
+    except KeyboardInterrupt:  # unlike a job, it keeps no finished work
+        raise RunError("stopped. Run again to start afresh.") from None
+    click.echo(f"{overview(comparison._findings())}\n\nReport: {report_url(output_folder(out))}")
 
 
 @commands.command()

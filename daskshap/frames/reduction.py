@@ -13,7 +13,7 @@ from daskshap.explainers.method import Method
 from daskshap.explainers.threads import in_threads
 from daskshap.frames.columns import Selection, is_polars, is_spark, renamed
 
-# Parts travel as bytes. That of no rows is empty.
+# Parts travel as bytes.
 Reduce = Callable[[Iterable[Any]], bytes]  # of pandas or Arrow tables
 Combine = Callable[[Iterable[bytes]], bytes]
 

@@ -1,0 +1,1 @@
+"""Compare two models on the same rows. Wherever there is a pair, the old model comes first."""

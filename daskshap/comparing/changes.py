@@ -1,0 +1,65 @@
+"""How two models differ on some rows, in a form that merges."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.comparing.top_rows import TopRow, best_of
+from daskshap.errors import TableError, listing
+from daskshap.kernels.changes import SUMS
+
+# The series are the features' attributions, and then these two.
+FEATURES = slice(0, -2)
+BASE = -2
+OUTPUT = -1
+
+_MOST_SEGMENTS = 100_000
+_MOST_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Changes:
+    by: list[str]
+    segments: list[str]  # in order of name, and so with all rows first
+    rows: Array  # (segments,)
+    sums: Array  # (segments, outputs, series, sums)
+    top: list[list[TopRow]]  # of each output
+    unseen: list[Counter[str]]  # for each model, the rows with a new label in each feature
+    glimpses: list[Array]  # for each model, the (features, rows) inputs of a few rows
+
+    def merged(self, other: Changes) -> Changes:
+        segments = sorted({*self.segments, *other.segments})
+        check_size(self.by, len(segments), *self.sums.shape[1:3])
+        place = {segment: at for at, segment in enumerate(segments)}
+        rows = np.zeros(len(segments), np.int64)
+        sums = np.zeros((len(segments), *self.sums.shape[1:]))
+        for part in (self, other):
+            places = [place[segment] for segment in part.segments]
+            rows[places] += part.rows
+            sums[places] += part.sums
+        top = [best_of(own + theirs) for own, theirs in zip(self.top, other.top, strict=True)]
+        unseen = [own + theirs for own, theirs in zip(self.unseen, other.unseen, strict=True)]
+        return Changes(self.by, segments, rows, sums, top, unseen, self.glimpses)
+
+
+def merge(parts: Iterable[Changes | None]) -> Changes | None:
+    """None stands for no rows."""
+    whole = None
+    for part in filter(None, parts):
+        whole = part if whole is None else whole.merged(part)
+    return whole
+
+
+def check_size(by: list[str], segments: int, outputs: int, series: int) -> None:
+    """`segments` counts that of all rows, which is always allowed."""
+    most = min(_MOST_SEGMENTS, _MOST_BYTES // (8 * len(SUMS) * outputs * series))
+    if segments - 1 > most:
+        raise TableError(
+            f"by = {listing(by)} makes at least {segments - 1:,} segments, and the limit for these "
+            f"models is {most:,}. Use columns with fewer values, and put ids in `keep`."
+        )

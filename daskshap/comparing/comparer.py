@@ -1,0 +1,101 @@
+"""What happens to each batch of rows: both models explain it, and the differences are summed."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.comparing.changes import Changes, check_size, merge
+from daskshap.comparing.matching import SIDES, Matching
+from daskshap.comparing.top_rows import Side, top_rows
+from daskshap.errors import naming
+from daskshap.frames.columns import batches_of
+from daskshap.kernels.changes import sum_changes
+from daskshap.models.binding import arrow_columns
+from daskshap.models.rows import concatenate
+from daskshap.models.vectors import unpacked
+from daskshap.reducers.cells import cells_of
+from daskshap.reducers.layout import Layout
+from daskshap.task import Task
+
+_BATCH_VALUES = 2**22  # of one model
+_GLIMPSE_VALUES = 20_000
+_ENDS = np.array([[0, 1], [0, 1]])  # both models have a base value and an output
+
+
+@dataclass(frozen=True)
+class Comparer:
+    tasks: Sequence[Task]
+    matching: Matching
+    layout: Layout  # for its segments
+    kept: list[str]
+
+    @property
+    def batch_rows(self) -> int:
+        methods = [task.method for task in self.tasks]
+        width = max(each.players * len(each.game.output_names) for each in methods)
+        return min(_BATCH_VALUES // width, *(each.batch_rows for each in methods))
+
+    def in_batches(self, tables: Iterable[Any]) -> Changes | None:
+        """Of pandas or Arrow tables of any size."""
+        batches = batches_of(tables, self.batch_rows)
+        return merge(self.together([batch]) for batch in batches if len(batch))
+
+    def together(self, tables: Sequence[Any]) -> Changes | None:
+        """Of small tables, which share one call of each model's kernel."""
+        sides = []
+        for side, task in zip(SIDES, self.tasks, strict=True):
+            with naming(f"the {side} model"):
+                sides.append(list(_explained(task, tables)))
+        return merge(map(self._changes, tables, *sides))
+
+    def _changes(self, table: Any, old: Side, new: Side) -> Changes:
+        by = self.layout.by
+        outputs = range(len(self.matching.outputs))
+        one_window = np.zeros(len(table), np.int64)
+        cells, places = cells_of(arrow_columns(table, by), one_window, self.layout)
+        check_size(by, len(cells), len(outputs), len(self.matching.features) + 2)
+        sums = np.array([self._sums(old, new, output, places, len(cells)) for output in outputs])
+        ids = arrow_columns(table, self.kept)
+        order = sorted(range(len(cells)), key=cells.__getitem__)
+        return Changes(
+            by=by,
+            segments=[cells[at][1] for at in order],
+            rows=np.bincount(places.ravel())[order],
+            sums=sums.transpose(2, 0, 1, 3)[order],
+            top=[top_rows(old, new, ids, self.matching, output) for output in outputs],
+            unseen=[Counter(each.rows.unseen_counts()) for each in (old, new)],
+            glimpses=[_glimpse(each.rows.columns) for each in (old, new)],
+        )
+
+    def _sums(self, old: Side, new: Side, output: int, segments: Array, count: int) -> Array:
+        """(series, segments, sums)"""
+        values = []
+        ends = []
+        for (_, own), at in zip((old, new), self.matching.output_places[:, output], strict=True):
+            values.append(np.ascontiguousarray(own.values[at], np.float64))
+            ends.append(np.array([own.base[at], own.output[at]], np.float64))
+        places = self.matching.feature_places
+        of_features = sum_changes(values[0], values[1], places, segments, count)
+        of_ends = sum_changes(ends[0], ends[1], _ENDS, segments, count)
+        return np.concatenate([of_features, of_ends])
+
+
+def _explained(task: Task, tables: Sequence[Any]) -> Iterator[Side]:
+    """The steps of `Task.run`, up to its check against the library."""
+    game = task.method.game
+    tables = [unpacked(table, game.model.schema) for table in tables]
+    bound = [game.bind(table, task._labels(table)) for table in tables]
+    rest = task.method.explain(concatenate(bound))
+    for table, rows in zip(tables, bound, strict=True):
+        explained = rest[: len(rows)]
+        rest = rest[len(rows) :]
+        task.checker.check(task.method, table, rows, explained)
+        yield Side(rows, explained)
+
+
+def _glimpse(columns: Array) -> Array:
+    return columns[:, :: 1 + columns.size // _GLIMPSE_VALUES].copy()

@@ -1,0 +1,84 @@
+"""The folder that `daskshap compare` writes."""
+
+import json
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from daskshap.comparing.comparison import Comparison
+from daskshap.comparing.page import page
+from daskshap.errors import InputError, listing
+from daskshap.job import Job
+from daskshap.storage import Folder
+from daskshap.store.lock import claimed
+from daskshap.store.names import BROADCASTS, COPIES, DRAFTS, MARK, REPORT, output_folder
+from daskshap.tables.listing import reaches
+
+DESCRIPTION = "comparison.json"
+WORK = "_comparison"  # the lock, and what workers need while the command runs
+
+_TABLES = {
+    "importance.parquet": Comparison.importance,
+    "outputs.parquet": Comparison.outputs,
+    "split.parquet": Comparison.split,
+    "segments.parquet": Comparison.segments,
+    "segment_importance.parquet": lambda found: found.importance(by_segment=True),
+    "rows.parquet": Comparison.rows,
+}
+
+
+def comparison_folder(path: str) -> Folder:
+    return Folder(output_folder(path).url, f"{WORK}/{DRAFTS}")
+
+
+def work_folder(folder: Folder) -> Folder:
+    return output_folder(f"{folder.url}/{WORK}")
+
+
+def check_folder(folder: Folder, jobs: list[Job]) -> None:
+    inputs = [path for job in jobs for path in (job.data.path, job.explainer.background) if path]
+    if inside := [path for path in inputs if reaches(path, folder)]:
+        raise InputError(
+            f"the output folder {folder.url} and the input {inside[0]} lie one inside the other. "
+            "Choose an output folder elsewhere."
+        )
+    if folder.fs.isfile(folder.path()):
+        raise InputError(f"the output {folder.url} is a file. Choose a new or empty folder.")
+    if foreign := _foreign(folder):
+        raise InputError(
+            f"the output folder {folder.url} holds {listing(foreign, 3)}, which no comparison "
+            "wrote. Choose a new or empty folder."
+        )
+
+
+def _foreign(folder: Folder) -> list[str]:
+    paths = folder.fs.ls(folder.path(), detail=False) if folder.exists("") else []
+    names = {
+        posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != folder.path()
+    }
+    # Without the mark, a report.html is someone else's.
+    ours = {REPORT, DESCRIPTION, *_TABLES} if work_folder(folder).exists(MARK) else set()
+    return sorted(names - ours - {WORK})
+
+
+@contextmanager
+def holding(folder: Folder) -> Iterator[None]:
+    """One comparison at a time, which leaves no copy of a model or of the input behind."""
+    work = work_folder(folder)
+    with claimed(work):
+        try:
+            yield
+        finally:
+            for parent in (BROADCASTS, COPIES, DRAFTS):
+                for name in work.listing(parent):
+                    work.remove(f"{parent}/{name}")
+
+
+def write(folder: Folder, comparison: Comparison, data: dict[str, object]) -> None:
+    """The description goes first and comes back last, so with it the files are of one run."""
+    files = {name: table(comparison).to_parquet(index=False) for name, table in _TABLES.items()}
+    files[REPORT] = page(comparison._findings()).encode()
+    files[DESCRIPTION] = json.dumps(comparison.description | {"data": data}, indent=1).encode()
+    folder.remove(DESCRIPTION)
+    for name, content in files.items():
+        folder.write(name, content)

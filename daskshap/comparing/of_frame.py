@@ -1,0 +1,76 @@
+"""Compare two explainers on a DataFrame, where it lives."""
+
+import pickle
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from daskshap.comparing.changes import Changes, merge
+from daskshap.comparing.comparer import Comparer
+from daskshap.comparing.comparison import Comparison
+from daskshap.comparing.pair import Pair
+from daskshap.comparing.tables import check_kept
+from daskshap.errors import InputError
+from daskshap.explainers.explainer import Explainer
+from daskshap.explainers.method import Method
+from daskshap.explainers.threads import cores
+from daskshap.frames.columns import listed, select_for_several
+from daskshap.frames.reduction import reduced
+from daskshap.job import DataSection, ReduceSection
+from daskshap.models.importers import LIBRARIES
+from daskshap.reducers.layout import Layout
+from daskshap.task import Task
+
+
+def compare(
+    frame: Any,
+    old: Explainer,
+    new: Explainer,
+    by: Sequence[str] | str = (),
+    *,
+    keep: Sequence[str] | str = (),
+    label: str | None = None,
+) -> Comparison:
+    """Explain every row with both explainers, in one pass, and keep only how they differ.
+
+    `frame` is a pandas, Polars, Dask or Spark DataFrame. `by` names columns whose values are
+    segments, `keep` those that identify the rows that differ most, and `label` the column of
+    labels, for `scale="loss"`. It warns if the two are not comparable, as without one background.
+    """
+    for name, explainer in {"old": old, "new": new}.items():
+        if not isinstance(explainer, Explainer):
+            raise InputError(f"`{name}` must be an explainer: daskshap.Explainer(model).")
+    segments = listed(by or ())
+    kept = listed(keep or ())
+    check_kept(kept)
+    explainers = {"the old model": old, "the new model": new}
+    selection = select_for_several(frame, explainers, listed([*kept, *segments]), label)
+    methods = selection.methods
+    pair = Pair.of(methods, selection.names)
+    tasks = [Task(method, None, None, label) for method in methods]
+    layout = Layout.of(methods[0], DataSection(path="frame"), ReduceSection(by=segments))
+    reduce = partial(_reduce, Comparer(tasks, pair.matching, layout, kept))
+    changes = _merged(reduced(selection, min(methods, key=_threading), reduce, _combine))
+    if changes is None:
+        raise InputError("the frame has no rows to compare the models on.")
+    pair.warn_of_sentinels(changes)
+    return Comparison(pair, changes, kept)
+
+
+def _threading(method: Method) -> tuple[int, float]:
+    """The method that allows fewer threads decides on them, or else the costlier one."""
+    model = method.game.model
+    safe = model.library in LIBRARIES or model.form is not None
+    return method.game.options.threads or (cores() if safe else 1), -method.cost
+
+
+def _reduce(comparer: Comparer, tables: Iterable[Any]) -> bytes:
+    return pickle.dumps(comparer.in_batches(tables))
+
+
+def _merged(parts: Iterable[bytes]) -> Changes | None:
+    return merge(map(pickle.loads, parts))
+
+
+def _combine(parts: Iterable[bytes]) -> bytes:
+    return pickle.dumps(_merged(parts))
