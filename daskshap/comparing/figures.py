@@ -26,11 +26,11 @@ def split(findings: Findings) -> Figure:
     """Every part is in one of the bars, so that they add up to the last one."""
     is_base = findings.split["part"] == "base"
     features = findings.split[~is_base]
-    names = features["feature"].tolist()[:TOP]
-    changes = features["mean_change"].tolist()[:TOP]
-    if len(features) > TOP:
-        names.append(f"{len(features) - TOP} more")
-        changes.append(features["mean_change"].iloc[TOP:].sum())
+    names = features["feature"].tolist()
+    changes = features["mean_change"].tolist()
+    if len(features) > TOP + 1:
+        names[TOP:] = [f"{len(features) - TOP} more"]
+        changes[TOP:] = [sum(changes[TOP:])]
     names.append("base value")
     changes.append(findings.split["mean_change"][is_base].sum())
     colours = [style.RED if change > 0 else style.BLUE for change in changes]

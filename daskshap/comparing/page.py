@@ -2,6 +2,7 @@
 
 from daskshap.comparing import figures
 from daskshap.comparing.findings import LEAST_ROWS, Findings, course, reasons
+from daskshap.logs import counted
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure
 from daskshap.report.page import _templates
@@ -28,6 +29,7 @@ def page(findings: Findings) -> str:
         most_features=_MOST_FEATURES,
         most_segments=_MOST_SEGMENTS,
         least_rows=LEAST_ROWS,
+        counted=counted,
         course=course,
         reasons=reasons,
         draw=figures,
