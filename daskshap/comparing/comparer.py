@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.comparing.changes import Changes, check_size, merge
@@ -17,8 +18,7 @@ from daskshap.kernels.changes import sum_changes
 from daskshap.models.binding import arrow_columns
 from daskshap.models.rows import concatenate
 from daskshap.models.vectors import unpacked
-from daskshap.reducers.cells import cells_of
-from daskshap.reducers.layout import Layout
+from daskshap.reducers.cells import ALL_ROWS, as_text
 from daskshap.task import Task
 
 _BATCH_VALUES = 2**22  # of one model
@@ -30,7 +30,7 @@ _ENDS = np.array([[0, 1], [0, 1]])  # both models have a base value and an outpu
 class Comparer:
     tasks: Sequence[Task]
     matching: Matching
-    layout: Layout  # for its segments
+    by: list[str]
     kept: list[str]
 
     @property
@@ -53,18 +53,21 @@ class Comparer:
         return merge(map(self._changes, tables, *sides))
 
     def _changes(self, table: Any, old: Side, new: Side) -> Changes:
-        by = self.layout.by
         outputs = range(len(self.matching.outputs))
-        one_window = np.zeros(len(table), np.int64)
-        cells, places = cells_of(arrow_columns(table, by), one_window, self.layout)
-        check_size(by, len(cells), len(outputs), len(self.matching.features) + 2)
-        sums = np.array([self._sums(old, new, output, places, len(cells)) for output in outputs])
+        segments, places = _segments(arrow_columns(table, self.by), len(table))
+        count = len(segments)
+        check_size(self.by, count, len(outputs), len(self.matching.features) + 2)
+        sums = np.array([self._sums(old, new, output, places, count) for output in outputs])
+        rows = np.bincount(places.ravel())
+        if self.by:  # each column's segments hold every row, which saves a pass over them
+            sums[:, :, 0] = sums.sum(axis=2) / len(self.by)
+            rows[0] = len(table)
         ids = arrow_columns(table, self.kept)
-        order = sorted(range(len(cells)), key=cells.__getitem__)
+        order = sorted(range(count), key=segments.__getitem__)
         return Changes(
-            by=by,
-            segments=[cells[at][1] for at in order],
-            rows=np.bincount(places.ravel())[order],
+            by=self.by,
+            segments=sorted(segments),
+            rows=rows[order],
             sums=sums.transpose(2, 0, 1, 3)[order],
             top=[top_rows(old, new, ids, self.matching, output) for output in outputs],
             unseen=[Counter(each.rows.unseen_counts()) for each in (old, new)],
@@ -95,6 +98,17 @@ def _explained(task: Task, tables: Sequence[Any]) -> Iterator[Side]:
         rest = rest[len(rows) :]
         task.checker.check(task.method, table, rows, explained)
         yield Side(rows, explained)
+
+
+def _segments(keys: pa.Table, rows: int) -> tuple[list[str], Array]:
+    """Their names, and each row's place among them: once per column, or else that of all rows."""
+    names = [ALL_ROWS]
+    places = []
+    for name in keys.column_names:
+        encoded = as_text(keys[name], name).fill_null("(null)").dictionary_encode()
+        places.append(np.asarray(encoded.indices) + len(names))
+        names += [f"{name}={label}" for label in encoded.dictionary.to_pylist()]
+    return names, np.array(places or [np.zeros(rows)], np.int64)
 
 
 def _glimpse(columns: Array) -> Array:

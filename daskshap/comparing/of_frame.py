@@ -16,9 +16,7 @@ from daskshap.explainers.method import Method
 from daskshap.explainers.threads import cores
 from daskshap.frames.columns import listed, select_for_several
 from daskshap.frames.reduction import reduced
-from daskshap.job import DataSection, ReduceSection
 from daskshap.models.importers import LIBRARIES
-from daskshap.reducers.layout import Layout
 from daskshap.task import Task
 
 
@@ -48,8 +46,7 @@ def compare(
     methods = selection.methods
     pair = Pair.of(methods, selection.names)
     tasks = [Task(method, None, None, label) for method in methods]
-    layout = Layout.of(methods[0], DataSection(path="frame"), ReduceSection(by=segments))
-    reduce = partial(_reduce, Comparer(tasks, pair.matching, layout, kept))
+    reduce = partial(_reduce, Comparer(tasks, pair.matching, segments, kept))
     changes = _merged(reduced(selection, min(methods, key=_threading), reduce, _combine))
     if changes is None:
         raise InputError("the frame has no rows to compare the models on.")

@@ -16,6 +16,7 @@ from daskshap.comparing.tables import check_kept
 from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, naming
+from daskshap.frames.columns import listed
 from daskshap.job import Job, OutputSection
 from daskshap.logs import counted, log, progress
 from daskshap.pipeline.plan import Piece, Plan
@@ -40,8 +41,7 @@ def compare_jobs(old: Job, new: Job) -> Comparison:
         columns = retried(both.columns, plan.pieces[0])
         pair = Pair.of(methods, columns, [job.model.source for job in jobs])
         log.info(f"Comparing the models on {counted(plan.rows, 'row')}.")
-        layout = both.run.prepared.layout
-        make = partial(Comparer, matching=pair.matching, layout=layout, kept=kept)
+        make = partial(Comparer, matching=pair.matching, by=listed(old.reduce.by), kept=kept)
         changes = merge(_parts(engine, plan, shared, make))
         assert changes is not None  # planning refuses a table without rows
         pair.warn_of_sentinels(changes)
