@@ -195,6 +195,18 @@ def test_every_kind_of_frame_gives_one_result_even_with_ties(kind):
     assert_same(daskshap.compare(KINDS[kind](twins), old, new, **OPTIONS), expected)
 
 
+def test_a_partition_of_several_batches(monkeypatch):
+    expected = daskshap.compare(FRAME, *explainers(), **OPTIONS)
+    monkeypatch.setattr("daskshap.comparing.comparer._BATCH_ROWS", 128)
+    assert_same(daskshap.compare(FRAME, *explainers(), **OPTIONS), expected)
+
+
+def test_a_sentinel_that_only_workers_see_is_reported(scheduler):
+    frame = dd.from_pandas(FRAME.fillna({"temp": -999}), npartitions=2)
+    with Client(scheduler), pytest.warns(UserWarning, match="'temp' is often -999"):
+        daskshap.compare(frame, *explainers())
+
+
 def test_a_spark_frame(spark):
     frame = spark.createDataFrame(polars.from_pandas(FRAME).to_arrow()).repartition(3)
     expected = daskshap.compare(FRAME, *explainers(), **OPTIONS)

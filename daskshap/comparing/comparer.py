@@ -21,6 +21,7 @@ from daskshap.models.vectors import unpacked
 from daskshap.reducers.cells import ALL_ROWS, as_text
 from daskshap.task import Task
 
+_BATCH_ROWS = 2**17
 _BATCH_VALUES = 2**22  # of one model
 _GLIMPSE_VALUES = 20_000
 _ENDS = np.array([[0, 1], [0, 1]])  # both models have a base value and an output
@@ -35,9 +36,10 @@ class Comparer:
 
     @property
     def batch_rows(self) -> int:
-        methods = [task.method for task in self.tasks]
-        width = max(each.players * len(each.game.output_names) for each in methods)
-        return min(_BATCH_VALUES // width, *(each.batch_rows for each in methods))
+        """As many as memory allows, since each batch has a cost of its own."""
+        games = [task.method.game for task in self.tasks]
+        width = max(len(each.model.schema.features) * len(each.output_names) for each in games)
+        return min(max(_BATCH_VALUES // width, 128), _BATCH_ROWS)
 
     def in_batches(self, tables: Iterable[Any]) -> Changes | None:
         """Of pandas or Arrow tables of any size."""

@@ -38,16 +38,18 @@ def compare(
     for name, explainer in {"old": old, "new": new}.items():
         if not isinstance(explainer, Explainer):
             raise InputError(f"`{name}` must be an explainer: daskshap.Explainer(model).")
-    segments = listed(by or ())
-    kept = listed(keep or ())
+    segments = listed(by)
+    kept = listed(keep)
     check_kept(kept)
     explainers = {"the old model": old, "the new model": new}
     selection = select_for_several(frame, explainers, listed([*kept, *segments]), label)
     methods = selection.methods
     pair = Pair.of(methods, selection.names)
     tasks = [Task(method, None, None, label) for method in methods]
-    reduce = partial(_reduce, Comparer(tasks, pair.matching, segments, kept))
-    changes = _merged(reduced(selection, min(methods, key=_threading), reduce, _combine))
+    comparer = Comparer(tasks, pair.matching, segments, kept)
+    deciding = min(methods, key=_threading)
+    parts = reduced(selection, deciding, partial(_reduce, comparer), _combine, comparer.batch_rows)
+    changes = _merged(parts)
     if changes is None:
         raise InputError("the frame has no rows to compare the models on.")
     pair.warn_of_sentinels(changes)

@@ -41,7 +41,8 @@ class TwoJobs:
     def open(cls, old: Job, new: Job) -> TwoJobs:
         """It writes nothing."""
         run = open_dry_run(old, overwrite=True)
-        both = [run.prepared, retried(prepare, new, run.table, run.prepared.period, True)]
+        with naming("the new model"):
+            both = [run.prepared, retried(prepare, new, run.table, run.prepared.period, True)]
         needs = _needs_of_both(both[0].needs, both[1].needs)
         # No summaries are made, so planning must neither count their segments nor limit them.
         layouts = [replace(each.layout, by=[], summary_mb=sys.maxsize) for each in both]

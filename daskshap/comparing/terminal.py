@@ -21,7 +21,8 @@ def overview(findings: Findings) -> str:
     shown = view.importance[:_FEATURES].to_dict("records")
     table = [("", _cells(*_HEADINGS)), *((line["feature"], _of_feature(line)) for line in shown)]
     lines = [title, view.verdict, "", *_aligned(table)]
-    if segments := view.large_segments[:_SEGMENTS].to_dict("records"):
+    changed = view.large_segments.dropna(subset="reason_1")
+    if segments := changed[:_SEGMENTS].to_dict("records"):
         lines += ["", "The segments that differ most:"]
         lines += _aligned([(line["segment"], _of_segment(line)) for line in segments])
     if notes := findings.description["notes"]:
@@ -35,7 +36,7 @@ def _of_feature(line: Any) -> str:
 
 
 def _of_segment(line: Any) -> str:
-    causes = ", ".join(reason["feature"] for reason in reasons(line)) or "no feature"
+    causes = ", ".join(reason["feature"] for reason in reasons(line))
     mean = course(line["mean_old"], line["mean_new"])
     return f" rows move by {number(line['mean_abs_change'])}, through {causes}; mean {mean}"
 

@@ -18,26 +18,28 @@ Reduce = Callable[[Iterable[Any]], bytes]  # of pandas or Arrow tables
 Combine = Callable[[Iterable[bytes]], bytes]
 
 _FAN_IN = 16
-_POLARS_ROWS = 2**18  # in memory at once
 _THREAD_ROWS = 2**17
 
 
 def reduced(
-    selection: Selection, method: Method, reduce: Reduce, combine: Combine
+    selection: Selection, method: Method, reduce: Reduce, combine: Combine, polars_rows: int
 ) -> Iterable[bytes]:
-    """A few parts, for the caller to merge. `method` decides the threads of a local frame."""
+    """A few parts, for the caller to merge.
+
+    `method` decides the threads of a local frame. Polars holds `polars_rows` in memory at once.
+    """
     frame = selection.frame
     if isinstance(frame, pd.DataFrame):
         return in_threads(method, lambda rows: reduce([frame.iloc[rows]]), len(frame), _THREAD_ROWS)
     if is_polars(frame):
-        return _on_polars(frame, method, reduce)
+        return _on_polars(frame, method, reduce, polars_rows)
     if is_spark(frame):
         return _on_spark(frame, selection.names, reduce, combine)
     return _on_dask(frame, reduce, combine)
 
 
-def _on_polars(frame: Any, method: Method, reduce: Reduce) -> Iterator[bytes]:
-    for batch in frame.lazy().collect_batches(chunk_size=_POLARS_ROWS):
+def _on_polars(frame: Any, method: Method, reduce: Reduce, rows: int) -> Iterator[bytes]:
+    for batch in frame.lazy().collect_batches(chunk_size=rows):
         table = batch.to_arrow()
         yield from in_threads(
             method, partial(_reduce_some, reduce, table), len(table), _THREAD_ROWS

@@ -19,6 +19,8 @@ from daskshap.results.summarised import SummaryResults
 from daskshap.store.summaries import decode, encode
 from daskshap.task import Task
 
+_POLARS_ROWS = 2**18  # in memory at once
+
 
 def summarize(
     frame: Any,
@@ -48,7 +50,8 @@ def summarize(
     method = selection.method
     layout = Layout.of(method, data, reduce)
     task = Task(method, None, layout, label)
-    parts = reduced(selection, method, partial(_reduce, task), partial(_combine, layout))
+    combine = partial(_combine, layout)
+    parts = reduced(selection, method, partial(_reduce, task), combine, _POLARS_ROWS)
     summary = _merged(layout, parts)
     if summary is None:
         raise InputError("the frame has no rows to summarise.")
