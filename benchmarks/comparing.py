@@ -3,6 +3,7 @@
 import argparse
 import resource
 import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -96,5 +97,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--turns", type=int, default=3)
     turns = parser.parse_args().turns
+    warnings.filterwarnings("ignore", "The models have no common background")
     in_memory(turns)
     as_commands(turns)
