@@ -16,8 +16,8 @@ import daskshap
 from benchmarks import jobs, workloads
 from benchmarks.measure import print_table, timed
 from daskshap.engines.choice import open_engine
-from daskshap.job import ClusterSection
 from daskshap.pipeline.dry_run import dry_run
+from daskshap.sections import ClusterSection
 
 Line = dict[str, str]
 

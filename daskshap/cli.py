@@ -6,34 +6,27 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 import click
 
 from daskshap import __version__
 from daskshap.errors import DaskshapError, InputError, RunError, first_line
-from daskshap.job import Job, edges_of, typed
+from daskshap.flags import FLAGS, job_flags, job_of_flags
+from daskshap.job import Job
 from daskshap.logs import Laps, log
-from daskshap.options import keys
+from daskshap.sections import edges_of
 
 _DRIFT_EXIT = 3
 _SETTING = "SECTION.KEY=VALUE"
 
 
-def _flag_name(key: str) -> str:
-    """A key's last word, except where that would say too little alone."""
-    return key.replace(".", "_") if key.startswith("reasons.") else key.rpartition(".")[2]
-
-
-# Every job key that has a description is also a flag of `explain`.
-_FLAGS = {_flag_name(key): (key, field) for key, field in keys(Job) if field.description}
 # `compare` has no use for the keys that only shape what a job stores.
 _OF_ONE_MODEL = ("model.", "explainer.", "data.features")
 _OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "cluster.")
-_NOT_OF_COMPARISON = ("data.on_error", "explainer.threads")
+_NOT_OF_COMPARISON = ("model.on_change", "data.on_error", "explainer.threads")
 
 
 def _is_compared(key: str) -> bool:
@@ -97,53 +90,6 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def _job_flags(
-    command: Callable[..., Any], wanted: Callable[[str], bool] = lambda _: True
-) -> Callable[..., Any]:
-    for name, (key, field) in reversed(_FLAGS.items()):
-        if not wanted(key):
-            continue
-        flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
-        choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
-        settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
-        if field.annotation is bool:
-            flag += f"/--no-{flag[2:]}" if field.default else ""
-            settings["is_flag"] = True
-        elif field.annotation == dict[str, str]:
-            settings = {"multiple": True, "metavar": "NAME=TEXT", "callback": _named_texts}
-        elif "dict[" in str(field.annotation):
-            settings = {"multiple": True, "metavar": "NAME=A,B", "callback": _named_lists}
-        elif "list[" in str(field.annotation):
-            settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
-        elif int in kinds or float in kinds:
-            settings["type"] = int if int in kinds else float
-        command = click.option(flag, name, help=field.description, **settings)(command)
-    return command
-
-
-def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] | None:
-    lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
-    nested = (found if isinstance(found, list) else [found] for found in lists)
-    return [each for found in nested for each in found] or None
-
-
-def _named_texts(_context: Any, _option: Any, given: tuple[str, ...]) -> dict[str, str] | None:
-    if stray := [text for text in given if "=" not in text]:
-        raise click.BadParameter(f"write {stray[0]!r} as NAME=TEXT.")
-    return dict(text.split("=", 1) for text in given) or None
-
-
-def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
-    found: dict[str, Any] = {}
-    for text in given:
-        if isinstance(table := typed(text.replace('":', '"=')), dict):  # TOML's or JSON's
-            found |= table
-        else:
-            name, _, members = text.partition("=")
-            found[name] = _one_list(context, option, (members,) if members else ()) or []
-    return found or None
-
-
 @commands.command()
 @click.option("--out", default="daskshap-demo", show_default=True, metavar="DIR")
 def demo(out: str) -> int:
@@ -157,7 +103,7 @@ def demo(out: str) -> int:
 @click.argument("model")
 @click.argument("data")
 @click.option("--out", required=True, metavar="DIR", help="The output folder.")
-@_job_flags
+@job_flags
 @_run_options
 def explain(
     model: str,
@@ -167,24 +113,8 @@ def explain(
     **flags: Any,
 ) -> int:
     """Explain the table DATA with MODEL: a file, a folder, an MLflow URI or module:function."""
-    switches = {name: flags.pop(name) for name in list(flags) if name not in _FLAGS}
-    return _execute(_job_of_flags(model, data, out, flags, settings), **switches)
-
-
-def _job_of_flags(
-    model: str, data: str, out: str, flags: dict[str, Any], settings: tuple[str, ...]
-) -> Job:
-    is_function = ":" in model and "/" not in model and not Path(model).exists()
-    sections: dict[str, Any] = {
-        "model": {"callable" if is_function else "path": model},
-        "data": {"table" if flags["catalog"] else "path": data},
-        "output": {"path": out},
-    }
-    for name, value in flags.items():
-        if value is not None:
-            section, _, key = _FLAGS[name][0].partition(".")
-            sections.setdefault(section, {})[key] = deepcopy(value)  # a setting may change it
-    return Job.changed(sections, settings).anchored(Path.cwd())
+    switches = {name: flags.pop(name) for name in list(flags) if name not in FLAGS}
+    return _execute(job_of_flags(model, data, out, flags, settings), **switches)
 
 
 @commands.command()
@@ -192,7 +122,7 @@ def _job_of_flags(
 @click.argument("new")
 @click.argument("data")
 @click.option("--out", required=True, metavar="DIR", help="The output folder.")
-@partial(_job_flags, wanted=_is_compared)
+@partial(job_flags, wanted=_is_compared)
 @click.option("--set", "settings", multiple=True, metavar=_SETTING, help="Change a job key.")
 @click.option("--set-old", multiple=True, metavar=_SETTING, help="Change it for OLD alone.")
 @click.option("--set-new", multiple=True, metavar=_SETTING, help="Change it for NEW alone.")
@@ -207,8 +137,8 @@ def compare(
     **flags: Any,
 ) -> None:
     """Show how the model NEW differs from OLD, and why, on the table DATA."""
-    old_job = _job_of_flags(old, data, out, flags, settings + set_old)
-    new_job = _job_of_flags(new, data, out, flags, settings + set_new)
+    old_job = job_of_flags(old, data, out, flags, settings + set_old)
+    new_job = job_of_flags(new, data, out, flags, settings + set_new)
     for setting in settings + set_old + set_new:
         key = setting.partition("=")[0].strip()
         if not _is_compared(key):

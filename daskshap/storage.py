@@ -140,6 +140,17 @@ class Folder:
             ) from None
 
 
+def write_page(path: str | os.PathLike[str], page: str) -> str:
+    """To a place of the user's choice, which it returns."""
+    path = os.fspath(path)
+    try:
+        Folder(path).fs.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        Folder(path).fs.pipe_file(path, page.encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+    return path
+
+
 def file_system(url: str) -> tuple[Any, str]:
     if "://" not in url:  # fsspec would read `::` in a name as a chain of file systems
         return LocalFileSystem(), url.replace(os.sep, "/")

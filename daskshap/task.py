@@ -40,17 +40,8 @@ class Task:
 
     def run(self, tables: Sequence[Any], watch: Stopwatch | None = None) -> Iterator[Output]:
         """An output for each pandas or Arrow table. They share one call of the kernel."""
-        game, watch = self.method.game, watch or Stopwatch()
-        with watch.timing("read"):
-            tables = [unpacked(table, game.model.schema) for table in tables]
-            bound = [game.bind(table, self._labels(table)) for table in tables]
-        with watch.timing("explain"):
-            whole = self.method.explain(concatenate(bound))
-        for table, rows in zip(tables, bound, strict=True):
-            explained, whole = whole[: len(rows)], whole[len(rows) :]
-            with watch.timing("check"):
-                mismatch = self.checker.check(self.method, table, rows, explained)
-                explained = replace(explained, mismatch=mismatch)
+        watch = watch or Stopwatch()
+        for table, (rows, explained) in zip(tables, self.explain(tables, watch), strict=True):
             values: pa.Table | None = None
             summary: Summary | None = None
             if self.kept is not None:
@@ -61,6 +52,20 @@ class Task:
                     keys = arrow_columns(table, self.layout.columns)
                     summary = summarise(Batch(self.method, self.layout, rows, explained, keys))
             yield Output(values, summary)
+
+    def explain(self, tables: Sequence[Any], watch: Stopwatch) -> Iterator[tuple[Rows, Explained]]:
+        """Each table's rows and their values, once those have been checked."""
+        game = self.method.game
+        with watch.timing("read"):
+            tables = [unpacked(table, game.model.schema) for table in tables]
+            bound = [game.bind(table, self._labels(table)) for table in tables]
+        with watch.timing("explain"):
+            whole = self.method.explain(concatenate(bound))
+        for table, rows in zip(tables, bound, strict=True):
+            explained, whole = whole[: len(rows)], whole[len(rows) :]
+            with watch.timing("check"):
+                mismatch = self.checker.check(self.method, table, rows, explained)
+            yield rows, replace(explained, mismatch=mismatch)
 
     def empty_values(self) -> pa.Table:
         kept = pa.table({name: pa.nulls(0) for name in self.kept or []})

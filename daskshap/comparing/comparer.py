@@ -1,7 +1,7 @@
 """What happens to each batch of rows: both models explain it, and the differences are summed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,8 @@ from daskshap.comparing.top_rows import Side, top_rows
 from daskshap.errors import naming
 from daskshap.frames.columns import batches_of
 from daskshap.kernels.changes import sum_changes
+from daskshap.logs import Stopwatch
 from daskshap.models.binding import arrow_columns
-from daskshap.models.rows import concatenate
-from daskshap.models.vectors import unpacked
 from daskshap.reducers.cells import ALL_ROWS, as_text
 from daskshap.task import Task
 
@@ -51,7 +50,7 @@ class Comparer:
         sides = []
         for side, task in zip(SIDES, self.tasks, strict=True):
             with naming(f"the {side} model"):
-                sides.append(list(_explained(task, tables)))
+                sides.append([Side(*each) for each in task.explain(tables, Stopwatch())])
         return merge(map(self._changes, tables, *sides))
 
     def _changes(self, table: Any, old: Side, new: Side) -> Changes:
@@ -87,19 +86,6 @@ class Comparer:
         of_features = sum_changes(values[0], values[1], places, segments, count)
         of_ends = sum_changes(ends[0], ends[1], _ENDS, segments, count)
         return np.concatenate([of_features, of_ends])
-
-
-def _explained(task: Task, tables: Sequence[Any]) -> Iterator[Side]:
-    """The steps of `Task.run`, up to its check against the library."""
-    game = task.method.game
-    tables = [unpacked(table, game.model.schema) for table in tables]
-    bound = [game.bind(table, task._labels(table)) for table in tables]
-    rest = task.method.explain(concatenate(bound))
-    for table, rows in zip(tables, bound, strict=True):
-        explained = rest[: len(rows)]
-        rest = rest[len(rows) :]
-        task.checker.check(task.method, table, rows, explained)
-        yield Side(rows, explained)
 
 
 def _segments(keys: pa.Table, rows: int) -> tuple[list[str], Array]:

@@ -11,9 +11,8 @@ from daskshap.comparing import tables
 from daskshap.comparing.changes import Changes
 from daskshap.comparing.findings import Findings
 from daskshap.comparing.pair import Pair
-from daskshap.errors import InputError
 from daskshap.logs import counted
-from daskshap.storage import Folder
+from daskshap.storage import write_page
 
 
 class Comparison:
@@ -69,16 +68,7 @@ class Comparison:
         """Write the comparison as one HTML file, and return its path."""
         from daskshap.comparing.page import page
 
-        path = os.fspath(path)
-        content = page(self._findings()).encode()
-        try:
-            Folder(path).fs.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-            Folder(path).fs.pipe_file(path, content)
-        except OSError as error:
-            raise InputError(
-                f"cannot write {path}: {error.strerror}. Choose another place."
-            ) from None
-        return path
+        return write_page(path, page(self._findings()))
 
     def _findings(self) -> Findings:
         found = (self.outputs(), self.importance(), self.split(), self.segments(), self.rows())

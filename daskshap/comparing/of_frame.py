@@ -12,11 +12,9 @@ from daskshap.comparing.pair import Pair
 from daskshap.comparing.tables import check_kept
 from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
-from daskshap.explainers.method import Method
-from daskshap.explainers.threads import cores
+from daskshap.explainers.threads import thread_count
 from daskshap.frames.columns import listed, select_for_several
 from daskshap.frames.reduction import reduced
-from daskshap.models.importers import LIBRARIES
 from daskshap.task import Task
 
 
@@ -47,20 +45,14 @@ def compare(
     pair = Pair.of(methods, selection.names)
     tasks = [Task(method, None, None, label) for method in methods]
     comparer = Comparer(tasks, pair.matching, segments, kept)
-    deciding = min(methods, key=_threading)
+    # The method that allows fewer threads decides on them, or else the costlier one.
+    deciding = min(methods, key=lambda method: (thread_count(method), -method.cost))
     parts = reduced(selection, deciding, partial(_reduce, comparer), _combine, comparer.batch_rows)
     changes = _merged(parts)
     if changes is None:
         raise InputError("the frame has no rows to compare the models on.")
     pair.warn_of_sentinels(changes)
     return Comparison(pair, changes, kept)
-
-
-def _threading(method: Method) -> tuple[int, float]:
-    """The method that allows fewer threads decides on them, or else the costlier one."""
-    model = method.game.model
-    safe = model.library in LIBRARIES or model.form is not None
-    return method.game.options.threads or (cores() if safe else 1), -method.cost
 
 
 def _reduce(comparer: Comparer, tables: Iterable[Any]) -> bytes:

@@ -17,10 +17,11 @@ from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, naming
 from daskshap.frames.columns import listed
-from daskshap.job import Job, OutputSection
+from daskshap.job import Job
 from daskshap.logs import counted, log, progress
 from daskshap.pipeline.plan import Piece, Plan
 from daskshap.retries import retried
+from daskshap.sections import OutputSection
 from daskshap.task import Task
 
 MakeComparer = Callable[[Sequence[Task]], Comparer]
@@ -41,6 +42,8 @@ def compare_jobs(old: Job, new: Job) -> Comparison:
         columns = retried(both.columns, plan.pieces[0])
         pair = Pair.of(methods, columns, [job.model.source for job in jobs])
         log.info(f"Comparing the models on {counted(plan.rows, 'row')}.")
+        if plan.unlabelled_rows:
+            log.warning(f"Leaving out {counted(plan.unlabelled_rows, 'row')} without a label.")
         make = partial(Comparer, matching=pair.matching, by=listed(old.reduce.by), kept=kept)
         changes = merge(_parts(engine, plan, shared, make))
         assert changes is not None  # planning refuses a table without rows

@@ -5,7 +5,7 @@ from daskshap.comparing.findings import LEAST_ROWS, Findings, course, reasons
 from daskshap.logs import counted
 from daskshap.report.figures import style
 from daskshap.report.figures.style import Figure
-from daskshap.report.page import _templates
+from daskshap.report.page import templates
 
 _MOST_OUTPUTS = 10
 _MOST_FEATURES = 200
@@ -21,7 +21,7 @@ def page(findings: Findings) -> str:
         drawn.append(figure)
         return len(drawn) - 1
 
-    template = _templates().get_template("comparison.html")
+    template = templates().get_template("comparison.html")
     return template.render(
         about=findings.description,
         output_count=len(findings.outputs),

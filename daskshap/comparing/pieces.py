@@ -16,9 +16,9 @@ from daskshap.errors import naming
 from daskshap.explainers.setup import read_model
 from daskshap.job import Job
 from daskshap.models.vectors import UnknownWidths
-from daskshap.pipeline.explaining import _with_copies
+from daskshap.pipeline.explaining import with_copies
 from daskshap.pipeline.loading import load_model
-from daskshap.pipeline.opening import OpenRun, _probe, open_dry_run
+from daskshap.pipeline.opening import OpenRun, open_dry_run, probe
 from daskshap.pipeline.plan import Piece, Plan
 from daskshap.pipeline.planning import plan_run
 from daskshap.pipeline.prepared import PreparedJob, prepare
@@ -40,7 +40,7 @@ class TwoJobs:
     @classmethod
     def open(cls, old: Job, new: Job) -> TwoJobs:
         """It writes nothing."""
-        run = open_dry_run(old, overwrite=True)
+        run = open_dry_run(old, overwrite=True, only=None)
         with naming("the new model"):
             both = [run.prepared, retried(prepare, new, run.table, run.prepared.period, True)]
         needs = _needs_of_both(both[0].needs, both[1].needs)
@@ -56,9 +56,10 @@ class TwoJobs:
         """The costlier model sets the size of the pieces."""
         shared = [retried(Broadcast.of, each, each.staging, each.code) for each in self.prepared]
         at = max((0, 1), key=lambda side: self.prepared[side].row_seconds)
-        engine.check(partial(_probe, shared[at], self.run.table.files[0]))
+        engine.check(partial(probe, shared[at], self.run.table.files[0]))
         run = replace(self.run, prepared=self.prepared[at], engine=engine, shared=shared[at])
-        return shared, _with_copies(run, plan_run(run))
+        plan = plan_run(run)
+        return shared, replace(plan, pieces=with_copies(run, plan.pieces))
 
     def columns(self, piece: Piece) -> list[str]:
         with naming(str(piece.file)), open_reader(piece.file, self.run.job.data) as reader:

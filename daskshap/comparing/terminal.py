@@ -5,7 +5,7 @@ from typing import Any
 from daskshap.comparing.findings import Findings, course, reasons
 from daskshap.logs import counted
 from daskshap.numbers import number, signed
-from daskshap.report.terminal import _aligned
+from daskshap.report.terminal import aligned
 from daskshap.report.wording import printable
 
 _FEATURES = 8
@@ -20,11 +20,11 @@ def overview(findings: Findings) -> str:
         title += f" Of {len(findings.outputs):,} outputs, {view.total['output_name']} changed most."
     shown = view.importance[:_FEATURES].to_dict("records")
     table = [("", _cells(*_HEADINGS)), *((line["feature"], _of_feature(line)) for line in shown)]
-    lines = [title, view.verdict, "", *_aligned(table)]
+    lines = [title, view.verdict, "", *aligned(table)]
     changed = view.large_segments.dropna(subset="reason_1")
     if segments := changed[:_SEGMENTS].to_dict("records"):
         lines += ["", "The segments that differ most:"]
-        lines += _aligned([(line["segment"], _of_segment(line)) for line in segments])
+        lines += aligned([(line["segment"], _of_segment(line)) for line in segments])
     if notes := findings.description["notes"]:
         lines += ["", *notes]
     return "\n".join(map(printable, lines))

@@ -13,7 +13,7 @@ from daskshap.explainers.explained import Explained
 from daskshap.kernels import hashing
 from daskshap.kernels.changes import ABSENT
 from daskshap.models.rows import Rows
-from daskshap.reducers.sample import _shown
+from daskshap.reducers.sample import as_shown
 
 TOP_ROWS = 20  # of each output
 REASONS = 3
@@ -85,7 +85,7 @@ def largest_first(sizes: Array) -> Array:
 def _hashes(old: Rows, new: Rows, ids: pa.Table, chosen: Array) -> Array:
     words = [old[chosen].hashes(0), new[chosen].hashes(0)]
     for column in ids.columns:
-        texts = _shown(column.take(chosen)).fill_null("").to_numpy(zero_copy_only=False)
+        texts = as_shown(column.take(chosen)).fill_null("").to_numpy(zero_copy_only=False)
         words.append(pd.util.hash_array(texts, categorize=False))
     return hashing.combined(np.array(words), 0)
 

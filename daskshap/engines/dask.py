@@ -16,8 +16,8 @@ from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_f
 
 from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
 from daskshap.errors import InputError, RunError, first_line
-from daskshap.job import ClusterSection
 from daskshap.logs import log
+from daskshap.sections import ClusterSection
 
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,

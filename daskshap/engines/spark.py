@@ -10,8 +10,8 @@ from typing import Any
 
 from daskshap.engines.engine import Outcomes, Remote, runner
 from daskshap.errors import InputError, RunError, first_line
-from daskshap.job import ClusterSection
 from daskshap.logs import log
+from daskshap.sections import ClusterSection
 
 _JOBS = 32  # Spark reports only whole jobs, so progress needs several
 

@@ -18,14 +18,18 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_count(method: Method) -> int:
+    """Someone else's function need not be safe to call from two threads."""
+    model = method.game.model
+    safe = model.library in LIBRARIES or model.form is not None
+    return method.game.options.threads or (cores() if safe else 1)
+
+
 def in_threads(
     method: Method, work: Callable[[slice], Result], rows: int, most_rows: int = 0
 ) -> list[Result]:
     """The result of each batch of rows, in order. No rows are one empty batch."""
-    # Someone else's function need not be safe to call from two threads.
-    model = method.game.model
-    safe = model.library in LIBRARIES or model.form is not None
-    threads = method.game.options.threads or (cores() if safe else 1)
+    threads = thread_count(method)
     share = max(-(-rows // threads), int(_WORTH_A_THREAD / method.cost))
     batches = slices(rows, even_size(rows, min(most_rows or method.batch_rows, share or 1))) or [
         slice(0)

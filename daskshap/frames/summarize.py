@@ -8,7 +8,6 @@ from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
 from daskshap.frames.columns import listed, outputs, select
 from daskshap.frames.reduction import reduced
-from daskshap.job import DataSection, ReduceSection
 from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
@@ -16,6 +15,7 @@ from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary, merge
 from daskshap.results.description import describe
 from daskshap.results.summarised import SummaryResults
+from daskshap.sections import DataSection, ReduceSection
 from daskshap.store.summaries import decode, encode
 from daskshap.task import Task
 

@@ -8,9 +8,9 @@ import numpy as np
 from daskshap import times
 from daskshap.arrays import Array
 from daskshap.errors import InputError, listing, naming
-from daskshap.job import DriftSection
 from daskshap.models.schema import place_of
 from daskshap.reducers.layout import Layout
+from daskshap.sections import DriftSection
 
 _NEVER = -times.NO_TIME - 1
 

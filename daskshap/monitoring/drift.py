@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.job import DriftSection
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.incidents import Incident, incidents_of
 from daskshap.monitoring.judges import Court
@@ -17,6 +16,7 @@ from daskshap.monitoring.seasons import Season, season_of
 from daskshap.monitoring.views import view_of, windows_seen
 from daskshap.reducers.columns import texts
 from daskshap.reducers.versions import MODEL_VERSION, Version, Versions
+from daskshap.sections import DriftSection
 
 
 class Drift:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.job import DriftSection
 from daskshap.monitoring.comparison import Comparison
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.pasts import pooled_past, stacked
@@ -26,6 +25,7 @@ from daskshap.monitoring.thresholds import (
 )
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
+from daskshap.sections import DriftSection
 
 _MOST_ORDINARY = 56  # windows; each is compared with all the others
 

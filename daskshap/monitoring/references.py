@@ -13,11 +13,11 @@ import pandas as pd
 from daskshap import times
 from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.job import Reference
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions, inputs_as
+from daskshap.sections import Reference
 
 _WELL_LABELLED = 0.8  # of the usual share
 _MODEL_KEYS = ("model_fingerprint", "model_hash")

@@ -17,7 +17,7 @@ _TRIAL_SECONDS = 0.1
 
 def outline(plan: Plan) -> str:
     reused, files = plan.rows - plan.new_rows, len({each.file for each in plan.ledger.pieces})
-    waiting = sum(rows for _, rows in plan.ledger.unlabelled or [])
+    waiting = plan.unlabelled_rows
     return (
         f"{counted(plan.rows, 'row')} in {counted(files, 'file')}: {plan.new_rows:,} to explain in "
         f"{counted(len(plan.shards), 'shard')}, {reused:,} to reuse."

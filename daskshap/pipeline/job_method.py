@@ -10,12 +10,13 @@ from daskshap.errors import InputError, listing, naming
 from daskshap.explainers.choice import choose_method
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
-from daskshap.job import Dialect, Job
+from daskshap.job import Job
 from daskshap.logs import log
 from daskshap.models.model import SETTLING_ROWS, Model
 from daskshap.models.schema import Schema
 from daskshap.models.sources.source import Source
 from daskshap.models.vectors import UnknownWidths, widths_in
+from daskshap.sections import Dialect
 from daskshap.tables.background import read_background
 from daskshap.tables.files import Table
 from daskshap.tables.formats import open_reader

@@ -5,9 +5,9 @@ from functools import reduce
 
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, first_line
-from daskshap.job import ModelSection
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
+from daskshap.sections import ModelSection
 
 
 def load_model(section: ModelSection) -> tuple[Source, UserCode]:

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 from daskshap.errors import RunError
-from daskshap.job import NotifySection
 from daskshap.logs import log
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import Incident
@@ -12,6 +11,7 @@ from daskshap.pipeline.destinations import Destination, destinations
 from daskshap.report import wording
 from daskshap.report.plot_data import PlotData
 from daskshap.retries import retried
+from daskshap.sections import NotifySection
 from daskshap.storage import Folder
 from daskshap.store import notified
 from daskshap.store.names import report_url

@@ -13,7 +13,7 @@ from daskshap.engines.broadcast import Broadcast
 from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
-from daskshap.job import Edges, Job
+from daskshap.job import Job
 from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.seasons import check_season
@@ -25,6 +25,7 @@ from daskshap.pipeline.reference_checks import checked_reference
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import union_of
 from daskshap.retries import retried
+from daskshap.sections import Edges
 from daskshap.store.lock import check_ours, claimed
 from daskshap.store.names import output_folder
 from daskshap.tables.files import DataFile, Table
@@ -64,7 +65,7 @@ def open_run(
         prepared, history = retried(_continued, job, prepared, overwrite and not backfill)
         with closing(open_engine(job.cluster, client)) as engine:
             shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
-            engine.check(partial(_probe, shared, table.files[0]))
+            engine.check(partial(probe, shared, table.files[0]))
             loaded = (job, table, prepared, reference, history, backfill)
             yield OpenRun(*loaded, engine, shared, confirm, laps)
 
@@ -140,7 +141,7 @@ def _period(edges: Edges, zone: str) -> times.Period | None:
     return times.period(start, end, zone) if start or end else None
 
 
-def _probe(shared: Broadcast[PreparedJob], file: DataFile) -> None:
+def probe(shared: Broadcast[PreparedJob], file: DataFile) -> None:
     """On a worker: reach the output and the input, and load the model."""
     assert shared.staging is not None
     model = shared.staging.broadcast_name(shared.digest)

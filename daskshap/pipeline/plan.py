@@ -66,6 +66,10 @@ class Plan:
         return sum(piece.rows for piece in self.pieces)
 
     @property
+    def unlabelled_rows(self) -> int:
+        return sum(rows for _, rows in self.ledger.unlabelled or [])
+
+    @property
     def seconds(self) -> float:
         return sum(FILE_SECONDS + piece.seconds for piece in self.pieces)
 

@@ -188,7 +188,7 @@ def _check(run: OpenRun, plan: Plan) -> None:
     if len(plan.ledger.pieces) == len(plan.ledger.uncounted):
         period = " between data.start and data.end" if prepared.period else ""
         cause = next(iter(plan.skipped.values()), "Check the path and the period.")
-        if waiting := sum(rows for _, rows in plan.ledger.unlabelled or []):
+        if waiting := plan.unlabelled_rows:
             key = " Check that labels.key is spelt alike in both tables." * bool(prepared.labels)
             cause = f"None of its {counted(waiting, 'row')} has a label yet.{key}"
         period = " in the period of --only" if run.backfill else period

@@ -12,7 +12,7 @@ from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, TableError, naming
 from daskshap.explainers.game import Game
 from daskshap.explainers.reasons import Reasoner
-from daskshap.job import DataSection, Job
+from daskshap.job import Job
 from daskshap.models.fingerprints import identity
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
@@ -21,6 +21,7 @@ from daskshap.models.targets import targets_of
 from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
 from daskshap.reducers.layout import Layout
+from daskshap.sections import DataSection
 from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
 from daskshap.store.reading import stored_settings

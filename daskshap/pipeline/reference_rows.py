@@ -16,7 +16,6 @@ from daskshap import times
 from daskshap.arrays import packed
 from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError, naming
-from daskshap.job import Reference
 from daskshap.logs import counted, log
 from daskshap.monitoring.references import ReferenceWindows, against, thin_windows
 from daskshap.monitoring.views import windows_to_sample
@@ -33,6 +32,7 @@ from daskshap.reducers.cells import times_of, windows_of
 from daskshap.reducers.summary import Summary, merge
 from daskshap.reducers.versions import Version, Versions, inputs_as
 from daskshap.retries import retried
+from daskshap.sections import Reference
 from daskshap.store.names import digest
 from daskshap.store.records import FileRecord, Ledger
 from daskshap.store.summaries import decode, encode

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from daskshap.job import Edges, Job, edges_of
+from daskshap.job import Job
 from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
@@ -17,6 +17,7 @@ from daskshap.pipeline.planning import plan_run
 from daskshap.pipeline.reference_rows import with_reference
 from daskshap.results.stored import Results
 from daskshap.retries import retried
+from daskshap.sections import Edges, edges_of
 from daskshap.store import unreported
 
 

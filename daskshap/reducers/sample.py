@@ -50,7 +50,7 @@ class Sample(Reducer):
         hashes = _hashes(batch.rows, batch.table[ids[0]] if ids else None, batch.times)
         chosen = _chosen(hashes, batch.explained.output.T, batch.layout.sampled_rows)
         rows, explained = batch.rows[chosen], batch.explained[chosen]
-        texts = {f"id {name}": _shown(batch.table[name].take(chosen)) for name in ids}
+        texts = {f"id {name}": as_shown(batch.table[name].take(chosen)) for name in ids}
         for at, feature in enumerate(rows.schema.features):
             if feature.categorical:
                 labels = pa.array(map(str, rows.labels(at)), pa.string())
@@ -106,7 +106,9 @@ def _hashes(rows: Rows, ids: pa.ChunkedArray | None, times: Array) -> Array:
     words = [rows.hashes(0), times.view(np.uint64)]
     if ids is not None:
         whole = pa.types.is_integer(ids.type)
-        keys = ids.fill_null(0).cast(pa.int64(), safe=False) if whole else _shown(ids).fill_null("")
+        keys = (
+            ids.fill_null(0).cast(pa.int64(), safe=False) if whole else as_shown(ids).fill_null("")
+        )
         words.append(pd.util.hash_array(keys.to_numpy(zero_copy_only=False), categorize=False))
     hashes = hashing.combined(np.array(words), 0)
     # Equal rows would all be drawn or all be missed, so repeats draw by their position instead.
@@ -142,7 +144,7 @@ def _codes(column: Array) -> pa.Array:
     return pa.array(np.fmax(column, 0).astype(np.int64), mask=np.isnan(column))
 
 
-def _shown(column: pa.ChunkedArray) -> pa.Array:
+def as_shown(column: pa.ChunkedArray) -> pa.Array:
     try:
         return column.cast(pa.string()).combine_chunks()
     except pa.ArrowException:  # bytes, lists and the like

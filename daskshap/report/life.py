@@ -46,6 +46,10 @@ def worsening(data: PlotData) -> tuple[str, Table] | None:
     latest = table[table["window"].isin([table["window"].iloc[-1]])]
     worse = latest[latest["mean_shift"] > 0].nlargest(_MOST_FEATURES, "mean_shift")
     when, shift = data.window_name(latest["window"].iloc[0]), latest["output_shift"].iloc[0]
-    sentence = f"In {when}, the mean {data.unit} moved by {signed(shift)} from the reference."
+    when = when.removeprefix("week of ")
+    sentence = (
+        f"The latest {data.layout.window or 'table'} that has its labels is {when}. Its mean "
+        f"{data.unit} differs from the reference's by {signed(shift)}."
+    )
     rows = [[x.feature, signed(x.mean_shift), "alert" * x.alert] for x in worse.itertuples()]
     return sentence, [["Made it worse", "By", ""], *rows]

@@ -41,7 +41,7 @@ def page(data: PlotData) -> str:
         figures.append(figure)
         return len(figures) - 1
 
-    template = _templates().get_template("page.html")
+    template = templates().get_template("page.html")
     return template.render(
         **_shared(data),
         views=[_view(view, linked, _EVIDENCE_FEATURES // thinning) for view in views],
@@ -65,7 +65,7 @@ def notebook_card(data: PlotData) -> str:
     sizes = data.summary.total.distributions.mean_abs[0, data.layout.attributions]
     players = data.layout.players
     overall = pd.Series(sizes.reshape(-1, len(players)).mean(axis=0), players)
-    template = _templates().get_template("card.html")
+    template = templates().get_template("card.html")
     return template.render(**_shared(data), top=overall.nlargest(10))
 
 
@@ -107,7 +107,7 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
 
 
 @cache
-def _templates() -> jinja2.Environment:
+def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("daskshap.report"),
         autoescape=True,

@@ -27,7 +27,7 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
     lines = [
         f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in "
         f"{data.unit}:",
-        *_aligned(bars),
+        *aligned(bars),
     ]
     if unseen := manifest["unseen"]:
         counts = ", ".join(f"{name} ({counted(rows, 'row')})" for name, rows in unseen.items())
@@ -85,7 +85,7 @@ def waterfall(
     computed |= {f"{name}{end}" for name in reasons for end in ("", "_phi", "_value")}
     computed |= {"base_value", "model_output"}
     kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
-    return "\n".join(map(wording.printable, [f"{kept} (in {manifest['unit']})", *_aligned(lines)]))
+    return "\n".join(map(wording.printable, [f"{kept} (in {manifest['unit']})", *aligned(lines)]))
 
 
 def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
@@ -103,7 +103,7 @@ def _steps_of_reasons(row: dict[str, Any], reasons: list[str]) -> list[tuple[str
     return [*steps, ("all others", rest)]
 
 
-def _aligned(lines: list[tuple[str, str]]) -> list[str]:
+def aligned(lines: list[tuple[str, str]]) -> list[str]:
     width = max(cell_len(name) for name, _ in lines)
     return [f"  {set_cell_size(name, width)} {rest}".rstrip() for name, rest in lines]
 

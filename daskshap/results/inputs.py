@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskshap.errors import DaskshapError
-from daskshap.job import Dialect
 from daskshap.reducers.layout import Layout
+from daskshap.sections import Dialect
 from daskshap.store.records import FileRecord
 from daskshap.tables.formats import open_reader
 from daskshap.tables.listing import list_table

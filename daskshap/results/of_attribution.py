@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from daskshap.explainers.attribution import Attribution
 from daskshap.explainers.method import every_pair
-from daskshap.job import DataSection, ReduceSection
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch
 from daskshap.reducers.summary import summarise
 from daskshap.results.summarised import SummaryResults
+from daskshap.sections import DataSection, ReduceSection
 from daskshap.times import NO_TIME
 
 _ID = "row"

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from daskshap.errors import InputError, listing
-from daskshap.job import DriftSection
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.references import against, check_comparable, check_same_meaning
@@ -16,7 +15,8 @@ from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 from daskshap.report.plot_data import PlotData
-from daskshap.storage import Folder
+from daskshap.sections import DriftSection
+from daskshap.storage import write_page
 from daskshap.store.names import output_folder
 from daskshap.store.reading import read_whole
 
@@ -93,15 +93,7 @@ class SummaryResults:
         """Write the report as one HTML file, and return its path."""
         from daskshap.report.page import page
 
-        path, content = os.fspath(path), page(self._plot_data(reference)).encode()
-        try:
-            Folder(path).fs.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-            Folder(path).fs.pipe_file(path, content)
-        except OSError as error:
-            raise InputError(
-                f"cannot write {path}: {error.strerror}. Choose another place."
-            ) from None
-        return path
+        return write_page(path, page(self._plot_data(reference)))
 
     def _plot_data(self, reference: Any = None) -> PlotData:
         return PlotData.of(self._versions, self.manifest, self._drift(reference, {}))

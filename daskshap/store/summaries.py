@@ -76,8 +76,8 @@ def decode(stored: bytes, layout: Layout | None = None) -> Summary:
             arrays[name] = arrays[name].to_numpy().reshape(shape).copy()
         header = migrated("summary", header | {"arrays": arrays}, version)
         cells = [(window, segment) for window, segment in header["cells"]]
-        stored = {name.partition(".")[0] for name in header["arrays"]}  # a reference may lack some
-        states = {x: _state(x, header["arrays"]) for x in REDUCERS if x.name in stored}
+        own = {name.partition(".")[0] for name in header["arrays"]}  # a reference may lack some
+        states = {x: _state(x, header["arrays"]) for x in REDUCERS if x.name in own}
         return Summary(layout or Layout(**header["layout"]), cells, states)
 
 

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from daskshap.job import Job, Location
+from daskshap.job import Job
+from daskshap.sections import Location
 from daskshap.submit.submission import Request, Submission, Target, on_cluster
 
 _DRIVER = "from daskshap.cli import main\n\nmain()\n"

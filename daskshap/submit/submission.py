@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from daskshap.errors import InputError, RunError
-from daskshap.job import Job, Location
+from daskshap.job import Job
 from daskshap.options import Section
+from daskshap.sections import Location
 
 Echo = Callable[[str], None]
 

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from daskshap.errors import InputError, listing, naming
-from daskshap.job import Job, Location, Tls, anchored, locations, read_settings
+from daskshap.job import Job, anchored, locations, read_settings
 from daskshap.options import validated
+from daskshap.sections import Location, Tls
 from daskshap.submit.batch import SCHEDULERS, Batch
 from daskshap.submit.kubernetes import Kubernetes
 from daskshap.submit.spark import Spark

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, RunError, TableError, first_line, naming
-from daskshap.job import Dialect
 from daskshap.reducers.cells import as_text
+from daskshap.sections import Dialect
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs
@@ -164,6 +164,7 @@ def _database() -> Iterator[tuple[Any, Path]]:
         }
         try:
             with duckdb.connect(config=settings) as database:
+                database.execute("SET enable_progress_bar = false")  # which goes to our output
                 yield database, Path(scratch)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
             raise RunError(

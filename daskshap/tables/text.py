@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskshap.errors import InputError
-from daskshap.job import Dialect
 from daskshap.models.schema import MISSING_TEXTS
+from daskshap.sections import Dialect
 from daskshap.times import EPOCHS, OFFSET, is_placeholder, parse
 
 Role = Literal["number", "label", "open", "time", "any", "kept", "segment"]

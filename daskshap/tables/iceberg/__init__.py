@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 
 from daskshap.errors import DaskshapError, InputError, first_line, listing
-from daskshap.job import DataSection
 from daskshap.logs import log
 from daskshap.retries import is_storage_fault
+from daskshap.sections import DataSection
 from daskshap.storage import Folder
 from daskshap.tables.files import Table
 from daskshap.times import Period

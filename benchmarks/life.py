@@ -1,0 +1,127 @@
+"""Joining ten million labels, against pandas; and alerts after a retraining, against none."""
+
+import logging
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xgboost
+
+import daskshap
+from benchmarks import streams
+from benchmarks.measure import print_table
+
+LABELS = 10_000_000
+MEASURED = """
+import sys, time
+import daskshap, pandas as pd
+from daskshap.pipeline.shard import Shard  # all that a worker has loaded
+from daskshap.sections import Dialect
+from daskshap.tables.labels import LabelTable
+from daskshap.tables.listing import list_table
+import pyarrow.parquet as pq, pyarrow as pa, xgboost
+
+who, rows, labels = sys.argv[1:]
+started = time.process_time()
+if who == "pandas":
+    joined = pd.read_parquet(rows).merge(pd.read_parquet(labels), "left", validate="m:1")
+    total = joined["label"].sum()
+else:
+    table = LabelTable(list_table(labels).files, ["id"], "label", Dialect(), lambda x: x.to_numpy())
+    table.check_keys()
+    total = table.targets_of(map(pa.table, pq.ParquetFile(rows).iter_batches())).sum()
+peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]
+print(time.process_time() - started, int(peak) / 1024, total)
+"""
+CHANGE, WATCHED = 150, 28  # the day of the retraining, and the days after it
+TURNS = 6
+
+
+def joins(folder: Path) -> Iterator[dict[str, str]]:
+    random = np.random.default_rng(0)
+    for kind in ("integers", "36 characters"):
+        ids = pd.Series(random.permutation(LABELS) * 922_337_203_685)
+        ids = ids if kind == "integers" else ids.astype("str").str.pad(36, fillchar="f")
+        pd.DataFrame({"id": ids}).to_parquet(folder / "rows.parquet")
+        labels = pd.DataFrame({"id": ids, "label": random.integers(2, size=LABELS) * 1.0})
+        labels.sample(frac=1, random_state=0).to_parquet(folder / "labels.parquet", index=False)
+        found = []
+        for who in ("ours", "pandas"):
+            files = (folder / "rows.parquet", folder / "labels.parquet")
+            printed = subprocess.check_output([sys.executable, "-c", MEASURED, who, *files])
+            found.append(list(map(float, printed.split())))
+        (seconds, memory, total), (peer_seconds, peer_memory, peer_total) = found
+        assert total == peer_total
+        yield {
+            "Key": kind,
+            "CPU seconds": f"{seconds:.0f}",
+            "× pandas": f"{seconds / peer_seconds:.2f}",
+            "Peak MB": f"{memory:,.0f}",
+            "× pandas'": f"{memory / peer_memory:.2f}",
+        }
+
+
+def train(rows: pd.DataFrame, features: list[str], path: Path, **settings: float) -> None:
+    table = rows[features]
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+    matrix = xgboost.DMatrix(table, rows["target"], enable_categorical=True)
+    xgboost.train({"objective": "binary:logistic", **settings}, matrix, 40).save_model(path)
+
+
+def alerting_days(name: str, seed: int, folder: Path) -> dict[str, int]:
+    """After the change: with both models in one folder, and with the new one from the start."""
+    table = streams.STREAMS[name].make(seed)
+    table = table.assign(day=table["time"].dt.day_of_year).query("day < @CHANGE + @WATCHED")
+    features = [each for each in table if each not in ("time", "target", "day")]
+    (folder / "data").mkdir(parents=True)
+
+    def run(out: str) -> daskshap.Results:
+        job = daskshap.Job(
+            model={"path": folder / "model.json", "on_change": "keep"},
+            data={"path": folder / "data", "time": "time"},
+            drift={"reference": 28},
+            output={"path": folder / out, "values": False},
+            cluster={"engine": "serial"},
+        )
+        return daskshap.run(job)
+
+    before = table["day"] < CHANGE
+    table[before].to_parquet(folder / "data" / "before.parquet")
+    train(table[table["day"] < 60], features, folder / "model.json", max_depth=3)
+    run("kept")
+    table[~before].to_parquet(folder / "data" / "after.parquet")
+    train(table[before], features, folder / "model.json", max_depth=6)
+    counts = {}
+    for out in ("kept", "one model"):
+        drift = run(out).drift().query("window.dt.day_of_year >= @CHANGE")
+        counts[out] = drift.loc[drift["alert"], "window"].nunique()
+    return counts
+
+
+def retrainings(folder: Path) -> Iterator[dict[str, str]]:
+    from daskshap.pipeline import reference_rows
+
+    for name in ("loans", "flights, dealt"):
+        line = {"Stream": name, "Days": str(TURNS * WATCHED)}
+        for sample in (200_000, 10_000):  # the second is as thin as that of a far larger table
+            reference_rows._MOST_SAMPLED = sample
+            turns = (alerting_days(name, x, folder / f"{name} {sample} {x}") for x in range(TURNS))
+            counts = pd.DataFrame(turns).sum()
+            line["One model throughout"] = str(counts["one model"])
+            line[f"Retrained, sample of up to {sample:,}"] = str(counts["kept"])
+        yield line
+
+
+def main() -> None:
+    logging.getLogger("daskshap").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(list(joins(Path(scratch))))
+        print_table(list(retrainings(Path(scratch))))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+"""A job's keys as flags of the command line, and the job that such flags describe."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from daskshap.job import Job, typed
+from daskshap.options import keys
+
+
+def _flag_name(key: str) -> str:
+    """A key's last word, except where that would say too little alone."""
+    return key.replace(".", "_") if key.startswith("reasons.") else key.rpartition(".")[2]
+
+
+# Every job key that has a description is also a flag of `explain`.
+FLAGS = {_flag_name(key): (key, field) for key, field in keys(Job) if field.description}
+
+
+def job_flags(
+    command: Callable[..., Any], wanted: Callable[[str], bool] = lambda _: True
+) -> Callable[..., Any]:
+    for name, (key, field) in reversed(FLAGS.items()):
+        if not wanted(key):
+            continue
+        flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
+        choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
+        settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
+        if field.annotation is bool:
+            flag += f"/--no-{flag[2:]}" if field.default else ""
+            settings["is_flag"] = True
+        elif field.annotation == dict[str, str]:
+            settings = {"multiple": True, "metavar": "NAME=TEXT", "callback": _named_texts}
+        elif "dict[" in str(field.annotation):
+            settings = {"multiple": True, "metavar": "NAME=A,B", "callback": _named_lists}
+        elif "list[" in str(field.annotation):
+            settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
+        elif int in kinds or float in kinds:
+            settings["type"] = int if int in kinds else float
+        command = click.option(flag, name, help=field.description, **settings)(command)
+    return command
+
+
+def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] | None:
+    lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
+    nested = (found if isinstance(found, list) else [found] for found in lists)
+    return [each for found in nested for each in found] or None
+
+
+def _named_texts(_context: Any, _option: Any, given: tuple[str, ...]) -> dict[str, str] | None:
+    if stray := [text for text in given if "=" not in text]:
+        raise click.BadParameter(f"write {stray[0]!r} as NAME=TEXT.")
+    return dict(text.split("=", 1) for text in given) or None
+
+
+def _named_lists(context: Any, option: Any, given: tuple[str, ...]) -> dict[str, Any] | None:
+    found: dict[str, Any] = {}
+    for text in given:
+        if isinstance(table := typed(text.replace('":', '"=')), dict):  # TOML's or JSON's
+            found |= table
+        else:
+            name, _, members = text.partition("=")
+            found[name] = _one_list(context, option, (members,) if members else ()) or []
+    return found or None
+
+
+def job_of_flags(
+    model: str, data: str, out: str, flags: dict[str, Any], settings: tuple[str, ...]
+) -> Job:
+    is_function = ":" in model and "/" not in model and not Path(model).exists()
+    sections: dict[str, Any] = {
+        "model": {"callable" if is_function else "path": model},
+        "data": {"table" if flags["catalog"] else "path": data},
+        "output": {"path": out},
+    }
+    for name, value in flags.items():
+        if value is not None:
+            section, _, key = FLAGS[name][0].partition(".")
+            sections.setdefault(section, {})[key] = deepcopy(value)  # a setting may change it
+    return Job.changed(sections, settings).anchored(Path.cwd())
