@@ -1,12 +1,14 @@
 """Joining ten million labels, against pandas; and alerts after a retraining, against none."""
 
 import logging
+import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import distributed
 import numpy as np
 import pandas as pd
 import xgboost
@@ -65,6 +67,30 @@ def joins(folder: Path) -> Iterator[dict[str, str]]:
         }
 
 
+def on_a_small_worker(folder: Path) -> dict[str, str]:
+    """A whole job on the last tables of `joins`, which a worker's death would fail."""
+    rows = pd.read_parquet(folder / "rows.parquet").assign(x=np.arange(LABELS) % 100 / 100)
+    rows.to_parquet(folder / "rows.parquet")
+    rows[:10].to_parquet(folder / "background.parquet")
+    matrix = xgboost.DMatrix(rows[["x"]][:100], rows["x"][:100])
+    job = daskshap.Job(
+        model=xgboost.train({"max_depth": 2}, matrix, 3),
+        data={"path": folder / "rows.parquet"},
+        labels={"path": folder / "labels.parquet", "key": "id", "column": "label"},
+        explainer={"scale": "loss", "background": folder / "background.parquet"},
+        output={"path": folder / "out"},
+    )
+    local = {"host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(
+        n_workers=1, threads_per_worker=1, memory_limit="1GB", **local
+    ) as client:
+        [worker] = client.run(os.getpid).values()
+        explained = daskshap.run(job, client).manifest["rows"]
+        status = Path(f"/proc/{worker}/status").read_text()
+    peak = int(status.partition("VmHWM:")[2].split()[0]) / 1024
+    return {"Rows explained": f"{explained:,}", "The worker's peak MB": f"{peak:,.0f}"}
+
+
 def train(rows: pd.DataFrame, features: list[str], path: Path, **settings: float) -> None:
     table = rows[features]
     table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
@@ -120,6 +146,7 @@ def main() -> None:
     logging.getLogger("daskshap").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         print_table(list(joins(Path(scratch))))
+        print_table([on_a_small_worker(Path(scratch))])
         print_table(list(retrainings(Path(scratch))))
 
 

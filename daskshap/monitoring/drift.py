@@ -1,6 +1,5 @@
 """The drift table and its incidents. Each window is judged by the model that explained it."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -67,7 +66,7 @@ class Drift:
         view, reference = view_of(self.versions, version, windows), self._reference(version)
         layout, source = view.layout, reference.source
         if source is self.summary:
-            reference, telling = replace(reference, source=view), self.complete
+            reference, telling = reference.within(view), self.complete
         elif layout.window and source.layout.window == layout.window:
             telling = complete_windows(source)
         else:

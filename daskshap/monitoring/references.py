@@ -46,6 +46,13 @@ class ReferenceWindows:
         inside = in_period(starts, reference, layout)
         return cls(summary, starts[~inside], np.setdiff1d(starts[inside], thin))
 
+    def within(self, view: Summary) -> ReferenceWindows:
+        """For some of the source's windows. A rolling reference must first fill up there."""
+        if not self.last:
+            return replace(self, source=view)
+        starts = view.windows[view.windowed()]
+        return ReferenceWindows(view, starts[self.last :], starts, self.last)
+
     def of_window(self, window: int) -> Array:
         return self.windows[self.windows < window][-self.last :] if self.last else self.windows
 

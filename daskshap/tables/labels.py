@@ -24,7 +24,7 @@ from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs
 
-_MEMORY = "350MB"  # beyond which DuckDB works on disk
+_MEMORY = "250MB"  # beyond which DuckDB works on disk
 
 Encode = Callable[[pa.Array], Array]  # from labels to the numbers that a loss takes
 
