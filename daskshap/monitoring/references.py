@@ -15,8 +15,9 @@ from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
-from daskshap.reducers.versions import Version, Versions, inputs_as
+from daskshap.reducers.versions import Version, Versions
 from daskshap.sections import Reference
 
 _WELL_LABELLED = 0.8  # of the usual share

@@ -13,12 +13,11 @@ from daskshap.monitoring.references import ReferenceWindows
 from daskshap.monitoring.rolling import history_length
 from daskshap.reducers.cells import Cell
 from daskshap.reducers.interactions import Interactions
+from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary, merge
 from daskshap.reducers.tallies import Tallies
-from daskshap.reducers.versions import Version, Versions, inputs_as
+from daskshap.reducers.versions import NEARLY_ALL, Version, Versions
 from daskshap.times import NO_TIME
-
-_NEARLY_ALL = 0.9  # of a window's rows; fewer are no fair sample, as they may be only its morning
 
 
 def windows_seen(reference: ReferenceWindows, owned: Array, alerting: Collection[int]) -> Array:
@@ -32,16 +31,14 @@ def windows_seen(reference: ReferenceWindows, owned: Array, alerting: Collection
     return np.union1d(starts[(first <= starts) & (starts <= owned[-1])], owned)
 
 
-def windows_to_sample(versions: Versions, reference: ReferenceWindows) -> dict[int, int]:
-    """Those that the latest version needs and has not explained, with their rows."""
-    rows = versions.rows.drop(index=NO_TIME, errors="ignore")
-    total = rows.sum(axis=1)
-    others = total[rows[versions.latest.number] < _NEARLY_ALL * total]
+def windows_to_sample(versions: Versions, reference: ReferenceWindows) -> list[int]:
+    """Those that the latest version needs, and has not explained nearly all of."""
+    shares = versions.shares[versions.latest.number].drop(index=NO_TIME, errors="ignore")
+    others = shares[shares < NEARLY_ALL]
     if reference.last:
-        return dict(others.iloc[-_depth(reference.last) :].to_dict())
-    # The window in which the model changed may be judged by either.
-    shared = others.index.isin(versions.owners.index[versions.owners == versions.latest.number])
-    return dict(others[others.index.isin(reference.windows) | shared].to_dict())
+        return list(others.index[-_depth(reference.last) :])
+    # It also judges the windows that it shares with others.
+    return list(others.index[others.index.isin(reference.windows) | (others > 1 - NEARLY_ALL)])
 
 
 def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
@@ -54,16 +51,15 @@ def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
     view = _at(merge(inputs_as(each, layout) for each in nearby), cells)
     sample = _at(version.sample, cells) if version.sample else Tallies.none(layout, len(cells))
 
-    shares = versions.rows[version.number] / versions.rows.sum(axis=1)
-    is_own = shares.reindex(starts).to_numpy() >= _NEARLY_ALL
+    is_own = versions.shares[version.number].reindex(starts).to_numpy() >= NEARLY_ALL
     results = slice(layout.predictions.stop)
     for chosen, source in ((is_own, _at(own, cells)), (~is_own, sample)):
         view.moments[chosen, results] = source.moments[chosen, results]
         view.counts[chosen, results] = source.counts[chosen, results]
 
-    # A feature that the others lacked, or read with other labels.
+    # A feature that the others lacked, or whose labels they could not tell.
     judged = versions.owners.reindex(starts).to_numpy() == version.number
-    lacking = view.seen < _NEARLY_ALL * whole.tallies.rows[places, None]
+    lacking = view.seen < NEARLY_ALL * whole.tallies.rows[places, None]
     nothing = Tallies.none(layout, len(cells))
     for chosen, source in ((judged, nothing), (~judged, sample)):
         cell, feature = np.nonzero(lacking & chosen[:, None])

@@ -58,6 +58,7 @@ def _life(ledger: Ledger, versions: Versions) -> dict[str, Any]:
             {"version": x.version, **x.description, "features": x.layout["players"]}
             | _extent(summaries.get(x.version))
             for x in sorted(ledger.models, key=lambda model: model.version)
+            if x.version in summaries or x is ledger.models[-1]
         ]
     if versions.unlabelled is not None:
         found["rows_unlabelled"] = sum(versions.unlabelled.values())

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from daskshap.errors import InputError
 from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Piece, Trim
@@ -19,6 +20,7 @@ from daskshap.tables import types
 from daskshap.tables.files import DataFile
 from daskshap.tables.reader import common_readings
 from daskshap.tables.text import Readings
+from daskshap.times import Period
 
 
 @dataclass
@@ -29,8 +31,9 @@ class Contents:
     fresh: list[Piece]  # which may be stored already
     carried: list[PieceRecord]
     trims: list[Trim] = field(default_factory=list)
-    patched: set[str] = field(default_factory=set)  # these two as in the ledger
+    patched: set[str] = field(default_factory=set)  # these three as in the ledger
     behind: set[str] = field(default_factory=set)
+    overhanging: set[str] = field(default_factory=set)
     untrimmable: Collection[str] = ()
 
 
@@ -38,10 +41,10 @@ def contents_of(run: OpenRun, survey: Survey) -> Contents:
     prepared, last = run.prepared, run.history.ledger
     records = {name: each for name, each in survey.records.items() if name not in survey.skipped}
     current = {name: each for name, each in records.items() if not lies_outside(each, prepared)}
-    carried = retained_pieces(run, current, survey.skipped)
+    carried, partly = retained_pieces(run, current, survey)
     from_before = {piece.file: last.files[piece.file] for piece in carried}
     current = {name: each for name, each in current.items() if name not in from_before}
-    earlier = last if carried else run.history.reusable
+    earlier = last if carried or partly else run.history.reusable
     kept = _kept_types(run, [earlier.types, *(each.types for each in current.values())])
     textual = [each.name for each in kept if each.type == pa.string()]
     own = {name: each.readings for name, each in current.items()}
@@ -49,21 +52,45 @@ def contents_of(run: OpenRun, survey: Survey) -> Contents:
     found = Contents(records | from_before, kept, readings, [], carried)
 
     stored, narrowed = last.pieces_by_file(), []
+    overhanging = set() if run.job.output.retain else set(last.overhanging)
     for file in (file for file in run.table.files if file.name in current):
         name, record = file.name, current[file.name]
         if name not in survey.standing and name not in survey.stuck:
             found.fresh += pieces_of(run, file, record, readings[name])
-        elif record.clip == last.files[name].clip:
-            carried += stored.get(name, [])
-        else:
+        elif prepared.period and (record.clip != last.files[name].clip or name in overhanging):
             narrowed += stored.get(name, [])
-    if narrowed and prepared.period:
-        whole, found.trims, found.untrimmable = plan_trims(run, narrowed, prepared.period, True)
-        carried += whole
+        else:
+            carried += stored.get(name, [])
     staying = {piece.file for piece in [*carried, *narrowed]}
+    found.overhanging = {piece.file for piece in carried}.intersection(last.overhanging)
     found.patched = staying.intersection(last.patched) | {piece.file for piece in narrowed}
     found.behind = staying.intersection(last.behind)
+    if prepared.period:
+        whole, found.trims, found.untrimmable = plan_trims(run, narrowed, prepared.period, True)
+        carried += whole
+        made = {piece.key for piece in found.fresh}
+        replaced = [x for x in partly if x.file not in staying and x.key not in made]
+        _retain_outside(run, found, replaced, prepared.period)
     return found
+
+
+def _retain_outside(
+    run: OpenRun, found: Contents, pieces: list[PieceRecord], period: Period
+) -> None:
+    """These pieces are replaced, but only within the period."""
+    last = run.history.ledger
+    whole, trims, failed = plan_trims(run, pieces, period, False)
+    for name, reason in failed.items():
+        if name in found.files and found.files[name].has_content_of(last.files[name]):
+            raise InputError(
+                f"{name} must be explained again, and output.retain cannot keep its rows outside "
+                f"data.start and data.end: {reason}."
+            )
+    found.carried += whole
+    found.trims += trims
+    for name in {piece.file for piece in [*whole, *(trim.piece for trim in trims)]}:
+        found.files.setdefault(name, last.files[name])
+        found.overhanging.add(name)
 
 
 def pieces_of(

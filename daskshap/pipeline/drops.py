@@ -37,7 +37,8 @@ def dropped_by_input(run: OpenRun, new: Ledger, skipped: Collection[str]) -> lis
         return "their files were rewritten with fewer rows", _RESTORE
 
     causes: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    missing = _missing_rows(old, new) if table.format == "files" else _not_rewritten(run, new)
+    may_move = table.format != "files" or run.backfill or old.behind
+    missing = _not_rewritten(run, new) if may_move else _missing_rows(old, new)
     for name, rows in missing.items():
         causes[cause(name)][name] = rows
     drops = []
@@ -55,15 +56,23 @@ def dropped_by_input(run: OpenRun, new: Ledger, skipped: Collection[str]) -> lis
 def lost_to_damage(run: OpenRun, new: Ledger) -> list[Drop]:
     """Said on every run, so that it cannot be missed; but counted once."""
     old, url = run.history.ledger, run.prepared.staging.folder.url
+    listed = {file.name for file in run.table.files}
     known, drops = {*old.lost, *old.uncounted}, []
     for what, keys in (("values", set(new.lost)), ("summaries", set(new.uncounted))):
         if pieces := [piece for piece in new.pieces if piece.key in keys]:
-            rows = counted(sum(piece.rows for piece in pieces), "retained row")
+            count = sum(piece.rows for piece in pieces)
             files = listing(dict.fromkeys(piece.file for piece in pieces), 3)
             notice = (
-                f"The {what} of {rows} are lost: their files in {url} are damaged or gone, and so "
-                f"is their input, {files}. To get them back, restore either and run again."
+                f"The {what} of {counted(count, 'retained row')} are lost: their files in {url} "
+                f"are damaged or gone, and so is their input, {files}. To get them back, restore "
+                "either and run again."
             )
+            if any(piece.file in listed for piece in pieces):
+                notice = (
+                    f"The {what} of {counted(count, 'row')} are lost: their files in {url} are "
+                    f"damaged or gone, and this run does not explain {files}. To get them back, "
+                    "restore those, or run over their period with a model that can read them."
+                )
             drops.append(Drop(sum(each.rows for each in pieces if each.key not in known), notice))
             known |= keys
     return drops
@@ -114,7 +123,7 @@ def _missing_rows(old: Ledger, new: Ledger) -> dict[str, int]:
 
 
 def _not_rewritten(run: OpenRun, new: Ledger) -> dict[str, int]:
-    """The same for a table with a log, whose rows move to new files that cover the same time."""
+    """The same for rows that may move to any file of the same time: by a log, or a backfill."""
     old = run.history.ledger
     before, after = old.rows_by_file(), new.rows_by_file()
     arrived, missing = after - before, {}

@@ -48,8 +48,7 @@ def inspect_files(
 
 
 def lies_outside(record: FileRecord, job: PreparedJob) -> bool:
-    earliest, latest, _ = record.span
-    return job.period is not None and (latest < job.period[0] or earliest >= job.period[1])
+    return job.period is not None and not record.reaches_into(job.period)
 
 
 def still_holds(record: FileRecord, file: DataFile, job: PreparedJob) -> bool:

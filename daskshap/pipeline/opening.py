@@ -22,8 +22,8 @@ from daskshap.pipeline.history import History
 from daskshap.pipeline.model_versions import with_versions
 from daskshap.pipeline.prepared import PreparedJob, prepare
 from daskshap.pipeline.reference_checks import checked_reference
+from daskshap.reducers.rearranging import union_of
 from daskshap.reducers.summary import Summary
-from daskshap.reducers.versions import union_of
 from daskshap.retries import retried
 from daskshap.sections import Edges
 from daskshap.store.lock import check_ours, claimed
@@ -59,7 +59,7 @@ def open_run(
     job: Job, client: Any, overwrite: bool, only: Edges | None, laps: Laps
 ) -> Iterator[OpenRun]:
     table, prepared, reference = _checked(job, overwrite)
-    backfill = _backfill(job, only, overwrite)
+    backfill = _backfill(prepared, only, overwrite)
     laps.end("prepare")
     with claimed(prepared.staging.folder) as confirm:
         prepared, history = retried(_continued, job, prepared, overwrite and not backfill)
@@ -73,7 +73,7 @@ def open_run(
 def open_dry_run(job: Job, overwrite: bool, only: Edges | None) -> OpenRun:
     """It writes nothing, and uses no cluster."""
     table, prepared, reference = _checked(job, overwrite)
-    backfill = _backfill(job, only, overwrite)
+    backfill = _backfill(prepared, only, overwrite)
     prepared, history = _continued(job, prepared, overwrite and not backfill)
     loaded = (job, table, prepared, reference, history, backfill)
     return OpenRun(*loaded, Engine(), Broadcast.of(prepared))
@@ -92,11 +92,16 @@ def _continued(job: Job, prepared: PreparedJob, overwrite: bool) -> tuple[Prepar
     return prepared, replace(history, models=models)
 
 
-def _backfill(job: Job, only: Edges | None, overwrite: bool) -> Backfill | None:
+def _backfill(job: PreparedJob, only: Edges | None, overwrite: bool) -> Backfill | None:
     if only and not job.data.time:
         raise InputError("--only needs a time column. Set data.time.")
-    period = only and _period(only, job.data.timezone)
-    return Backfill(period, overwrite) if period else None
+    if not (period := only and _period(only, job.data.timezone)):
+        return None
+    own = job.period or period
+    start, end = max(period[0], own[0]), min(period[1], own[1])
+    if start >= end:
+        raise InputError("--only lies outside data.start and data.end. Widen those with --set.")
+    return Backfill((start, end), overwrite)
 
 
 def _checked(job: Job, overwrite: bool) -> tuple[Table, PreparedJob, Summary | None]:

@@ -16,13 +16,14 @@ from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.pipeline.plan import Piece, Plan
 from daskshap.pipeline.stored_pieces import StoredPieces, find_pieces
-from daskshap.pipeline.survey import Survey, survey
+from daskshap.pipeline.survey import Records, Survey, survey
+from daskshap.reducers.cells import windows_of
 from daskshap.reducers.summary import check_size
 from daskshap.retries import retried
 from daskshap.store.records import Ledger, PieceRecord
 from daskshap.tables import types
 from daskshap.tables.partitions import partition_path
-from daskshap.times import NO_TIME
+from daskshap.times import NO_TIME, is_open
 
 
 def plan_run(run: OpenRun, failed: dict[str, str] | None = None) -> Plan:
@@ -32,7 +33,8 @@ def plan_run(run: OpenRun, failed: dict[str, str] | None = None) -> Plan:
         found = retried(survey, run, reopened)
         found.skipped.update(failed or {})
         contents = retried(contents_of, run, found)
-        contents = retried(confined, run, found, contents) if run.backfill else contents
+        if run.backfill:
+            contents = retried(confined, run, run.backfill, found, contents)
         files = retried(run.prepared.staging.piece_files)
         keys = {piece.key for piece in contents.fresh} | {x.key for x in contents.carried}
         keys.update(piece.key for trim in contents.trims for piece in (trim.piece, trim.source))
@@ -53,7 +55,7 @@ def plan_run(run: OpenRun, failed: dict[str, str] | None = None) -> Plan:
 def _plan(
     run: OpenRun, found: Survey, contents: Contents, files: dict[str, str], stored: StoredPieces
 ) -> Plan:
-    ledger, staging = _ledger(run, contents), run.prepared.staging
+    ledger, staging = _ledger(run, contents, found.records), run.prepared.staging
     to_explain = [piece for piece in contents.fresh if piece.key not in stored.done]
     to_trim = [trim for trim in contents.trims if trim.piece.key not in stored.done]
     keys = {piece.key for piece in ledger.pieces}
@@ -70,25 +72,25 @@ def _plan(
     return plan
 
 
-def _ledger(run: OpenRun, contents: Contents) -> Ledger:
+def _ledger(run: OpenRun, contents: Contents, surveyed: Records) -> Ledger:
     prepared, last = run.prepared, run.history.ledger
 
-    def record(key: str, file: str, rows: int, model: int, folder: str) -> PieceRecord:
+    def values(key: str, folder: str) -> str | None:
         name = prepared.staging.values_name(key, contents.kept, folder)
-        values = name if prepared.stores_values else None
-        return PieceRecord(key=key, file=file, rows=rows, model=model, values=values)
+        return name if prepared.stores_values else None
 
     carried = [*contents.carried, *(trim.piece for trim in contents.trims)]
     pieces = [
-        record(x.key, x.file, x.rows, x.model, posixpath.dirname(x.values or "")) for x in carried
+        x.model_copy(update={"values": values(x.key, posixpath.dirname(x.values or ""))})
+        for x in carried
     ]
-    pieces += [
-        record(x.key, x.file.name, x.rows, prepared.version, partition_path(x.file.partition))
-        for x in contents.fresh
-    ]
+    for piece in contents.fresh:
+        name = values(piece.key, partition_path(piece.file.partition))
+        own = {"key": piece.key, "file": piece.file.name, "rows": piece.rows, "values": name}
+        pieces.append(PieceRecord.model_validate(own | {"model": prepared.version}))
     stored = {piece.file for piece in pieces}
     in_use = {prepared.version, *(piece.model for piece in pieces)}
-    in_use.update(contents.files[name].model for name in stored)
+    in_use.update(record.model for record in contents.files.values())
     gone = {piece.file for piece in carried} - {file.name for file in run.table.files}
     columns = prepared.staging.columns
     ledger = Ledger(
@@ -106,9 +108,10 @@ def _ledger(run: OpenRun, contents: Contents) -> Ledger:
         spelling=prepared.staging.spelling,
         models=[each for each in run.history.models if each.version in in_use],
         columns=None if columns is None else types.as_text(columns),
-        unlabelled=_unlabelled(run, contents, stored),
+        unlabelled=_unlabelled(run, contents.files | (surveyed if run.backfill else {}), stored),
         patched=sorted(contents.patched & stored),
         behind=sorted(contents.behind & stored),
+        overhanging=sorted(contents.overhanging & stored),
     )
     if run.backfill and last.pieces:  # the next whole run must still see what the log has done
         return ledger.model_copy(update={"table_version": last.table_version, "gone": last.gone})
@@ -116,21 +119,29 @@ def _ledger(run: OpenRun, contents: Contents) -> Ledger:
 
 
 def _unlabelled(
-    run: OpenRun, contents: Contents, stored: Collection[str]
+    run: OpenRun, files: Records, stored: Collection[str]
 ) -> list[tuple[int, int]] | None:
     if run.job.explainer.scale != "loss":
         return None
     rows: Counter[int] = Counter()
-    for name, record in contents.files.items():
+    for name, record in files.items():
         if name in stored or not lies_outside(record, run.prepared):
             rows.update(dict(record.unlabelled))
+    if run.backfill and run.history.ledger.pieces:  # other windows stay as they were
+        layout, (start, end) = run.prepared.layout, run.backfill.period
+        first = start if is_open(start) else int(windows_of(np.array([start]), layout)[0])
+        found = [(x, count) for x, count in rows.items() if first <= x < end]
+        before = run.history.ledger.unlabelled or []
+        return sorted(found + [(x, count) for x, count in before if not first <= x < end])
     return sorted(rows.items())
 
 
 def _notices(run: OpenRun, found: Survey, ledger: Ledger, to_explain: list[Piece]) -> list[str]:
     version, last, notices = run.prepared.version, run.history.reusable, []
     if last.pieces and len(run.history.models) > 1 and last.settings != ledger.settings:
-        notices.append(f"The model has changed. New rows take version {version}; stored ones stay.")
+        notices.append(
+            f"The model has changed. Stored rows stay; new ones get model_version {version}."
+        )
     files, keys = {piece.file.name for piece in to_explain}, {x.key for x in ledger.pieces}
     replaced = (x for x in last.pieces if x.file in files and x.key not in keys)
     if names := sorted({piece.file for piece in replaced if piece.model != version}):

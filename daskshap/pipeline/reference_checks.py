@@ -10,8 +10,8 @@ from daskshap.job import Job
 from daskshap.logs import log
 from daskshap.monitoring.references import check_comparable, check_same_meaning, differing_models
 from daskshap.pipeline.prepared import PreparedJob
+from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
-from daskshap.reducers.versions import inputs_as
 from daskshap.store.names import output_folder
 from daskshap.store.reading import read_whole
 from daskshap.tables.files import DataFile

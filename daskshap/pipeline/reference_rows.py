@@ -29,8 +29,9 @@ from daskshap.pipeline.reference_checks import reference_job
 from daskshap.pipeline.shard import Shard
 from daskshap.pipeline.survey import inspected
 from daskshap.reducers.cells import times_of, windows_of
+from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary, merge
-from daskshap.reducers.versions import Version, Versions, inputs_as
+from daskshap.reducers.versions import Version, Versions
 from daskshap.retries import retried
 from daskshap.sections import Reference
 from daskshap.store.names import digest
@@ -85,12 +86,13 @@ def _with_sample(run: OpenRun, ledger: Ledger, versions: Versions, setting: Refe
         return versions
     prepared, latest = run.prepared, versions.latest
     reference = ReferenceWindows.of(versions.whole, setting, None, thin_windows(versions))
-    wanted = windows_to_sample(versions, reference)
-    due = {window: rows for window, rows in wanted.items() if latest.sampled.get(window, 0) < rows}
+    wanted = versions.checksums(windows_to_sample(versions, reference))
+    due = {x: checksum for x, checksum in wanted.items() if latest.sampled.get(x) != checksum}
     if not due:
         return versions
     most = np.clip(_SAMPLE_SECONDS / prepared.row_seconds, _LEAST_SAMPLED, _MOST_SAMPLED)
-    parts = [_sample(run, ledger, list(due), step=int(np.ceil(sum(wanted.values()) / most)))]
+    rows = versions.rows.loc[list(wanted)].to_numpy().sum()
+    parts = [_sample(run, ledger, list(due), step=int(np.ceil(rows / most)))]
     if latest.sample and len(others := np.setdiff1d(latest.sample.windows, list(due))):
         parts.append(latest.sample.of_windows(others))
     sample = merge(filter(None, parts))

@@ -1,21 +1,27 @@
 """Which old results `output.retain` keeps, so that no row is lost and none counts twice."""
 
 import posixpath
+from typing import NamedTuple
 
 from daskshap.errors import InputError
 from daskshap.pipeline.expiry import Expiry
 from daskshap.pipeline.opening import OpenRun
+from daskshap.pipeline.survey import Survey
 from daskshap.store.records import FileRecord, PieceRecord
 from daskshap.tables.partitions import partition_of
 
 
-def retained_pieces(
-    run: OpenRun, current: dict[str, FileRecord], skipped: dict[str, str]
-) -> list[PieceRecord]:
+class Retained(NamedTuple):
+    whole: list[PieceRecord]
+    partly: list[PieceRecord]  # of which only the rows outside the period stay
+
+
+def retained_pieces(run: OpenRun, current: dict[str, FileRecord], survey: Survey) -> Retained:
     """`current` has the files with rows in the period."""
-    history, table, last = run.history, run.table, run.history.ledger
+    history, table, last, skipped = run.history, run.table, run.history.ledger, survey.skipped
     if not (run.job.output.retain and history.same_job and last.pieces):
-        return []
+        return Retained([], [])
+    due = survey.reopened.union(last.behind)
     readable = [file for file in table.files if file.name not in skipped]
     listed = {file.name for file in table.files}.union(table.empty)
     living = {posixpath.dirname(file.name) for file in readable if file.partition}
@@ -26,8 +32,9 @@ def retained_pieces(
     def stays(name: str) -> bool:
         old = last.files[name]
         if name in current:
-            same = old.identity == current[name].identity
-            return same and _had_more(name, old, current[name], history.overwritten)
+            new = current[name]
+            same = (old.identity, old.labels) == (new.identity, new.labels) and name not in due
+            return same and _had_more(old, new)
         if name in listed:  # it is outside the period, or cannot be read tonight
             return True
         if expiry:
@@ -35,30 +42,28 @@ def retained_pieces(
         # Not expired: it has another name now, or its partition was rewritten.
         return old.identity not in identities and posixpath.dirname(name) not in living
 
-    names = set(filter(stays, {each.file for each in last.pieces}))
+    stored, period = {each.file for each in last.pieces}, run.prepared.period
+    names = set(filter(stays, stored))
+    partly = {x for x in stored - names if period and not last.files[x].lies_within(period)}
+    partly |= set(last.overhanging) - names if period else set()
     keys = list(table.files[0].partition)
     # A Delta table's own file names need not show its partitions.
     places = {each.file: each.values if expiry else each.file for each in last.pieces}
-    odd = [x for x in sorted(names) if (place := places[x]) and list(partition_of(place)) != keys]
+    odd = [
+        x
+        for x in sorted(names | partly)
+        if (place := places[x]) and list(partition_of(place)) != keys
+    ]
     if odd and not history.overwritten:
         raise InputError(
             f"the retained results of {odd[0]} are partitioned otherwise than {table.files[0]}. "
             "Give the table's own folder, and select with data.start and data.end."
         )
-    names.difference_update(odd)
-    return [each for each in last.pieces if each.file in names]
+    pieces = [each for each in last.pieces if each.file not in odd]
+    return Retained(*([each for each in pieces if each.file in some] for some in (names, partly)))
 
 
-def _had_more(name: str, old: FileRecord, new: FileRecord, overwritten: bool) -> bool:
-    """Whether the period now leaves out rows of the file that it used to take."""
+def _had_more(old: FileRecord, new: FileRecord) -> bool:
+    """Whether the period now takes fewer of the file's rows, and no others."""
     (first, end), (new_first, new_end) = old.period, new.period
-    if new_first <= first and end <= new_end:
-        return False
-    if first <= new_first and new_end <= end:
-        return True
-    if overwritten:
-        return False
-    raise InputError(
-        f"both ends of the period moved within {name}, so its retained rows would be lost. "
-        "With output.retain, leave data.start where it was."
-    )
+    return first <= new_first and new_end <= end and old.period != new.period

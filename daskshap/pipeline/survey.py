@@ -28,10 +28,10 @@ class Survey(NamedTuple):
     standing: set[str]  # unchanged files whose stored pieces are not those that we would make
     stuck: dict[str, str]  # files that only an earlier model can read, and why
     unseen: set[str]  # changed files outside a backfill's period
+    reopened: set[str]  # files whose stored pieces are to be replaced
 
 
 def survey(run: OpenRun, reopened: Collection[str] = ()) -> Survey:
-    """The stored pieces of the `reopened` files are to be replaced."""
     prepared, last = run.prepared, run.history.reusable
     files = [file for file in run.table.files if _may_be_in_period(file, prepared, prepared.period)]
     unseen = {file.name for file in files if _is_beyond_backfill(run, file)}
@@ -41,17 +41,21 @@ def survey(run: OpenRun, reopened: Collection[str] = ()) -> Survey:
     standing = {
         name: record
         for name, record in unchanged.items()
-        if lies_outside(record, prepared) or _has_no_new_rows(last.files[name], record)
+        if lies_outside(record, prepared) or has_no_new_rows(last.files[name], record)
         if name not in reopened and name not in last.behind
     }
-    again = [file for file in files if file.name in unchanged and file.name not in standing]
-    found = _current(run, again, data=prepared.lenient)
-    stuck = {name: reason for name, reason in found.items() if isinstance(reason, str)}
-    found |= _current(run, [file for file in files if file.name not in unchanged])
+    others = [file for file in files if file.name not in standing]
+    # A fault in one of these need not stop the run, as their stored results can stay.
+    spared = unchanged.keys() | _known_to_lie_beyond_backfill(run)
+    found = _current(run, [x for x in others if x.name in spared], data=prepared.lenient)
+    faults = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+    stuck = {name: reason for name, reason in faults.items() if name in unchanged}
+    unseen |= faults.keys() - stuck.keys()
+    found |= _current(run, [file for file in others if file.name not in spared])
     records = {name: each for name, each in found.items() if isinstance(each, FileRecord)}
-    skipped = {name: str(found[name]) for name in found.keys() - records.keys() - stuck.keys()}
+    skipped = {name: str(found[name]) for name in found.keys() - records.keys() - faults.keys()}
     records |= standing | {name: last.files[name] for name in stuck}
-    return Survey(records, skipped, set(standing), stuck, unseen)
+    return Survey(records, skipped, set(standing), stuck, unseen, set(reopened))
 
 
 def inspected(run: OpenRun, files: list[DataFile], **changes: Any) -> dict[str, FileRecord | str]:
@@ -89,12 +93,13 @@ def _current(run: OpenRun, files: list[DataFile], **changes: Any) -> dict[str, F
 
 
 def _as_their_models_read_them(run: OpenRun, files: list[DataFile]) -> Records:
-    """Of the files with pieces from an earlier model or a backfill, those with the same content.
+    """Of the files that an earlier model or a backfill has read, those with the same content.
 
     They need not have the columns of today's model.
     """
     prepared, last = run.prepared, run.history.reusable
     names = {piece.file for piece in last.pieces if piece.model != prepared.version}
+    names.update(name for name, each in last.files.items() if each.model != prepared.version)
     names.update(last.patched)
     needs = {version: model.needs for version, model in prepared.earlier.items()}
     unchanged = {}
@@ -102,16 +107,12 @@ def _as_their_models_read_them(run: OpenRun, files: list[DataFile]) -> Records:
         some = [x for x in files if x.name in names and last.files[x.name].model == version]
         found = _current(run, some, needs=own, version=version, data=prepared.lenient)
         for name, record in found.items():
-            if isinstance(record, FileRecord) and same_content(last.files[name], record):
+            if isinstance(record, FileRecord) and record.has_content_of(last.files[name]):
                 unchanged[name] = record
     return unchanged
 
 
-def same_content(old: FileRecord, new: FileRecord) -> bool:
-    return (old.identity, old.dialect) == (new.identity, new.dialect)
-
-
-def _has_no_new_rows(old: FileRecord, new: FileRecord) -> bool:
+def has_no_new_rows(old: FileRecord, new: FileRecord) -> bool:
     """Neither from a wider period, nor from labels that came."""
     (first, end), (new_first, new_end) = old.period, new.period
     return old.labels == new.labels and first <= new_first and new_end <= end
@@ -128,6 +129,13 @@ def _check_keys(shared: Broadcast[PreparedJob]) -> None:
         labels.check_keys()
 
 
+def _known_to_lie_beyond_backfill(run: OpenRun) -> set[str]:
+    if run.backfill is None:
+        return set()
+    known = run.history.ledger.files
+    return {name for name, each in known.items() if not each.reaches_into(run.backfill.period)}
+
+
 def _is_beyond_backfill(run: OpenRun, file: DataFile) -> bool:
     if run.backfill is None or _may_be_in_period(file, run.prepared, run.backfill.period):
         return False
@@ -137,7 +145,7 @@ def _is_beyond_backfill(run: OpenRun, file: DataFile) -> bool:
 
 def _cut_as_before(new: FileRecord, old: FileRecord | None) -> FileRecord:
     """An unchanged file keeps its pieces, even if this release would cut it elsewhere."""
-    if old is None or not same_content(old, new):
+    if old is None or not new.has_content_of(old):
         return new
     # If an earlier release read it wrongly, its results cannot be reused.
     read_alike = (old.readings, old.span, old.types) == (new.readings, new.span, new.types)

@@ -71,7 +71,7 @@ def _rows_left(shared: Broadcast[PreparedJob], trims: list[Trim]) -> list[int | 
         name, layout = job.staging.piece_name(trim.source.key), job.layout_of(trim.source.model)
         stored = job.staging.summary_if_whole(name, layout)
         if stored is None:
-            found.append("its stored results are damaged. Run without --only to repair them")
+            found.append("its stored results are damaged. Repair them with a run over all its rows")
         elif not isinstance(stored, Summary):
             found.append(int(_staying_rows(job, trim, stored).sum()))
         elif (windows := _staying_windows(trim, stored)) is None:

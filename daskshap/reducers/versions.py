@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskshap.reducers.layout import Layout
+from daskshap.kernels.histograms import COUNT, HIGH, LOW, SIZE
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.rearranging import rearranged, union_of
 from daskshap.reducers.reducer import Reducer
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary, merge
@@ -17,6 +20,7 @@ from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
 MODEL_VERSION = "model_version"  # the column
+NEARLY_ALL = 0.9  # of a window's rows; fewer are no fair sample, as they may be only its morning
 _CHECKS: list[type[Reducer]] = [Worst, StandardErrors]
 
 
@@ -26,7 +30,9 @@ class Version:
     summary: Summary
     reference: Summary | None = None  # the rows of the drift reference, as this model explains them
     table: str | None = None  # the digest of the table that those are, if they are one
-    sampled: dict[int, int] = field(default_factory=dict)  # or the windows they sample, with rows
+    sampled: dict[int, int] = field(
+        default_factory=dict
+    )  # or the windows they sample, with checksums
 
     @property
     def external(self) -> Summary | None:
@@ -87,9 +93,29 @@ class Versions:
         return pd.DataFrame(counts).sort_index().fillna(0).astype(np.int64)
 
     @cached_property
+    def shares(self) -> pd.DataFrame:
+        return self.rows.div(self.rows.sum(axis=1), axis=0)
+
+    @cached_property
     def owners(self) -> pd.Series:
-        """For each window, the version that explained most of its rows; of equals, the later."""
-        return self.rows.iloc[:, ::-1].idxmax(axis=1)
+        """For each window, the version that judges it.
+
+        That is the one that explained most of it, unless a later one has a good part of its rows
+        and a sample of them all.
+        """
+        owners = self.rows.iloc[:, ::-1].idxmax(axis=1)
+        for each in self.each:
+            sampled = owners.index.isin(each.sample.windows if each.sample else [])
+            owners[sampled & (self.shares[each.number] > 1 - NEARLY_ALL)] = each.number
+        return owners
+
+    def checksums(self, windows: list[int]) -> dict[int, int]:
+        """They change with a window's rows."""
+        whole, cells = self.whole, self.whole.segments[ALL_ROWS]
+        cells = cells[np.isin(whole.windows[cells], windows)]
+        moments = whole.tallies.moments[cells, whole.layout.inputs].astype(np.float32)
+        sums = (zlib.crc32(each[:, [COUNT, SIZE, LOW, HIGH]].tobytes()) for each in moments)
+        return dict(zip(whole.windows[cells].tolist(), sums, strict=True))
 
     def labelled_share(self) -> pd.Series:
         """By window, with those that have no label yet."""
@@ -110,49 +136,3 @@ class Versions:
         pairs = zip(self.each, tables, strict=True)
         parts = [own.assign(**{MODEL_VERSION: x.number}) for x, own in pairs if own is not None]
         return pd.concat(parts, ignore_index=True)
-
-
-def rearranged(summary: Summary, to: Layout, features: list[str], attributions: bool) -> Tallies:
-    """Its tallies in another layout, with these inputs and the time. All else is unknown."""
-    own, tallies, found = summary.layout, summary.tallies, Tallies.none(to, len(summary.cells))
-    source, target = (pd.Index(each.features).get_indexer(features) for each in (own, to))
-    found.unseen[:, target] = tallies.unseen[:, source]
-    found.seen[:, target] = tallies.seen[:, source]
-    pairs = [(own.inputs.start + source, to.inputs.start + target), ([-1], [-1])]
-    if attributions:
-        outputs, players = np.arange(len(to.outputs)), pd.Index(to.players).get_indexer(own.players)
-        places = (outputs[:, None] * len(to.players) + players).ravel()
-        pairs += [(own.attributions, places), (own.predictions, to.predictions)]
-    found = replace(found, counts=found.counts.astype(tallies.counts.dtype))
-    for source, target in pairs:
-        found.moments[:, target] = tallies.moments[:, source]
-        found.counts[:, target] = tallies.counts[:, source]
-    return found
-
-
-def inputs_as(summary: Summary, to: Layout) -> Summary:
-    """What holds for another model: the inputs that it reads alike, down to their labels' codes."""
-    own = dict(zip(summary.layout.features, summary.layout.labels, strict=True))
-    pairs = zip(to.features, to.labels, strict=True)
-    alike = [name for name, labels in pairs if name in own and own[name] == labels]
-    timing = {key: getattr(summary.layout, key) for key in ("time", "timezone", "window", "by")}
-    layout = replace(to, pairs=None, **timing)
-    return Summary(layout, summary.cells, {Tallies: rearranged(summary, layout, alike, False)})
-
-
-def union_of(layouts: list[Layout]) -> Layout:
-    """What an earlier one in the list says of a feature holds."""
-    players = list(dict.fromkeys(name for each in layouts for name in each.players))
-    place = {name: at for at, name in enumerate(players)}
-    features: dict[str, tuple[int, list[str] | None]] = {}
-    for each in layouts:
-        for name, player, labels in zip(each.features, each.player_of, each.labels, strict=True):
-            features.setdefault(name, (place[each.players[player]], labels))
-    return replace(
-        layouts[0],
-        players=players,
-        features=list(features),
-        player_of=[player for player, _ in features.values()],
-        labels=[labels for _, labels in features.values()],
-        pairs=None,
-    )

@@ -22,6 +22,7 @@ def versions(data: PlotData) -> Table:
         changes = [f"{what} {joined(x)}" for what, x in (("adds", added), ("drops", removed)) if x]
         ends = [pd.Timestamp(model[end]) for end in ("first_window", "last_window") if model[end]]
         name = (model["model_source"] or model["model"]["kind"]).rpartition("/")[2]
+        name += f", version {model['model']['version']}" if "version" in model["model"] else ""
         rows.append(
             [
                 f"v{model['version']}",

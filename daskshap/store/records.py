@@ -31,6 +31,17 @@ class FileRecord(Record):
     ] = []  # each window's start, and its rows that wait for a label
     model: int = 1  # the version whose columns were inspected
 
+    def reaches_into(self, period: tuple[int, int]) -> bool:
+        earliest, latest, _ = self.span
+        return period[0] <= latest and earliest < period[1]
+
+    def lies_within(self, period: tuple[int, int]) -> bool:
+        earliest, latest, timeless = self.span
+        return period[0] <= earliest and latest < period[1] and not timeless
+
+    def has_content_of(self, other: "FileRecord") -> bool:
+        return (self.identity, self.dialect) == (other.identity, other.dialect)
+
     @property
     def period(self) -> list[int]:
         """That of which it takes rows."""
@@ -45,6 +56,7 @@ class PieceRecord(Record):
     rows: int
     values: str | None  # below `values/`
     model: int = 1  # the version that explained it
+    stale: bool = False  # whether a backfill kept it, though its file had changed
 
 
 class ModelRecord(Record):
@@ -86,6 +98,7 @@ class Ledger(Record):
     )
     patched: list[str] = []  # files of whose rows a run has replaced or dropped only some
     behind: list[str] = []  # those of them whose other rows are not up to date
+    overhanging: list[str] = []  # those with stored rows beyond their record's period or times
 
     def with_values(self) -> list[PieceRecord]:
         lost = set(self.lost)
@@ -149,7 +162,7 @@ class VersionState(Record):
     summary: str
     reference: str | None = None
     table: str | None = None  # the digest of the table that the reference is of
-    sampled: list[tuple[int, int]] = []  # or the windows that it samples, with their rows then
+    sampled: list[tuple[int, int]] = []  # or the windows that it samples, each with a checksum
 
 
 class State(Record):

@@ -138,16 +138,21 @@ def _spelt(column: pa.ChunkedArray, name: str) -> pa.Array:
     if pa.types.is_timestamp(kind):
         column = column.cast(pa.timestamp("us", kind.tz and "UTC"), safe=False)
     elif pa.types.is_floating(kind):  # as pandas stores integers once one is missing
-        numbers = pa.array(column.to_numpy(), from_pandas=True)
-        if pc.all(pc.equal(numbers, pc.floor(numbers))).as_py():
-            try:
-                column = numbers.cast(pa.float64()).cast(pa.int64())
-            except pa.ArrowInvalid:
-                raise InputError(f"{name!r} is too large for its floats. Store it whole.") from None
+        return _spelt_floats(column.cast(pa.float64()).to_numpy(), name)
+    elif pa.types.is_decimal(kind) and kind.scale > 0:
+        column = pc.replace_substring_regex(column.cast(pa.string()), r"\.?0+$", "")
     try:
         return as_text(column, name)
     except InputError:
         raise InputError(f"{name!r} holds {kind} values. Use a key of text or numbers.") from None
+
+
+def _spelt_floats(numbers: Array, name: str) -> pa.Array:
+    if (np.abs(numbers) > 2**53).any():
+        raise InputError(f"{name!r} is too large to be exact as a float. Store it as an integer.")
+    is_whole = numbers == np.floor(numbers)
+    whole = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string())
+    return pc.if_else(is_whole, whole, pa.array(numbers, from_pandas=True).cast(pa.string()))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import daskshap
-from tests import jobs
+from tests import jobs, samples
 from tests.life import models
 from tests.life.models import KEEP, assert_explains, day, deploy, span
 
@@ -118,9 +118,41 @@ def test_a_part_of_a_window_is_exact_or_refused(tmp_path, what_pieces_store):
         ("..", {}, r"START\.\.END"),
         ("5 March..6 March", {}, "'5 March' is not a date"),
         ("2024-03-05..2024-03-05", {}, "no later than it starts"),
+        ("2024-03-05..2024-03-06", {"data__start": "2024-03-07"}, r"outside data\.start"),
         ("2024-03-05..2024-03-06", {"data__time": None}, r"Set data\.time"),
     ],
 )
 def test_a_bad_period_is_refused(tmp_path, table, only, changes, message):
     with pytest.raises(daskshap.InputError, match=message):
         jobs.run(tmp_path, only=only, **changes)
+
+
+def test_two_backfills_that_cover_a_file_leave_nothing_to_do(tmp_path):
+    write(tmp_path, ROWS, 6)
+    jobs.run(tmp_path, only=span(0, 3), **KEEP)
+    deploy(tmp_path, 2)
+    assert jobs.counts(jobs.run(tmp_path, only=span(0, 3), **KEEP)) == (0, 300)
+    jobs.run(tmp_path, only=span(3, 6), **KEEP)
+    results = jobs.run(tmp_path, **KEEP)
+    assert jobs.counts(results) == (0, 600)
+    assert_explains(results, ROWS, 1 + ROWS["day"] // 3)
+
+
+def test_a_broken_file_elsewhere_and_a_renamed_one(tmp_path):
+    write(tmp_path, ROWS, 3)
+    jobs.run(tmp_path)
+    (tmp_path / "data" / "0.parquet").write_bytes(b"not Parquet")
+    (tmp_path / "data" / "1.parquet").rename(tmp_path / "data" / "2.parquet")
+    results = jobs.run(tmp_path, only=span(4, 5))
+    assert_explains(results, ROWS, 1)
+    assert results.manifest["last_run"]["rows_dropped"] == 0
+
+
+def test_a_trimmed_piece_keeps_the_labels_of_its_curves(tmp_path):
+    write(tmp_path, ROWS, 6)
+    jobs.run(tmp_path)
+    for first in range(6):
+        curve = daskshap.plots.dependence(
+            jobs.run(tmp_path, True, only=span(first, first + 1)), "carrier"
+        )
+        assert set(curve.layout.xaxis.ticktext) == {*samples.CARRIERS, "(missing)"}

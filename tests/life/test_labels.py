@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import daskshap
@@ -68,6 +69,7 @@ def test_a_null_in_the_tables_own_labels_is_left_for_later(tmp_path):
         ("int32", "float64", "labels.parquet"),
         ("int64", "str", "labels.parquet"),
         ("str", "int64", "labels.csv"),
+        ("int64", pd.ArrowDtype(pa.decimal128(21, 2)), "labels.parquet"),
         ("category", "uint16", "labels.csv.gz"),
     ],
 )
@@ -176,3 +178,21 @@ def test_a_training_table_has_its_own_labels_or_is_joined(tmp_path, unlabelled, 
     explainer = daskshap.Explainer(models.model(1), **LOSS)
     now, before = (explainer(x, x["y"]).model_output.mean() for x in (ROWS[:100], train))
     assert drift.query("segment.isna()")["output_shift"].iloc[0] == pytest.approx(now - before)
+
+
+def test_a_backfill_counts_only_its_own_periods_labels(tmp_path):
+    (tmp_path / "data").mkdir()
+    ROWS.drop(columns="y").to_parquet(tmp_path / "data" / "all.parquet")
+    run(tmp_path, ROWS[["id", "y"]][:100])
+    results = run(tmp_path, ROWS[["id", "y"]], only=models.span(1, 2))
+    assert (results.manifest["rows"], results.manifest["rows_unlabelled"]) == (200, 400)
+
+
+def test_an_old_file_without_labels_or_a_new_column_does_not_stop_the_job(tmp_path):
+    jobs.write_days(tmp_path / "data", ROWS[:300].drop(columns=["y", "rain"]))
+    run(tmp_path, ROWS[["id", "y"]][:100], **KEEP)
+    jobs.write_days(tmp_path / "data", ROWS[300:].drop(columns="y"))
+    deploy(tmp_path, 3)
+    for _ in range(2):
+        results = run(tmp_path, ROWS[["id", "y"]].drop(range(100, 300)), **KEEP)
+        assert (results.manifest["rows"], results.manifest["rows_unlabelled"]) == (400, 200)

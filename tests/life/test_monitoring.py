@@ -98,9 +98,9 @@ def test_inputs_are_watched_once_the_old_files_have_expired(tmp_path):
     assert (found.feature, found.first_window) == ("wind", day(22))
 
 
-@pytest.mark.parametrize("reference", [FIXED, 8])
-def test_an_incident_goes_on_through_a_change_in_the_middle_of_a_day(tmp_path, reference):
-    old, new = halves(broken(ROWS, 17), 20 * 400 + 150)
+@pytest.mark.parametrize(("reference", "earlier"), [(FIXED, 150), (8, 150), (FIXED, 300), (8, 300)])
+def test_an_incident_goes_on_through_a_change_in_the_middle_of_a_day(tmp_path, reference, earlier):
+    old, new = halves(broken(ROWS, 17), 20 * 400 + earlier)
     results = across_a_change(tmp_path, old, new, drift__reference=reference)
     [found] = serious(results.incidents()).itertuples()
     assert (found.first_window, found.windows, found.status) == (day(17), 11, "open")
@@ -119,6 +119,36 @@ def test_a_new_category_that_the_new_model_has_learnt_is_no_drift(tmp_path):
     results = jobs.run(tmp_path, **job)
     assert serious(results.incidents()).empty
     assert results.drift().query("feature == 'carrier'")["input_distance"].between(0.01, 0.15).all()
+
+
+@pytest.mark.parametrize("reference", [FIXED, 8])
+def test_labels_carry_on_under_other_codes_when_the_old_rows_are_gone(tmp_path, reference):
+    job = KEEP | {"output__retain": True, "drift__reference": reference, "reduce__by": []}
+    frame = ROWS.assign(carrier=ROWS["carrier"].mask(ROWS["day"] >= 17, "UA"))
+    jobs.write_days(tmp_path / "data", frame[:8000])
+    [opened] = serious(jobs.run(tmp_path, **job).incidents()).itertuples()
+    shutil.rmtree(tmp_path / "data")
+    jobs.write_days(tmp_path / "data", frame[8000:])
+    train = samples.table()
+    train["carrier"] = train["carrier"].cat.set_categories(["B6", *sorted(samples.CARRIERS)])
+    samples.booster(train).save_model(tmp_path / "model.json")
+    results = jobs.run(tmp_path, **job)
+    [found] = serious(results.incidents()).itertuples()
+    assert (found.id, found.status, found.windows) == (opened.id, "open", 11)
+    alone = daskshap.summarize(frame, daskshap.Explainer(tmp_path / "model.json"), "ts")
+    later = "feature == 'carrier' and window >= @day(20)"
+    ours, expected = results.drift().query(later), alone.drift(reference).query(later)
+    np.testing.assert_allclose(ours["input_distance"], expected["input_distance"])
+
+
+def test_the_sample_is_drawn_again_when_its_rows_are_corrected(tmp_path):
+    job = KEEP | {"drift__reference": FIXED, "reduce__by": []}
+    across_a_change(tmp_path, broken(ROWS[:8000], 0), ROWS[8000:], drift__reference=FIXED)
+    deploy(tmp_path, 1)
+    jobs.write_days(tmp_path / "data", ROWS[:8000], "1.parquet")
+    jobs.run(tmp_path, **job)
+    deploy(tmp_path, 2)
+    assert serious(jobs.run(tmp_path, **job).incidents()).empty
 
 
 def test_a_mute_may_name_a_feature_that_is_gone(tmp_path):

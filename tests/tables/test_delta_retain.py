@@ -108,3 +108,13 @@ def test_a_table_that_was_made_anew_is_warned_of_and_an_expiry_is_not(tmp_path, 
     lakes.PlainDelta(tmp_path / "data").append(DAYS[4])
     jobs.run(tmp_path, output__retain=True)
     assert "log does not say" in caplog.text
+
+
+def test_compacting_a_file_that_the_period_starts_in_keeps_its_earlier_rows(tmp_path):
+    lake = lakes.PlainDelta(tmp_path / "data")
+    lake.append(pd.concat(DAYS[:3]))
+    lake.append(DAYS[3])
+    assert_has(tmp_path, FRAME[:0], lake)
+    lake.compact()
+    for start in ("2024-03-05", "2024-03-05", "2024-03-06", "2024-03-04"):
+        assert_has(tmp_path, FRAME[:0], lake, data__start=start)

@@ -85,7 +85,7 @@ def _curve_labels(data: PlotData, feature: int, codes: Array) -> list[str]:
     known, found = data.layout.labels[feature] or [], data.summary[Dependence]
     width = np.diff(edges(found.low[feature], found.high[feature])[:2]).item()
     names = known if width <= 1 else []
-    labels = [names[int(code)] if code < len(names) else "" for code in codes]
+    labels = [names[round(code)] if code < len(names) - 0.5 else "" for code in codes]
     return np.where(np.isnan(codes), "(missing)", np.array(labels, object)).tolist()
 
 
