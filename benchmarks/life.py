@@ -33,7 +33,8 @@ if who == "pandas":
     joined = pd.read_parquet(rows).merge(pd.read_parquet(labels), "left", validate="m:1")
     total = joined["label"].sum()
 else:
-    table = LabelTable(list_table(labels).files, ["id"], "label", Dialect(), lambda x: x.to_numpy())
+    files = list_table(labels).files
+    table = LabelTable(files, ["id"], "label", Dialect(), lambda x: x.to_numpy(), "number")
     table.check_keys()
     total = table.targets_of(map(pa.table, pq.ParquetFile(rows).iter_batches())).sum()
 peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]

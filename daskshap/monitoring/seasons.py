@@ -79,9 +79,11 @@ def _noise_left(season: Season, reference: ReferenceWindows, telling: Array) -> 
     def noise(by: Array) -> Array:
         others = [cells[(by == by[at]) & (cells != cells[at])] for at in tried]
         own, pasts = source.tallies[cells[tried]], source.tallies.pooled(others)
-        signals = Comparison(layout, own, pasts).signals
+        signals = Comparison(layout, own, pasts).known_signals
         kinds = [per_series(signals[name], layout) for name in ("distance", "nulls")]
         squares = np.square([signals["attribution"], *kinds]).mean(axis=1)
         return np.sqrt(squares).reshape(-1, len(layout.players)) + 1e-3
 
-    return np.asarray((noise(phases) / noise(np.zeros_like(phases))).min(axis=0))
+    # A signal that a new model knows in only some of the windows has no say.
+    ratios = noise(phases) / noise(np.zeros_like(phases))
+    return np.asarray(np.nan_to_num(ratios, nan=1).min(axis=0))

@@ -30,6 +30,7 @@ from daskshap.tables.files import DataFile, Table
 from daskshap.tables.labels import LabelTable
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need, Needs
+from daskshap.tables.text import Role
 from daskshap.task import Task
 
 TASK_SECONDS = 3  # of work in a piece, and in a shard
@@ -139,9 +140,9 @@ def _label_table(job: Job, model: Model) -> LabelTable | None:
         return None
     with naming("labels.path"):
         files = list_table(job.labels.path).files
-    return LabelTable(
-        files, job.labels.key, job.labels.column, job.data, partial(targets_of, model)
-    )
+    role: Role = "any" if model.classes else "number"
+    encode = partial(targets_of, model)
+    return LabelTable(files, job.labels.key, job.labels.column, job.data, encode, role)
 
 
 def _was_sampled(job: Job, source: Source, staging: Staging) -> bool:

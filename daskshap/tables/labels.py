@@ -23,6 +23,7 @@ from daskshap.sections import Dialect
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs
+from daskshap.tables.text import Role
 
 _MEMORY = "250MB"  # beyond which DuckDB works on disk
 
@@ -36,6 +37,7 @@ class LabelTable:
     column: str
     dialect: Dialect
     encode: Encode
+    role: Role  # of the label's column
 
     @cached_property
     def version(self) -> str:
@@ -104,7 +106,7 @@ class LabelTable:
 
     def _read(self, file: DataFile) -> Iterator[pa.Table]:
         """The rows that have a label."""
-        needs = self.key_needs | {self.column: Need("any", "labels.column")}
+        needs = self.key_needs | {self.column: Need(self.role, "labels.column")}
         try:
             with naming(str(file)), open_reader(file, self.dialect) as reader:
                 reader.learn(needs)

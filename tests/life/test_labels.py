@@ -196,3 +196,13 @@ def test_an_old_file_without_labels_or_a_new_column_does_not_stop_the_job(tmp_pa
     for _ in range(2):
         results = run(tmp_path, ROWS[["id", "y"]].drop(range(100, 300)), **KEEP)
         assert (results.manifest["rows"], results.manifest["rows_unlabelled"]) == (400, 200)
+
+
+def test_a_csv_of_labels_may_spell_true_and_false_and_names_a_bad_cell(tmp_path, unlabelled):
+    frame = ROWS.assign(y=ROWS["y"] > 2)
+    assert_explains(run(tmp_path, frame[["id", "y"]], "labels.csv"), frame, 1, **LOSS)
+    labels = (
+        ROWS[["id", "y"]].astype({"y": object}).assign(y=lambda x: x["y"].mask(x.index == 9, "?!"))
+    )
+    with pytest.raises(daskshap.InputError, match=r"labels\.csv.*'\?!'"):
+        run(tmp_path, labels, "labels.csv")
