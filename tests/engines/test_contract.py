@@ -1,12 +1,14 @@
 """Every engine gives the same results."""
 
 import joblib
+import pandas as pd
 import pytest
 from sklearn.svm import SVR
 
 import daskshap
 from daskshap.pipeline import plan
 from tests import jobs
+from tests.life import models
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +42,33 @@ def test_results_equal_the_serial_engines(tmp_path, table, engine, method):
     assert results.manifest["last_run"]["shards"] == 6
     assert results.manifest["last_run"]["engine"] != "serial"
     jobs.assert_same(results, jobs.run(tmp_path, output__path=tmp_path / "serial", **changes))
+
+
+def test_labels_a_retraining_and_a_backfill_equal_the_serial_engines(tmp_path, engine):
+    rows = models.rows()
+    rows[:8].to_parquet(tmp_path / "background.parquet")
+    (tmp_path / "data").mkdir()
+    job = models.KEEP | {
+        "explainer__scale": "loss",
+        "explainer__background": tmp_path / "background.parquet",
+        "labels__path": tmp_path / "labels.parquet",
+        "labels__key": "id",
+        "labels__column": "y",
+        "drift__reference": 2,
+    }
+    nights = [(1, rows[:400], None), (3, rows[400:], None), (3, None, models.span(1, 2))]
+    for version, new, only in nights:
+        models.deploy(tmp_path, version)
+        if new is not None:
+            new.drop(columns="y").to_parquet(tmp_path / "data" / f"{version}.parquet")
+        rows[["id", "y"]][:550].to_parquet(tmp_path / "labels.parquet")
+        found, serial = (
+            jobs.run(tmp_path, bool(only), only=only, **job | own)
+            for own in (engine, {"output__path": tmp_path / "serial"})
+        )
+    assert jobs.values(found)["model_version"].value_counts().to_dict() == {1: 300, 2: 250}
+    jobs.assert_same(found, serial)
+    pd.testing.assert_frame_equal(found.drift(), serial.drift())
 
 
 def test_a_run_that_failed_on_one_engine_resumes_on_another(tmp_path, table, engine):

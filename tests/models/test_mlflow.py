@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import daskshap
 from tests import jobs, samples
+from tests.life import models
 from tests.oracles import assert_close
 
 pytestmark = pytest.mark.slow
@@ -133,3 +134,15 @@ def test_without_mlflow_the_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "mlflow", None)
     with pytest.raises(daskshap.InputError, match="extra `mlflow`"):
         daskshap.Explainer("models:/credit/1")
+
+
+def test_with_keep_new_rows_follow_an_alias_that_moves(mlflow, tmp_path):
+    job, rows = {"model__path": "models:/rain@champion"} | models.KEEP, models.rows()
+    for version, part in ((1, rows[:300]), (2, rows[300:])):
+        register(mlflow, "xgboost", "rain", models.model(version))
+        mlflow.MlflowClient().set_registered_model_alias("rain", "champion", version)
+        jobs.write_days(tmp_path / "data", part)
+        results = jobs.run(tmp_path, **job)
+    models.assert_explains(results, rows, 1 + rows["day"] // 3)
+    uris = [each["model"]["uri"] for each in results.manifest["models"]]
+    assert uris == ["models:/rain/1", "models:/rain/2"]
