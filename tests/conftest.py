@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from daskshap import cli
-from tests import jobs
+from tests import hosts, jobs
 
 settings.register_profile(
     "seeded",
@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"browser", "java", "scheduler", "slurm"} & set(item.fixturenames):
+        if {"browser", "java", "network", "scheduler", "slurm"} & set(item.fixturenames):
             item.add_marker("slow")
 
 
@@ -81,6 +81,13 @@ def scheduler():
     ):
         jobs.wait_for(lambda: jobs.listens(port))
         yield address
+
+
+@pytest.fixture
+def network():
+    """Hosts in namespaces of their own."""
+    with hosts.network() as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
