@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from daskshap import __version__
-from daskshap.errors import DaskshapError, InputError, RunError, first_line
+from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
 from daskshap.flags import FLAGS, job_flags, job_of_flags
 from daskshap.job import Job
 from daskshap.logs import Laps, log
@@ -46,7 +46,7 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except (click.Abort, KeyboardInterrupt):
-        failure: DaskshapError = RunError("stopped. Finished work is kept; run again to go on.")
+        failure: DaskshapError = RunError(STOPPED)
     except OSError as error:
         failure = RunError(f"{first_line(error)}.")
     except DaskshapError as error:
@@ -228,6 +228,19 @@ def submit(
         click.echo(submission.shown())
         return 0
     return submission.send(click.echo)
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--json", is_flag=True, help="Print one JSON object.")
+def status(folder: str, json: bool) -> None:
+    """Show the job that is running in the output folder DIR, or its last one."""
+    from daskshap.report.status import as_json, as_text, status_of
+    from daskshap.store.names import output_folder
+
+    output = output_folder(folder)
+    found = status_of(output)
+    click.echo(as_json(found) if json else as_text(found, output))
 
 
 def _execute(

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+STOPPED = "stopped. Finished work is kept; run again to go on."
+
 
 class DaskshapError(Exception):
     """Base of every error that daskshap raises on purpose."""
@@ -24,6 +26,10 @@ class TableError(InputError):
 
 class RunError(DaskshapError, RuntimeError):
     """The run failed: a check did not hold, or the cluster or storage gave out."""
+
+
+class StorageError(RunError):
+    """Storage kept failing, which may be so for one worker alone."""
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from daskshap.errors import RunError, first_line
+from daskshap.errors import RunError, StorageError, first_line
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ def retried(function: Callable[..., Result], *arguments: Any) -> Result:
             if not is_storage_fault(error):
                 raise
             if (pause := next(pauses, None)) is None:
-                raise RunError(
+                raise StorageError(
                     f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
                     "Run again once it is back; finished work is kept."
                 ) from None

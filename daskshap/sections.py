@@ -248,7 +248,7 @@ class ClusterSection(Section):
     )
     address: Location | None = Field(None, description="A Dask scheduler or a Spark master.")
     tls: Tls | None = None
-    timeout: float = Field(600, gt=0, description="Seconds to go without any worker.")
+    timeout: float = Field(600, gt=0, description="Seconds to wait for a scheduler, or any worker.")
 
 
 def edges_of(period: Any) -> Edges:

@@ -9,14 +9,17 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from importlib.machinery import ModuleSpec
+from ssl import SSLError
 from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_forget
+from distributed.comm.core import FatalCommClosedError
 
 from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
+from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError, RunError, first_line
-from daskshap.logs import log
+from daskshap.logs import duration, log
 from daskshap.sections import ClusterSection
 
 _LOCAL_SETTINGS = {
@@ -26,10 +29,9 @@ _LOCAL_SETTINGS = {
     "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.worker.memory.monitor-interval": "500ms",
-    # Dask has glibc return freed memory at once, so every batch would fault its arrays in anew.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    **{f"distributed.nanny.pre-spawn-environ.{key}": size for key, size in MALLOC.items()},
 }
+_CONNECT_SECONDS = 30
 _WORKER_DEATHS = 3  # per task, on top of those that Dask itself allows
 
 
@@ -107,13 +109,23 @@ class DaskEngine(Remote):
                 raise RunError("the Dask scheduler went away. Run again; finished work is kept.")
             if future is not None:
                 return future
-            if self.workers():
+            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
+            # Dask pauses a worker that nears its memory limit, and then it takes no task.
+            if any(each["status"] != "paused" for each in workers):
                 staffed = time.monotonic()
             elif time.monotonic() - staffed > self._timeout:
-                raise RunError(
-                    f"no worker arrived in {self._timeout:g} seconds. Start some, check their "
-                    "logs, or raise cluster.timeout."
-                )
+                raise RunError(self._why_unstaffed(paused=bool(workers)))
+
+    def _why_unstaffed(self, paused: bool) -> str:
+        if paused:
+            return (
+                f"Dask has paused every worker for {self._timeout:g} seconds, as it does near "
+                "their memory limit. Give them more memory; finished work is kept."
+            )
+        return (
+            f"no worker arrived in {self._timeout:g} seconds. Start some, check their logs, or "
+            "raise cluster.timeout."
+        )
 
 
 def at_address(settings: ClusterSection, owned: ExitStack) -> Any:
@@ -125,8 +137,7 @@ def at_address(settings: ClusterSection, owned: ExitStack) -> Any:
         tls_client_key=tls.key,
     )
     try:
-        timeout = min(settings.timeout, 30)
-        client = Client(settings.address, security=security, set_as_default=False, timeout=timeout)
+        client = _once_it_listens(settings, security)
     except (ValueError, TypeError, FileNotFoundError) as error:
         raise InputError(f"cluster.address or cluster.tls is wrong: {first_line(error)}.") from None
     except (OSError, RuntimeError) as error:
@@ -134,6 +145,22 @@ def at_address(settings: ClusterSection, owned: ExitStack) -> Any:
             f"cannot reach the Dask scheduler at {settings.address}: {first_line(error)}."
         ) from None
     return owned.enter_context(closing(client))  # its own context would make it the default
+
+
+def _once_it_listens(settings: ClusterSection, security: Any) -> Any:
+    """In short turns, since a client keeps its first patience for all of its later calls."""
+    deadline = time.monotonic() + settings.timeout
+    patience = min(settings.timeout, _CONNECT_SECONDS)
+    while True:
+        try:
+            return Client(
+                settings.address, security=security, set_as_default=False, timeout=patience
+            )
+        except OSError as error:
+            left = deadline - time.monotonic()
+            if left <= 0 or isinstance(error, FatalCommClosedError | FileNotFoundError | SSLError):
+                raise
+        log.info(f"Waiting up to {duration(left)} more for the scheduler at {settings.address}.")
 
 
 def on_cluster(cluster: Any, owned: ExitStack) -> Any:

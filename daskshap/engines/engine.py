@@ -11,12 +11,15 @@ import cloudpickle
 
 import daskshap
 from daskshap.engines.one_thread import one_thread
-from daskshap.errors import DaskshapError, RunError
+from daskshap.errors import DaskshapError, RunError, StorageError
+from daskshap.logs import counted, log
 from daskshap.retries import retried
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Outcomes = Generator[tuple[int, Any], None, None]
+
+_FEW = 8
 
 
 class Engine:
@@ -54,10 +57,24 @@ class Remote(Engine):
     def map(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
     ) -> Generator[tuple[int, Result], None, None]:
+        """A worker that is cut off for a while fails its tasks, so those get a second turn."""
         tasks = [pickled(partial(function, item)) for item in items]
+        again: list[int] = []
         with closing(self.execute(tasks)) as outcomes:
             for at, outcome in outcomes:
-                yield at, result_of(outcome)
+                try:
+                    result = result_of(outcome)
+                except StorageError:
+                    again.append(at)
+                    if len(again) > max(_FEW, 2 * self.workers()):  # then storage itself is down
+                        raise
+                else:
+                    yield at, result
+        if again:
+            log.warning(f"Trying {counted(len(again), 'task')} again after a fault of storage.")
+            with closing(self.execute([tasks[at] for at in again])) as outcomes:
+                for turn, outcome in outcomes:
+                    yield again[turn], result_of(outcome)
 
     def check(self, probe: Callable[[], None]) -> None:
         list(self.map(lambda _: probe(), [None]))

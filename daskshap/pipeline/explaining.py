@@ -15,9 +15,10 @@ from daskshap.pipeline.planning import plan_run
 from daskshap.pipeline.shard import copy_as_parquet, explain_shard, retype
 from daskshap.pipeline.trimming import stage_trim
 from daskshap.retries import retried
+from daskshap.store.status import Status
 
 
-def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
+def explain_new_pieces(run: OpenRun, plan: Plan, status: Status) -> Plan:
     """The plan as it turned out: some files prove to be bad only when they are explained."""
     log.info(outline(plan))
     for notice in plan.notices:
@@ -25,12 +26,12 @@ def explain_new_pieces(run: OpenRun, plan: Plan) -> Plan:
     announced = _announce(plan.drops)
     if run.history.overwritten and (kept := _carried_over(run, plan)):
         log.info(f"Keeping {counted(kept, 'retained row')}; output.retain = false drops them.")
-    if plan.pieces and (failed := _explain(run, plan)):
+    if plan.pieces and (failed := _explain(run, plan, status)):
         explained = [piece for piece in plan.pieces if piece.file.name not in failed]
         plan = plan_run(run, failed)
         _announce([drop for drop in plan.drops if drop not in announced])
         if plan.pieces:  # without the bad files, some columns are no longer text
-            _explain(run, plan)
+            _explain(run, plan, status)
         plan = replace(plan, pieces=explained)
     trims = [(trim, plan.values.get(trim.source.key, "")) for trim in plan.trims]
     run.engine.gather(partial(stage_trim, run.shared, plan.kept), trims, 0.1 * len(trims))
@@ -53,8 +54,9 @@ def _announce(drops: list[Drop]) -> list[Drop]:
     return drops
 
 
-def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:
+def _explain(run: OpenRun, plan: Plan, status: Status) -> dict[str, str]:
     """Returns the files to skip, and why."""
+    status.rows_explained, status.rows_to_explain = 0, plan.new_rows
     several = len(plan.shards) > 1
     run.engine.expect(plan.seconds if several else 0)
     stage_targets(run.engine, run.shared, plan.pieces)
@@ -68,7 +70,9 @@ def _explain(run: OpenRun, plan: Plan) -> dict[str, str]:
             for stage, seconds in outcome.seconds.items():
                 run.workers_watch.seconds[stage] += seconds
             failed |= outcome.failed
-            advance(sum(piece.rows for piece in shards[at]))
+            rows = sum(piece.rows for piece in shards[at])
+            status.rows_explained += rows
+            advance(rows)
     return failed
 
 

@@ -10,6 +10,7 @@ from daskshap.job import Job
 from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
+from daskshap.pipeline.heartbeat import heartbeat
 from daskshap.pipeline.merging import merge_pieces
 from daskshap.pipeline.notifying import notify
 from daskshap.pipeline.opening import open_run
@@ -19,6 +20,7 @@ from daskshap.results.stored import Results
 from daskshap.retries import retried
 from daskshap.sections import Edges, edges_of
 from daskshap.store import unreported
+from daskshap.store.names import output_folder
 
 
 def run(
@@ -46,13 +48,20 @@ def running(
     """The run holds the folder until the caller has reported its results."""
     laps = laps or Laps()
     laps.end("start")
-    with open_run(job, client, overwrite, only, laps) as opened:
+    with (
+        heartbeat(output_folder(job.output.path)) as status,
+        open_run(job, client, overwrite, only, laps) as opened,
+    ):
+        status.step = "planning"
         plan = plan_run(opened)
         laps.end("plan")
-        plan = explain_new_pieces(opened, plan)
+        status.step = "explaining"
+        plan = explain_new_pieces(opened, plan, status)
         laps.end("explain")
+        status.step = "merging"
         versions = with_reference(opened, plan.ledger, merge_pieces(opened, plan))
         laps.end("merge")
+        status.step = "committing"
         results = commit_run(opened, plan, versions)
         if job.notify:
             notify(job.notify, opened.prepared.staging.folder, results._plot_data())

@@ -24,6 +24,7 @@ RUN = f"{STATE}/run"  # the records of the last finished run
 PIECES = f"{STATE}/pieces"  # each finished piece's summary
 UNREPORTED = f"{STATE}/unreported"
 NOTIFIED = f"{STATE}/notified"
+STATUS = f"{STATE}/status"  # what the last run, and any that is under way, say of themselves
 DAMAGED = f"{STATE}/damaged"  # values that no run can make again, for their owner to look at
 # These hold the files of a run under way.
 STAGED = f"{STATE}/staged"

@@ -1,92 +1,53 @@
 """A `DaskJob` for the Dask Kubernetes operator, now or on a schedule."""
 
 import json
-import subprocess
-import time
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 import yaml
+from dask.utils import parse_bytes
 from pydantic import Field
 
-from daskshap.errors import InputError, RunError
+from daskshap.engines.malloc import MALLOC
+from daskshap.errors import InputError
 from daskshap.job import Job, locations
 from daskshap.options import Section
-from daskshap.submit.submission import (
-    Echo,
-    Request,
-    Submission,
-    Target,
-    exit_code,
-    on_cluster,
-    require,
-)
+from daskshap.store.names import digest
+from daskshap.submit.kubectl import JOB_LABEL, Scheduled, Started
+from daskshap.submit.submission import Request, Sendable, Target, on_cluster
 
 Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
+Memory = Annotated[str, Field(pattern=r"^\d+(\.\d+)?[KMGT]i?$")]
 Manifest = dict[str, Any]
 
 _GROUP = "kubernetes.dask.org"
-_POLL_SECONDS = 5
 
 
 class Volume(Section):
     claim: Name
     mount: str = Field(pattern="^/")
-
-
-@dataclass(frozen=True)
-class Applied(Submission):
-    """Its `log` is just the name of the DaskJob."""
-
-    def shown(self) -> str:
-        return f"# {' '.join(self.command)}\n{self.stdin}".rstrip()
-
-    def send(self, echo: Echo) -> int:
-        require("kubectl")
-        if subprocess.run(self.command, input=self.stdin, text=True).returncode:
-            raise RunError("kubectl refused the job; see above.")
-        kubectl, name = self.command[:3], self.log.name
-        echo(f"Job id: {name}\nLog: {' '.join(kubectl)} logs {name}-runner")
-        query = [
-            *kubectl,
-            "get",
-            "pod",
-            f"{name}-runner",
-            "--ignore-not-found",
-            "-o",
-            "jsonpath={.status.phase} {.status.containerStatuses[0].state.terminated.exitCode}",
-        ]
-        seen = False
-        while self.wait:
-            asked = subprocess.run(query, stdout=subprocess.PIPE, text=True)
-            phase, _, code = asked.stdout.strip().partition(" ")
-            if code or phase == "Failed":
-                return exit_code(int(code or 1))
-            if asked.returncode or (seen and not phase):
-                raise RunError(f"lost sight of the pod {name}-runner.")
-            seen = bool(phase)
-            time.sleep(_POLL_SECONDS)
-        return 0
+    group: int = Field(1000, ge=0)  # Kubernetes lets this group write, and puts the pods in it
 
 
 class Kubernetes(Target):
     image: str
     namespace: Name = "default"
     workers: int = Field(4, gt=0)
-    memory: str = Field("2Gi", pattern=r"^\d+(\.\d+)?[KMGT]i?$")
+    memory: Memory = "2Gi"
+    driver_memory: Memory | None = None
     volume: Volume | None = None
     secret: Name | None = None
     schedule: str | None = None
     kubectl_image: str = "alpine/kubectl"
 
-    def submission(self, request: Request) -> Submission:
+    def submission(self, request: Request) -> Sendable:
         if self.schedule and request.wait:
             raise InputError(
                 "--wait has nothing to wait for, since the cluster file has a schedule."
             )
-        # A schedule keeps its name, so that submitting it again replaces it.
-        name = request.name.rsplit("-", 3)[0] if self.schedule else request.name.rsplit("-", 1)[0]
+        # Names are cut short, so a hash tells jobs apart. A schedule replaces the one of its name.
+        label = f"{request.stem}-{digest(request.file.name, request.job.output.path)[:6]}"
+        name = label if self.schedule else f"{label}-{request.when}"
         files, job = {"job.json": self._job_file(request.job)}, self._dask_job(name, request.flags)
         if self.schedule:
             files["daskjob.json"] = json.dumps(job, indent=1)
@@ -94,11 +55,14 @@ class Kubernetes(Target):
             _resource("v1", "ConfigMap", name, data=files),
             *(self._nightly(name, request.job) if self.schedule else [job]),
         ]
-        command = ["kubectl", "--namespace", self.namespace, "apply", "-f", "-"]
+        for each in manifests:
+            each["metadata"]["labels"] = {JOB_LABEL: label}
         text = yaml.safe_dump_all(
             json.loads(json.dumps(manifests)), sort_keys=False, allow_unicode=True
         )
-        return Applied(command, Path(name), request.wait, stdin=text)
+        if self.schedule:
+            return Scheduled(text, self.namespace, name)
+        return Started(text, self.namespace, name, label, request.wait, request.job.cluster.timeout)
 
     def joined(self, job: Job) -> tuple[Job, Any]:
         raise InputError("a Kubernetes job runs inside the cluster. Use `daskshap submit`.")
@@ -133,7 +97,12 @@ class Kubernetes(Target):
             "cluster.address=$(DASK_SCHEDULER_ADDRESS)",
         ]
         work = ["dask", "worker", "--name", "$(DASK_WORKER_NAME)", "--nthreads", "1"]
-        runner = self._pod("runner", run) | {"restartPolicy": "Never"}
+        # Or Dask would give the worker one core's share of the pod's limit, by the node's cores.
+        work += ["--memory-limit", str(parse_bytes(self.memory))]
+        malloc = [{"name": key, "value": str(size)} for key, size in MALLOC.items()]
+        worker = self._pod("worker", work, self.memory, env=malloc)
+        runner = self._pod("runner", run, self.driver_memory or self.memory)
+        runner["restartPolicy"] = "Never"
         service = {
             "type": "ClusterIP",
             "selector": {"dask.org/component": "scheduler", "dask.org/cluster-name": name},
@@ -143,39 +112,38 @@ class Kubernetes(Target):
             ],
         }
         cluster = {
-            "worker": {"replicas": self.workers, "spec": self._pod("worker", work)},
+            "worker": {"replicas": self.workers, "spec": worker},
             "scheduler": {
-                "spec": self._pod("scheduler", ["dask", "scheduler"], ports=ports),
+                "spec": self._pod("scheduler", ["dask", "scheduler"], self.memory, ports=ports),
                 "service": service,
             },
         }
         spec = {"job": {"spec": _with_files(runner, name)}, "cluster": {"spec": cluster}}
         return _resource(f"{_GROUP}/v1", "DaskJob", name, spec=spec)
 
-    def _pod(self, role: str, command: list[str], **more: Any) -> Manifest:
-        resources = {
-            "requests": {"cpu": "1", "memory": self.memory},
-            "limits": {"memory": self.memory},
-        }
+    def _pod(self, role: str, command: list[str], memory: str, **more: Any) -> Manifest:
         container = {
             "name": role,
             "image": self.image,
             "command": command,
-            "resources": resources,
+            "resources": {"requests": {"cpu": "1", "memory": memory}, "limits": {"memory": memory}},
             "volumeMounts": [],
             **more,
         }
+        pod: Manifest = {"containers": [container], "volumes": []}
         if self.secret:
             container["envFrom"] = [{"secretRef": {"name": self.secret}}]
-        if not self.volume:
-            return {"containers": [container], "volumes": []}
-        container["volumeMounts"] = [{"name": "data", "mountPath": self.volume.mount}]
-        return {
-            "containers": [container],
-            "volumes": [
-                {"name": "data", "persistentVolumeClaim": {"claimName": self.volume.claim}}
-            ],
-        }
+        if volume := self.volume:
+            container["volumeMounts"] = [{"name": "data", "mountPath": volume.mount}]
+            pod["volumes"] = [
+                {"name": "data", "persistentVolumeClaim": {"claimName": volume.claim}}
+            ]
+            # Without the policy, every pod would first walk through all of the volume's files.
+            pod["securityContext"] = {
+                "fsGroup": volume.group,
+                "fsGroupChangePolicy": "OnRootMismatch",
+            }
+        return pod
 
     def _nightly(self, name: str, job: Job) -> list[Manifest]:
         """The operator has no schedules, so a CronJob replaces the DaskJob each night."""
@@ -200,20 +168,14 @@ class Kubernetes(Target):
             "volumes": [],
         }
         template = {"spec": {"template": {"spec": _with_files(pod, name)}}}
+        daskjobs = {"apiGroups": [_GROUP], "resources": ["daskjobs"]}
+        rules = [
+            daskjobs | {"verbs": ["create"]},  # which Kubernetes cannot limit to one name
+            daskjobs | {"verbs": ["delete", "get", "list", "watch"], "resourceNames": [name]},
+        ]
         return [
             _resource("v1", "ServiceAccount", name),
-            _resource(
-                f"{rbac}/v1",
-                "Role",
-                name,
-                rules=[
-                    {
-                        "apiGroups": [_GROUP],
-                        "resources": ["daskjobs"],
-                        "verbs": ["create", "delete", "get", "list", "watch"],
-                    }
-                ],
-            ),
+            _resource(f"{rbac}/v1", "Role", name, rules=rules),
             _resource(
                 f"{rbac}/v1",
                 "RoleBinding",

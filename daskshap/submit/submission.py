@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from daskshap.errors import InputError, RunError
 from daskshap.job import Job
@@ -25,8 +25,8 @@ Echo = Callable[[str], None]
 @dataclass(frozen=True)
 class Request:
     job: Job
-    name: str  # of this submission; safe in any file name or header
-    folder: Path  # the job file's
+    file: Path  # the job's
+    when: str
     arguments: list[str]  # of the `daskshap` command that the driver runs
     flags: list[str]
     wait: bool
@@ -36,17 +36,26 @@ class Request:
         cls, job: str, cluster: str, settings: Sequence[str], flags: list[str], wait: bool
     ) -> Request:
         loaded, path = Job.load(job, settings), Path(job).absolute()
-        stem = re.sub(r"[^a-z0-9]+", "-", path.stem.lower())[:20].strip("-") or "job"
         arguments = ["run", str(path), "--cluster", os.path.abspath(cluster), *flags]
         arguments += [f"--set={setting}" for setting in settings]
-        return cls(
-            loaded,
-            f"daskshap-{stem}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}",
-            path.parent,
-            arguments,
-            flags,
-            wait,
-        )
+        return cls(loaded, path, f"{datetime.now():%Y%m%d-%H%M%S}", arguments, flags, wait)
+
+    @property
+    def stem(self) -> str:
+        """How the job's names start. It is safe in any file name or header."""
+        own = re.sub(r"[^a-z0-9]+", "-", self.file.stem.lower())[:20].strip("-")
+        return f"daskshap-{own or 'job'}"
+
+    @property
+    def name(self) -> str:
+        """Of this submission."""
+        return f"{self.stem}-{self.when}-{os.getpid()}"
+
+
+class Sendable(Protocol):
+    def shown(self) -> str: ...
+
+    def send(self, echo: Echo) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,7 @@ class Target(Section):
     kind: str
     logs: Location | None = None
 
-    def submission(self, request: Request) -> Submission:
+    def submission(self, request: Request) -> Sendable:
         return Submission(
             [sys.executable, "-m", "daskshap", *request.arguments], self.log(request), request.wait
         )
@@ -109,7 +118,7 @@ class Target(Section):
         raise NotImplementedError
 
     def log(self, request: Request) -> Path:
-        return Path(self.logs or request.folder / "logs", f"{request.name}.log")
+        return Path(self.logs or request.file.parent / "logs", f"{request.name}.log")
 
 
 def on_cluster(job: Job, **settings: Any) -> Job:

@@ -20,7 +20,9 @@ pytestmark = pytest.mark.slow
 
 # These come a varying number of times. A lease is renewed by the clock. To see what a name is,
 # gcsfs asks for an object and a folder at once, and cancels the slower request.
-UNEVEN = re.compile(r"_state/lock|uploadType=multipart|^/storage/v1/b/\w+/o/|maxResults=1$")
+UNEVEN = re.compile(
+    r"_state/(lock|status|daskshap)|uploadType=multipart|^/storage/v1/b/\w+/o/|maxResults=1$"
+)
 
 DIES_AS_IT_COMMITS = """
 import os, sys, daskshap
