@@ -123,7 +123,10 @@ class Network:
     def call(self, name, host):
         """Have all hosts know this one by that name."""
         with (self.folder / "hosts").open("r+") as file:  # in place, since it is mounted
-            others = [line for line in file if line.split()[1] != name]
+            lines = list(file)
+            if f"{host.address} {name}\n" in lines:
+                return
+            others = [line for line in lines if line.split()[1] != name]
             file.seek(0)
             file.writelines([*others, f"{host.address} {name}\n"])
             file.truncate()
