@@ -3,10 +3,13 @@ import subprocess
 import sys
 
 import pandas as pd
+import psutil
 import pytest
 
 import daskshap
-from tests import jobs
+from daskshap.engines.spark import SparkEngine
+from daskshap.sections import ClusterSection
+from tests import jobs, spark_jobs
 from tests.oracles import assert_close
 
 
@@ -59,17 +62,51 @@ def test_a_job_leaves_the_users_session_fit_for_their_models(tmp_path, table, sp
     assert [row["prediction"] for row in scored] == [0, 1]
 
 
+def test_failed_tasks_are_one_line_and_leave_the_session_usable(spark):
+    engine = SparkEngine(ClusterSection(), spark)
+    with pytest.raises(daskshap.RunError, match=r"^a Python worker died.*memoryOverhead.*kept.$"):
+        engine.gather(os._exit, [9])
+    with pytest.raises(daskshap.RunError, match=r"^Spark failed: ZeroDivisionError: .*kept.$"):
+        engine.gather(lambda number: 1 / number, [0])
+    assert engine.gather(abs, [-1, -2]) == [1, 2]
+    engine.close()
+
+
+def test_one_death_of_a_worker_is_survived_quietly(tmp_path, java):
+    job = spark_jobs.write(tmp_path, 20, cluster__workers=1)
+    (tmp_path / "die-once").touch()
+    done = jobs.command("run", job, env=spark_jobs.fresh_environment())
+    assert done.returncode == 0 and "\tat " not in done.stderr, done.stderr
+    assert not (tmp_path / "die-once").exists()
+    spark_jobs.assert_equals_serial(tmp_path)
+
+
+def test_a_dead_jvm_is_one_line(tmp_path, java):
+    command = [sys.executable, "-m", "daskshap", "run", spark_jobs.write(tmp_path, 20)]
+    (tmp_path / "hold").touch()
+    fresh = spark_jobs.fresh_environment()
+    with subprocess.Popen(command, env=fresh, stderr=subprocess.PIPE, text=True) as driver:
+        try:
+            jobs.wait_for(lambda: spark_jobs.hosts_at_work(tmp_path), 200)
+            [jvm] = [x for x in psutil.Process(driver.pid).children() if x.name() == "java"]
+            jvm.kill()
+            (tmp_path / "hold").unlink()
+            output = driver.communicate(timeout=90)[1]
+        finally:
+            driver.kill()
+    spark_jobs.assert_failed(driver.returncode, output, "Java process on this machine died")
+
+
 def test_frames_and_jobs_under_spark_connect(tmp_path, table, java):
     settings = {
         "SPARK_LOCAL_IP": "127.0.0.1",
         "PYSPARK_PYTHON": sys.executable,
         "PYSPARK_DRIVER_PYTHON": sys.executable,
     }
-    fresh = {key: value for key, value in os.environ.items() if "SPARK" not in key}
     done = subprocess.run(
         [sys.executable, "-m", "tests.engines.test_spark", jobs.job_file(tmp_path)],
         cwd=jobs.ROOT,
-        env=fresh | settings,
+        env=spark_jobs.fresh_environment() | settings,
         capture_output=True,
         text=True,
         timeout=240,
