@@ -5,6 +5,8 @@ RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm 
 COPY pyproject.toml README.md /src/
 COPY daskshap /src/daskshap
 RUN pip install --no-cache-dir "/src[s3,delta]"
-RUN useradd --create-home daskshap
-USER daskshap
+RUN groupadd --gid 1000 daskshap && useradd --uid 1000 --gid 1000 --create-home daskshap
+# By number, since Kubernetes cannot tell from a name that the user is not root.
+USER 1000:1000
+WORKDIR /home/daskshap
 CMD ["daskshap", "--help"]
