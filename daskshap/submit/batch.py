@@ -4,70 +4,20 @@ from __future__ import annotations
 
 import re
 import shlex
-import subprocess
 import sys
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from daskshap.errors import InputError, RunError
+from daskshap.errors import InputError
 from daskshap.job import Job
-from daskshap.options import Section
-from daskshap.submit.submission import Echo, Request, Submission, Target, exit_code, on_cluster
+from daskshap.submit.queued import Queued, worker_job
+from daskshap.submit.resources import Resources, Workers
+from daskshap.submit.schedulers import SCHEDULERS
+from daskshap.submit.submission import Request, Submission, Target, on_cluster, require
 
-# dask-jobqueue's cluster, the command that submits, and its flags that wait.
-SCHEDULERS = {
-    "slurm": ("SLURMCluster", ["sbatch", "--parsable"], ["--wait"]),
-    "pbs": ("PBSCluster", ["qsub"], ["-W", "block=true"]),
-    "sge": ("SGECluster", ["qsub", "-terse"], ["-sync", "y"]),
-    "lsf": ("LSFCluster", ["bsub"], ["-K"]),
-}
 Word = Annotated[str, Field(pattern=r"^[\w.,:@/+=-]+$")]  # it goes into a header unquoted
-
-
-class Resources(Section):
-    cores: int = Field(1, gt=0)
-    memory: str = Field("4GB", pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")
-    walltime: str = Field("04:00:00", pattern=r"^[\d:-]+$")
-    directives: list[Annotated[str, Field(pattern=r"^[^\r\n]+$")]] = []
-
-
-class Workers(Resources):
-    jobs: int | None = Field(None, gt=0)
-    minimum_jobs: int = Field(0, ge=0)
-    maximum_jobs: int | None = Field(None, gt=0)
-
-    @model_validator(mode="after")
-    def _fixed_or_adaptive(self) -> Workers:
-        if (self.jobs is None) == (self.maximum_jobs is None):
-            raise ValueError("give either jobs, or maximum_jobs to adapt to the work.")
-        return self
-
-
-@dataclass(frozen=True)
-class Queued(Submission):
-    def send(self, echo: Echo) -> int:
-        self._prepare()
-        pipe = subprocess.PIPE
-        process = subprocess.Popen(
-            self.command,
-            cwd=self.log.parent,
-            stdin=pipe,
-            stdout=pipe,
-            text=True,
-            start_new_session=True,
-        )
-        assert process.stdin and process.stdout
-        with process.stdin:
-            process.stdin.write(self.stdin or "")
-        number = re.search(r"\d[\w.-]*", process.stdout.readline())
-        if not number:
-            raise RunError(
-                f"{self.command[0]} refused the job (status {process.wait()}); see above."
-            )
-        echo(f"Job id: {number[0]}\nLog: {self.log}")
-        return exit_code(self._waited(process))
+Name = Annotated[str, Field(pattern=r"^[\w.*-]+$")]  # `*` matches several
 
 
 class Batch(Target):
@@ -76,40 +26,48 @@ class Batch(Target):
     interface: Word | None = None
     host: Word = "127.0.0.1"
     setup: list[str] = []  # shell lines
+    parallel_environment: Name = "smp"
+    memory_resource: Name = "mem_free"  # not h_vmem, which also counts memory that is never used
     driver: Resources = Resources()
     workers: Workers
 
+    @model_validator(mode="after")
+    def _keys_of_grid_engine(self) -> Batch:
+        for key in ("parallel_environment", "memory_resource"):
+            if key in self.model_fields_set and self.kind != "sge":
+                raise ValueError(f"{key} is only for kind = 'sge'. Remove it.")
+        return self
+
     def submission(self, request: Request) -> Submission:
-        _, command, waiting = SCHEDULERS[self.kind]
-        log, settings = self.log(request), self._settings(self.driver)
+        scheduler, log = SCHEDULERS[self.kind], self.log(request)
         # Through dask-jobqueue, so that the driver's header is spelt as its workers' is.
-        job = self._cluster_class().job_cls(job_name=request.name, **settings)
-        # The log is named from the folder of submission, so that no path needs a header's quoting.
-        logging = {
-            "slurm": "#SBATCH -o {}",
-            "pbs": "#PBS -j oe\n#PBS -o {}",
-            "sge": "#$ -o {}",
-            "lsf": "#BSUB -o {}",
-        }
+        job = self._cluster_class().job_cls(
+            name=request.name, job_name=request.name, **self._settings(self.driver)
+        )
         lines = [
             "#!/usr/bin/env bash",
             *filter(None, job.job_header.splitlines()),
-            logging[self.kind].format(log.name),
+            # Named from the folder of submission, so that no path needs a header's quoting.
+            scheduler.logging.format(log.name),
             f"cd {shlex.quote(str(log.parent))} || exit 1",
             *self.setup,
             f"exec {shlex.join([sys.executable, '-m', 'daskshap', *request.arguments])}",
         ]
-        return Queued(
-            [*command, *waiting * request.wait], log, request.wait, stdin="\n".join(lines) + "\n"
-        )
+        command = [scheduler.command, *scheduler.waiting * request.wait]
+        script = "\n".join(lines) + "\n"
+        return Queued(command, log, request.wait, stdin=script, scheduler=scheduler)
 
     def joined(self, job: Job) -> tuple[Job, Any]:
         def start() -> Any:
-            workers = self.workers
+            workers, scheduler = self.workers, SCHEDULERS[self.kind]
+            cluster_class = self._cluster_class()
+            require(scheduler.command)
             network = {"interface": self.interface} if self.interface else {"host": self.host}
-            cluster = self._cluster_class()(
+            cluster = cluster_class(
                 **self._settings(workers),
+                job_cls=worker_job(cluster_class.job_cls, scheduler),
                 job_name="daskshap-worker",
+                log_directory="." if self.kind == "lsf" else None,  # or LSF mails each log
                 job_script_prologue=self.setup,
                 python=shlex.quote(sys.executable),
                 interface=self.interface,
@@ -119,20 +77,19 @@ class Batch(Target):
                 ],
                 scheduler_options=network | {"dashboard_address": "127.0.0.1:0"},
             )
-            try:
-                if workers.jobs:
-                    cluster.scale(jobs=workers.jobs)
-                    cluster.sync(cluster._correct_state)  # so that a refusal shows now
-                else:
-                    cluster.adapt(
-                        minimum_jobs=workers.minimum_jobs,
-                        maximum_jobs=workers.maximum_jobs,
-                        wait_count=30,
-                    )
-            except RuntimeError as error:
+            if not workers.jobs:
+                cluster.adapt(
+                    minimum_jobs=workers.minimum_jobs,
+                    maximum_jobs=workers.maximum_jobs,
+                    wait_count=30,
+                )
+                return cluster
+            cluster.scale(jobs=workers.jobs)
+            cluster.sync(cluster._correct_state)  # so that a refusal shows now
+            refusals = [each.refusal for each in cluster.workers.values()]
+            if all(refusals):  # a limit on jobs may refuse only some, and the rest can do the work
                 cluster.close()
-                reason = " ".join(str(error).rpartition("stderr:")[2].split())
-                raise RunError(f"{self.kind} refused the workers: {reason}") from None
+                raise refusals[0]
             return cluster
 
         return on_cluster(job), start
@@ -144,18 +101,30 @@ class Batch(Target):
             raise InputError(
                 f"kind = {self.kind!r} needs dask-jobqueue. Install the extra `slurm`."
             ) from None
-        return getattr(dask_jobqueue, SCHEDULERS[self.kind][0])
+        return getattr(dask_jobqueue, SCHEDULERS[self.kind].cluster)
 
     def _settings(self, resources: Resources) -> dict[str, Any]:
-        lsf = {"use_stdin": True} if self.kind == "lsf" else {}
         return {
             "queue": self.queue,
             "account" if self.kind in ("slurm", "pbs") else "project": self.account,
             "cores": resources.cores,
             "processes": resources.cores,
             "memory": resources.memory,
-            "walltime": re.sub(r"^(\d+:\d+):\d+$", r"\1", resources.walltime)
-            if lsf
-            else resources.walltime,
-            "job_extra_directives": resources.directives,
-        } | lsf
+            "walltime": resources.walltime_for(self.kind),
+            "job_extra_directives": [*self._omitted(resources), *resources.directives],
+        }
+
+    def _omitted(self, resources: Resources) -> list[str]:
+        """The directives that dask-jobqueue leaves out, unless the user gives their like."""
+        found, per_slot = [], resources.mebibytes_per_core()
+        if self.kind == "sge":
+            if not resources.directs(r"(^|\s)-S\s"):
+                found.append("-S /bin/bash")  # a queue may ignore `#!`, and run csh
+            if resources.cores > 1 and not resources.directs(r"(^|\s)-pe\s"):
+                found.append(f"-pe {self.parallel_environment} {resources.cores}")
+            if not resources.directs(rf"\b{re.escape(self.memory_resource)}="):
+                found.append(f"-l {self.memory_resource}={per_slot}M")
+        if self.kind == "lsf" and not resources.directs(r"rusage\[[^]]*\bmem="):
+            # -M only limits. Many sites reserve per slot, where the whole might fit no node.
+            found.append(f'-R "rusage[mem={per_slot}MB]"')
+        return found
