@@ -16,7 +16,7 @@ rules:
     verbs: [create, delete, get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [create, get, patch]
+    verbs: [create, delete, get, patch]  # some clusters let only who may delete one give it an owner
   - apiGroups: [""]
     resources: [pods, pods/log]
     verbs: [get]

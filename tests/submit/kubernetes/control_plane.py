@@ -110,6 +110,9 @@ class ControlPlane:
         rules = (chart / "templates" / "clusterrole.yaml").read_text().partition("\nrules:")[2]
         role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}
         role |= {"metadata": {"name": "operator"}, "rules": yaml.safe_load(rules.split("{{")[0])}
+        # The chart lacks this, which our server asks for as OpenShift's does.
+        finalizers = {"apiGroups": ["*"], "resources": ["*/finalizers"], "verbs": ["update"]}
+        role["rules"].append(finalizers)
         self.kubectl("create", "-f", "-", input=json.dumps(role))
         self.kubectl("create", "serviceaccount", "operator")
         binding = ("--clusterrole=operator", "--serviceaccount=default:operator")

@@ -53,7 +53,8 @@ def running():
 def cluster(running, tmp_path, table):
     plane, node = running
     paths = {"model__path": "model.json", "data__path": "data", "output__path": "out"}
-    jobs.job_file(tmp_path, drift__reference=2, **{key: f"/data/{x}" for key, x in paths.items()})
+    in_pods = {key: f"/data/{name}" for key, name in paths.items()}
+    jobs.job_file(tmp_path, drift__reference=2, cluster__timeout=150, **in_pods)
     node.claims["shared"] = tmp_path  # which only root may write to
     yield Cluster(plane, node, tmp_path)
     plane.kubectl("delete", "cronjobs,jobs,daskjobs,configmaps", "--all")
