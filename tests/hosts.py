@@ -149,4 +149,11 @@ def network():
     if os.geteuid() or not all(map(shutil.which, ("ip", "ss", "unshare", "nsenter"))):
         pytest.skip("needs root, and the packages iproute2 and util-linux")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        stack.callback(_print_logs, Path(folder))
         yield Network(Path(folder), stack)
+
+
+def _print_logs(folder):
+    """Pytest shows them only for a test that failed."""
+    for log in sorted(folder.glob("*.log")):
+        print(f"== {log.name}", *log.read_text(errors="replace").splitlines()[-20:], sep="\n")

@@ -1,12 +1,15 @@
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor, wait
 
+import dask
 import pytest
 import threadpoolctl
 from distributed import Client, LocalCluster
 
 import daskshap
+from daskshap.engines.dask import DaskEngine
 from tests import jobs
 
 
@@ -38,6 +41,32 @@ def test_an_absent_scheduler_is_named(tmp_path, table):
     address = f"tcp://127.0.0.1:{jobs.free_port()}"
     with pytest.raises(daskshap.RunError, match=f"cannot reach the Dask scheduler at {address}"):
         jobs.run(tmp_path, cluster__engine="dask", cluster__address=address, cluster__timeout=1)
+
+
+@pytest.mark.slow
+def test_a_scheduler_may_start_late(tmp_path, table, monkeypatch):
+    monkeypatch.setattr("daskshap.engines.dask._CONNECT_SECONDS", 1)
+    port = jobs.free_port()
+    settings = {"host": "127.0.0.1", "scheduler_port": port, "dashboard_address": None}
+    with ThreadPoolExecutor(1) as pool:
+        address = f"tcp://127.0.0.1:{port}"
+        run = pool.submit(jobs.run, tmp_path, cluster__engine="dask", cluster__address=address)
+        assert not wait([run], 5).done
+        with LocalCluster(n_workers=1, **settings):
+            jobs.assert_explains(run.result(), table)
+
+
+@pytest.mark.slow
+def test_workers_that_are_all_paused_are_said_in_time():
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": "10MB"}
+    with (
+        dask.config.set({"distributed.worker.memory.terminate": False}),
+        LocalCluster(n_workers=1, **settings) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        jobs.wait_for(lambda: not cluster.scheduler.running)
+        with pytest.raises(daskshap.RunError, match="paused every worker for 1 seconds"):
+            DaskEngine(lambda _: client, 1).gather(abs, [-1])
 
 
 @pytest.mark.slow

@@ -104,12 +104,12 @@ def test_a_schedule_runs_night_after_night_beside_one_of_a_similar_name(cluster,
 
     def night(number, last):
         cluster.plane.kubectl("create", "job", f"night-{number}", f"--from=cronjob/{names[0]}")
-        jobs.wait_for(lambda: (job := cluster.ended(names[0])) and job != last, 200)
+        jobs.wait_for(lambda: (x := cluster.ended(names[0])) and x["metadata"]["uid"] != last, 200)
         return cluster.ended(names[0]), daskshap.open_results(cluster.folder / "out")
 
     first, results = night(1, None)
     jobs.assert_explains(results, table)
     jobs.write_days(cluster.folder / "data", jobs.rows(50, 2, 1, "2024-03-10"))
-    second, results = night(2, first)
+    second, results = night(2, first["metadata"]["uid"])
     assert second["status"]["jobStatus"] == "Successful"
     assert jobs.counts(results) == (50, 600)

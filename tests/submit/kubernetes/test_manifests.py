@@ -1,4 +1,4 @@
-"""No cluster runs here: manifests are checked against the operator's own schema."""
+"""Manifests, checked against the operator's own schema with no cluster."""
 
 import json
 from importlib.util import find_spec
