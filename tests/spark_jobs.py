@@ -17,7 +17,7 @@ FOLDER = Path({folder!r})
 def predict(rows):
     from pyspark import TaskContext
 
-    if TaskContext.get():
+    if TaskContext.get() and len(rows) > {background}:  # loading the model predicts those too
         (FOLDER / f"on-{{socket.gethostname()}}").touch()
         if (FOLDER / "die").exists():
             os._exit(9)
@@ -42,7 +42,7 @@ def write(folder, rows=600, **changes):
     frame = jobs.rows(rows, days=2)
     jobs.write_days(folder / "data", frame)
     frame[: rows // 2].to_parquet(folder / "background.parquet")
-    (folder / "steered.py").write_text(_MODEL.format(folder=str(folder)))
+    (folder / "steered.py").write_text(_MODEL.format(folder=str(folder), background=rows // 2))
     return jobs.job_file(folder, **_SETTINGS | changes)
 
 

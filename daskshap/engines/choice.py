@@ -12,7 +12,7 @@ from daskshap.sections import ClusterSection
 def open_engine(settings: ClusterSection, client: Any) -> Engine:
     """`client` is a Dask client, a Spark session, or a function that starts a Dask cluster."""
     if type(client).__name__ == "SparkSession" or (client is None and settings.engine == "spark"):
-        from daskshap.engines.spark import SparkEngine
+        from daskshap.engines.spark.engine import SparkEngine
 
         return SparkEngine(settings, client)
     if client is None and settings.engine == "serial":

@@ -11,10 +11,10 @@ from typing import Any
 
 from pydantic import model_validator
 
-from daskshap.engines.spark import under_spark_submit
+from daskshap.engines.spark.sessions import under_spark_submit
 from daskshap.job import Job
 from daskshap.sections import Location
-from daskshap.submit.submission import Request, Submission, Target, on_cluster
+from daskshap.submit.submission import Request, Sendable, Submission, Target, on_cluster
 
 _DRIVER = "from daskshap.cli import main\n\nmain()\n"
 _MODE = "spark.submit.deployMode"
@@ -39,7 +39,7 @@ class Spark(Target):
             )
         return self
 
-    def submission(self, request: Request) -> Submission:
+    def submission(self, request: Request) -> Sendable:
         if self._is_connect():  # its client needs neither Java nor spark-submit
             return super().submission(request)
         log = self.log(request)

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import psutil
 import pytest
 
 import daskshap
-from daskshap.engines.spark import SparkEngine
+from daskshap.engines.spark.engine import SparkEngine
 from daskshap.sections import ClusterSection
 from tests import jobs, spark_jobs
 from tests.oracles import assert_close
@@ -94,6 +95,8 @@ def test_a_dead_jvm_is_one_line(tmp_path, java):
             output = driver.communicate(timeout=90)[1]
         finally:
             driver.kill()
+    # A thread of PySpark's own prints its end, between two lines of dashes.
+    output = re.sub(r"(?s)-{40}\n.*?-{40}\n", "", output)
     spark_jobs.assert_failed(driver.returncode, output, "Java process on this machine died")
 
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 DASKSHAP = (sys.executable, "-m", "daskshap")
 WITHOUT_EXECUTORS = f"""
 from pyspark.sql import SparkSession
-from daskshap.engines.spark import SparkEngine
+from daskshap.engines.spark.engine import SparkEngine
 from daskshap.sections import ClusterSection
 
 settings = {{"spark.submit.deployMode": "client", "spark.executor.memory": "64g"}}
