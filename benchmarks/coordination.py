@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -69,13 +70,16 @@ def measured(command: list[str], client: Client, scheduler: psutil.Process) -> d
         return int(client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks))
 
     before, tasks_before = sum(scheduler.cpu_times()[:2]), tasks()
-    driver = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, failed, used = os.wait4(driver.pid, 0)
-    if failed:
+    driver, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    while driver.status() != psutil.STATUS_ZOMBIE:  # which still has its times
+        peak = max(peak, driver.memory_info().rss)
+        time.sleep(0.05)
+    seconds = sum(driver.cpu_times()[:2])
+    if driver.wait():
         raise SystemExit("the run failed")
     return {
-        "driver": used.ru_utime + used.ru_stime,
-        "memory": used.ru_maxrss * 1024,
+        "driver": seconds,
+        "memory": peak,
         "scheduler": sum(scheduler.cpu_times()[:2]) - before,
         "tasks": tasks() - tasks_before,
     }

@@ -82,13 +82,13 @@ def test_spark_connect_until_its_server_is_lost(tmp_path, cluster):
         spark_jobs.assert_failed(done.returncode, log_of(dying), "a Python worker died")
 
         lost = tmp_path / "lost"
-        job = spark_jobs.write(lost, 20, cluster__address=address, cluster__timeout=15)
+        job = spark_jobs.write(lost, 20, cluster__address=address, cluster__timeout=30)
         (lost / "hold").touch()
         driver = cluster.edge.start(*DASKSHAP, "run", job)
         wait_until_held(lost, driver, 1)
         server.link("down")
         code = driver.wait(90)
-        spark_jobs.assert_failed(code, driver.log.read_text(), "did not answer for 15 seconds")
+        spark_jobs.assert_failed(code, driver.log.read_text(), "did not answer for 30 seconds")
     finally:
         server.link("up")  # so that the master sees its application end
         server.kill()

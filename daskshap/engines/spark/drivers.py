@@ -88,5 +88,5 @@ class Connect:
 
     def _answers(self) -> bool:
         if not self._question or self._question.done():
-            self._question = in_background(lambda: self._session.version)
+            self._question = in_background(lambda: self._session.conf.get("spark.app.name", ""))
         return bool(wait([self._question], ANSWER_SECONDS).done) and not self._question.exception()
