@@ -1,4 +1,4 @@
-"""A nightly daskshap job for Airflow 3, which retries, fails or pages by the exit code.
+"""A nightly daskshap job for Airflow 3.3, which retries, fails or pages by the exit code.
 
 Copy this file into your folder of DAGs, and set these Airflow Variables:
 
