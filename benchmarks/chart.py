@@ -1,4 +1,4 @@
-"""Draw docs/speed.png from the first table of docs/performance.md."""
+"""Draw docs/images/speed.png from the first table of docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -28,7 +28,7 @@ def main() -> None:
     axes.margins(x=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    figure.savefig(DOCS / "speed.png")
+    figure.savefig(DOCS / "images" / "speed.png")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,38 @@
-"""Shapley values for every row of a large table."""
+"""Shapley values for every row of a large table.
+
+All examples in the docstrings start from these lines. The model is a formula, so that you can check
+the values by hand. On the last two of ten days, the homes' ages arrive in months by mistake.
+
+>>> from pathlib import Path
+>>> import numpy as np
+>>> import pandas as pd
+>>> import daskshap
+>>> def price(homes):
+...     return 100 + 20 * homes["rooms"] - homes["age"]
+>>> ids = np.arange(1000)
+>>> homes = pd.DataFrame({"id": ids, "rooms": 2 + ids % 5, "age": ids // 5 % 20 + 0.5})
+>>> homes["city"] = np.where(ids % 100 < 50, "Oslo", "Rome")
+>>> homes["day"] = pd.Timestamp("2026-03-01") + pd.to_timedelta(ids // 100, unit="D")
+>>> homes.loc[800:, "age"] *= 12
+>>> background = homes[["rooms", "age"]][:100]
+>>> explainer = daskshap.Explainer(price, background, method="exact")
+>>> attribution = explainer(homes[:3])
+>>> homes.to_parquet("homes.parquet")
+>>> background.to_parquet("background.parquet")
+>>> job = daskshap.Job(
+...     model=price,
+...     data={"path": "homes.parquet", "keep": ["id"], "time": "day"},
+...     explainer={"method": "exact", "background": "background.parquet"},
+...     reduce={"by": ["city"], "interactions": True},
+...     drift={"reference": {"start": "2026-03-01", "end": "2026-03-08"}},
+...     output={"path": "results"},
+... )
+>>> results = daskshap.run(job)
+>>> def lower_price(homes):
+...     return 100 + 15 * homes["rooms"] - homes["age"]
+>>> cheaper = daskshap.Explainer(lower_price, background, method="exact")
+>>> comparison = daskshap.compare(homes, explainer, cheaper, by="city", keep="id")
+"""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ import click
 from daskshap import __version__
 from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
 from daskshap.flags import FLAGS, job_flags, job_of_flags
-from daskshap.job import Job
+from daskshap.job import Job, json_schema
 from daskshap.logs import Laps, log
 from daskshap.sections import edges_of
 
@@ -241,6 +241,12 @@ def status(folder: str, json: bool) -> None:
     output = output_folder(folder)
     found = status_of(output)
     click.echo(as_json(found) if json else as_text(found, output))
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of a job file, with which an editor checks and completes its keys."""
+    click.echo(json_schema().encode())
 
 
 def _execute(

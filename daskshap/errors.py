@@ -9,13 +9,26 @@ STOPPED = "stopped. Finished work is kept; run again to go on."
 
 
 class DaskshapError(Exception):
-    """Base of every error that daskshap raises on purpose."""
+    """The base of every error that daskshap raises on purpose. Its message says what to do.
+
+    Example:
+        >>> issubclass(daskshap.InputError, daskshap.DaskshapError)
+        True
+    """
 
     exit_code = 1
 
 
 class InputError(DaskshapError, ValueError):
-    """The job, model or data is wrong, so trying again cannot help."""
+    """The job, model or data is wrong, so trying again cannot help. A command exits with 2.
+
+    Example:
+        >>> try:
+        ...     explainer(homes[["rooms"]])
+        ... except daskshap.InputError as error:
+        ...     print(error.exit_code)
+        2
+    """
 
     exit_code = 2
 
@@ -25,7 +38,14 @@ class TableError(InputError):
 
 
 class RunError(DaskshapError, RuntimeError):
-    """The run failed: a check did not hold, or the cluster or storage gave out."""
+    """A check did not hold, or the cluster or storage gave out. A command exits with 1.
+
+    Finished work is kept, so run the same job again.
+
+    Example:
+        >>> daskshap.RunError.exit_code
+        1
+    """
 
 
 class StorageError(RunError):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, get_args
 
 import click
 
 from daskshap.job import Job, typed
-from daskshap.options import keys
+from daskshap.options import choices_of, keys
 
 
 def _flag_name(key: str) -> str:
@@ -16,8 +16,14 @@ def _flag_name(key: str) -> str:
     return key.replace(".", "_") if key.startswith("reasons.") else key.rpartition(".")[2]
 
 
-# Every job key that has a description is also a flag of `explain`.
-FLAGS = {_flag_name(key): (key, field) for key, field in keys(Job) if field.description}
+# These keys are arguments of `explain`, or are given with `--set`. Every other one is a flag.
+_ARGUMENTS = ("model.path", "model.callable", "data.path", "data.table", "output.path")
+_ONLY_SET = ("model.import_path", "model.fitted", "labels", "drift", "notify", "cluster.tls")
+FLAGS = {
+    _flag_name(key): (key, field)
+    for key, field in keys(Job)
+    if "." in key and not key.startswith((*_ARGUMENTS, *_ONLY_SET))
+}
 
 
 def job_flags(
@@ -27,7 +33,7 @@ def job_flags(
         if not wanted(key):
             continue
         flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
-        choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
+        choices = choices_of(field) or None
         settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
         if field.annotation is bool:
             flag += f"/--no-{flag[2:]}" if field.default else ""
@@ -40,7 +46,9 @@ def job_flags(
             settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
         elif int in kinds or float in kinds:
             settings["type"] = int if int in kinds else float
-        command = click.option(flag, name, help=field.description, **settings)(command)
+        command = click.option(flag, name, help=field.description.replace("`", ""), **settings)(
+            command
+        )
     return command
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import Field, ValidationError, model_validator
 
 from daskshap.errors import InputError, naming
-from daskshap.options import Reasons, Section, described, keys
+from daskshap.options import Reasons, Section, described, keys, setting
 from daskshap.sections import (
     ClusterSection,
     DataSection,
@@ -28,21 +28,37 @@ from daskshap.sections import (
 
 
 class Job(Section):
-    """A job, with the sections of a job file: `Job(model={"path": ...}, data=..., output=...)`.
+    """What to explain, with which model, and where to put the results.
 
-    `model` may also be a fitted model, or anything else that `Explainer` takes.
+    A job has the same sections as a job file, each given as a dict. Only `model`, `data` and
+    `output` are required. A wrong or unknown key raises `InputError` at once.
+
+    Args:
+        **sections: The sections, by name. `model` may also be a fitted model, or anything else
+            that `Explainer` takes.
+
+    Example:
+        >>> job = daskshap.Job(model="model.json", data={"path": "homes"}, output={"path": "out"})
+        >>> job.explainer.method
+        'auto'
     """
 
-    model: ModelSection
-    data: DataSection
-    labels: LabelsSection | None = None
-    explainer: ExplainerSection = Field(default_factory=ExplainerSection)
-    reasons: Reasons | None = None
-    reduce: ReduceSection = Field(default_factory=ReduceSection)
-    drift: DriftSection | None = None
-    notify: NotifySection | None = None
-    output: OutputSection
-    cluster: ClusterSection = Field(default_factory=ClusterSection)
+    model: ModelSection = setting(..., "The model to explain.")
+    data: DataSection = setting(..., "The table whose rows are explained.")
+    labels: LabelsSection | None = setting(None, "Labels that are kept in a table of their own.")
+    explainer: ExplainerSection = Field(
+        default_factory=ExplainerSection, description="How the values are defined and computed."
+    )
+    reasons: Reasons | None = setting(None, "With this section, each row gets its top reasons.")
+    reduce: ReduceSection = Field(
+        default_factory=ReduceSection, description="Which summaries are made."
+    )
+    drift: DriftSection | None = setting(None, "With this section, the job looks for incidents.")
+    notify: NotifySection | None = setting(None, "Whom to tell when an incident opens or ends.")
+    output: OutputSection = setting(..., "Where the results go.")
+    cluster: ClusterSection = Field(
+        default_factory=ClusterSection, description="Where the work is done."
+    )
 
     def __init__(self, /, **sections: Any) -> None:
         try:
@@ -79,15 +95,29 @@ class Job(Section):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
-        """Read a job file. `settings` are changes to it, each as `section.key=value`."""
+        """Read a job file.
+
+        Args:
+            path: A TOML or JSON file. Relative paths in the job start at its folder.
+            settings: Changes to the file, each as `section.key=value`, like those of `--set`.
+
+        Returns:
+            The job.
+
+        Example:
+            >>> text = 'model.path = "model.json"\\ndata.path = "homes"\\noutput.path = "out"'
+            >>> _ = Path("job.toml").write_text(text)
+            >>> daskshap.Job.load("job.toml", ["cluster.workers=4"]).cluster.workers
+            4
+        """
         sections, folder = read_settings(path), Path(path).absolute().parent
         with naming(os.fspath(path)):
             return cls.changed(sections, settings).anchored(folder)
 
     @classmethod
     def changed(cls, sections: dict[str, Any], settings: Iterable[str]) -> Job:
-        for setting in settings:
-            _apply(sections, setting)
+        for change in settings:
+            _apply(sections, change)
         return cls(**sections)
 
     def anchored(self, folder: Path) -> Job:
@@ -99,6 +129,12 @@ class Job(Section):
             holder[key] = anchored(holder[key], folder)
         sections["model"]["fitted"] = self.model.fitted
         return Job(**sections)
+
+
+def json_schema() -> str:
+    """Of a job file, for editors."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Job.model_json_schema()
+    return json.dumps(schema | {"description": "A daskshap job."}, indent=1, ensure_ascii=False)
 
 
 def locations(sections: dict[str, Any], name: str = "") -> list[tuple[dict[str, Any], str]]:
@@ -143,8 +179,8 @@ def typed(text: str) -> Any:
         return text
 
 
-def _apply(sections: dict[str, Any], setting: str) -> None:
-    key, equals, text = (part.strip() for part in setting.partition("="))
+def _apply(sections: dict[str, Any], change: str) -> None:
+    key, equals, text = (part.strip() for part in change.partition("="))
     if not equals or "." not in key:
         raise InputError(f"cannot set {key!r}. Write it as section.key=value.")
     *parents, last = key.split(".")

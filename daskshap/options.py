@@ -18,56 +18,93 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    """A key. Its description serves `--help`, the manual, the docstrings and the JSON Schema."""
+    return Field(default, description=description, **limits)
+
+
 class Options(Section):
-    method: MethodName = Field("auto", description="auto takes an exact method if one fits.")
-    scale: Literal["raw", "response", "loss"] = Field(
-        "raw", description="The quantity that the values add up to."
+    method: MethodName = setting(
+        "auto", "How values are computed. `auto` takes the fastest exact method that fits."
     )
-    precision: Literal["float64", "float32"] = Field("float64", description="Of the values.")
-    samples: int | None = Field(
-        None, gt=0, le=2**22, description="Coalitions per row, for sampled methods."
+    scale: Literal["raw", "response", "loss"] = setting(
+        "raw", "What the values add up to: the margin, the probability or rate, or the loss."
     )
-    seed: int = Field(0, ge=0, lt=2**63, description="Of everything that is sampled.")
-    nodes: int | None = Field(None, gt=0, le=5000, description="Quadrature nodes of quadrashap.")
-    tolerance: float | None = Field(None, gt=0, description="The error to reach, in output units.")
-    threads: int | None = Field(None, gt=0, description="Threads of an in-memory call.")
-    groups: dict[str, list[str | int]] = Field({}, description="Columns that play as one.")
-    outputs: list[Label] | None = Field(
-        None, min_length=1, description="Classes or targets to explain."
+    precision: Literal["float64", "float32"] = setting(
+        "float64", "`float32` halves the size of the values, and makes trees up to twice as fast."
     )
-    unseen: Literal["missing", "error"] = Field(
-        "missing", description="What a category that the model never saw is."
+    samples: int | None = setting(
+        None,
+        "Coalitions per row, for sampled methods. The default is 2048 + 2 × players, and "
+        "`kernelshap` needs at least 2 × players + 8.",
+        gt=0,
+        le=2**22,
     )
-    categories: dict[str, list[Label]] = Field(
-        {}, description="Labels in training order, if the model lacks them."
+    seed: int = setting(0, "The seed of everything that is sampled.", ge=0, lt=2**63)
+    nodes: int | None = setting(
+        None, "Quadrature nodes of `quadrashap`. By default they follow `tolerance`.", gt=0, le=5000
     )
-    missing: float | None = Field(
-        None, allow_inf_nan=True, description="The number that stands for a missing value."
+    tolerance: float | None = setting(
+        None,
+        "The error to reach, in output units. It is 1e-10 for kernel machines. A sampled method "
+        "stops once all standard errors are below it.",
+        gt=0,
     )
-    offset: str | None = Field(None, description="A column that is added to the margin.")
-    background_rows: int | None = Field(None, gt=0, description="Sample this many background rows.")
-    background_clusters: int | None = Field(
-        None, gt=0, description="Summarise the background by this many rows."
+    threads: int | None = setting(
+        None, "Threads of an in-memory call. The default is all cores, or one for a function.", gt=0
     )
-    background_weights: str | None = Field(None, description="The background's column of weights.")
-    max_features: int | None = Field(
-        None, gt=0, description="Keep only each row's largest values (kernelshap)."
+    groups: dict[str, list[str | int]] = setting(
+        {}, "Columns that get one value together, under the group's name."
     )
-    loss: Literal["squared", "log"] = Field(
-        "squared", description="The loss of a model that is a plain function."
+    outputs: list[Label] | None = setting(
+        None,
+        "The classes or targets to explain, by name or position; by default all.",
+        min_length=1,
     )
-    memory_mb: int = Field(256, gt=0, description="Budget of background tables and of model calls.")
+    unseen: Literal["missing", "error"] = setting(
+        "missing", "Whether a category that the model never saw is a missing value or an error."
+    )
+    categories: dict[str, list[Label]] = setting(
+        {}, "Each column's labels in training order, for a model that lacks them."
+    )
+    missing: float | None = setting(
+        None,
+        "The number that stands for a missing value. `nan` says that there is none.",
+        allow_inf_nan=True,
+    )
+    offset: str | None = setting(None, "A column that is added to the margin.")
+    background_rows: int | None = setting(
+        None, "Use a seeded, uniform sample of this many background rows.", gt=0
+    )
+    background_clusters: int | None = setting(
+        None,
+        "Summarise the background by this many weighted rows, the nearest to k-means centres.",
+        gt=0,
+    )
+    background_weights: str | None = setting(
+        None, "The background's column of weights. `Explainer` also takes an array."
+    )
+    max_features: int | None = setting(
+        None, "With `kernelshap`, keep only this many of each row's largest values.", gt=0
+    )
+    loss: Literal["squared", "log"] = setting(
+        "squared", "The loss of a plain function. Use `log` if it returns probabilities."
+    )
+    memory_mb: int = setting(
+        256,
+        "The memory for a background's counts and for batches of model calls. Counts that do not "
+        "fit are made anew for each batch.",
+        gt=0,
+    )
 
 
 class Reasons(Section):
-    top: int = Field(4, gt=0, le=100, description="How many reasons each row gets.")
-    direction: Literal["up", "down", "both"] = Field(
-        "both", description="What raised the output, what lowered it, or both by size."
+    top: int = setting(4, "How many reasons each row gets.", gt=0, le=100)
+    direction: Literal["up", "down", "both"] = setting(
+        "both", "Give what raised the output, what lowered it, or both by size."
     )
-    only: bool = Field(False, description="Leave out the phi_ columns.")
-    names: dict[str, str] = Field(
-        {}, description="What a reason says in place of a feature's name."
-    )
+    only: bool = setting(False, "Leave out the `phi_` and `stderr_` columns.")
+    names: dict[str, str] = setting({}, "What a reason says in place of a feature's name.")
 
 
 Settings = TypeVar("Settings", bound=BaseModel)
@@ -113,11 +150,18 @@ def keys(kind: type[BaseModel], prefix: str = "") -> list[tuple[str, Any]]:
     return found
 
 
+def choices_of(field: Any) -> tuple[Any, ...]:
+    """The words that a key may be, if it takes only some."""
+    kinds = [field.annotation, *get_args(field.annotation)]
+    return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+
+
 def documented(kind: type[BaseModel]) -> str:
-    """The keys with their defaults, choices and meanings, for a docstring."""
+    """The keys with their defaults, meanings and choices, as lines of a docstring's section."""
     lines = []
     for name, field in kind.model_fields.items():
-        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-        among = f" One of {', '.join(map(repr, choices))}." if choices else ""
-        lines += [f"{name} = {field.default!r}", f"    {field.description}{among}"]
+        default = f" ({field.default!r})" if field.default not in (None, {}) else ""
+        choices = ", ".join(f"`{each}`" for each in choices_of(field))
+        among = f" It is one of {choices}." if choices else ""
+        lines.append(f"    {name}{default}: {field.description}{among}")
     return "\n".join(lines)

@@ -1,7 +1,7 @@
-"""The report's figures, for notebooks. Each takes results or a summary.
+"""The report's figures, for notebooks.
 
-Those that need neither time nor segments also take an `Attribution`.
-`output` names one of several outputs; the default is the first. `reference` is as in `drift()`.
+Each returns a Plotly figure, which a notebook shows by itself. Elsewhere, call its `show()` or
+`write_html(path)`.
 """
 
 from typing import Any
@@ -44,16 +44,54 @@ __all__ = [
 
 
 def importance(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+    """Rank the features by the mean size of their values.
+
+    Args:
+        results: A job's results, a summary or an `Attribution`.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A bar chart.
+
+    Example:
+        >>> figure = daskshap.plots.importance(results, top=10)
+    """
     return Figure(_importance.importance(_plot_data(results, output), top))
 
 
 def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+    """Show the spread of each feature's values, and whether high inputs raise the output.
+
+    Args:
+        results: A job's results, a summary or an `Attribution`.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure with a point for each sampled row and feature, coloured by the input.
+
+    Example:
+        >>> figure = daskshap.plots.beeswarm(results)
+    """
     data = _plot_data(results, output)
     return _sampled(_importance.beeswarm(data, top), data)
 
 
 def dependence(results: Plottable, feature: str | None = None, *, output: Any = None) -> Figure:
-    """A feature's attribution against its value; by default the most important one's."""
+    """Show how a feature's value depends on its input.
+
+    Args:
+        results: A job's results, a summary or an `Attribution`.
+        feature: The feature's name; by default the most important one.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure of the value against the input.
+
+    Example:
+        >>> figure = daskshap.plots.dependence(results, "age")
+    """
     data = _plot_data(results, output)
     feature = data.layout.players[data.ranked[0]] if feature is None else feature
     _column(data, feature)
@@ -61,6 +99,20 @@ def dependence(results: Plottable, feature: str | None = None, *, output: Any = 
 
 
 def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+    """Show which pairs of features act together.
+
+    Args:
+        results: Results or a summary that have interactions, or what `Explainer.interactions`
+            returns.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A heat map of the pairs' mean absolute values.
+
+    Example:
+        >>> figure = daskshap.plots.interactions(results)
+    """
     data = _plot_data(results, output)
     wanted = (
         "explainer.interactions(X)" if isinstance(results, Attribution) else "interactions = true"
@@ -72,6 +124,20 @@ def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Fi
 def segments(
     results: SummaryResults, by: str | None = None, *, top: int = 15, output: Any = None
 ) -> Figure:
+    """Show how the features' importance differs between segments.
+
+    Args:
+        results: A job's results or a summary, with segments.
+        by: The column whose segments are shown; by default the first.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A heat map of features by segments.
+
+    Example:
+        >>> figure = daskshap.plots.segments(results, "city")
+    """
     data = _plot_data(results, output)
     _require(data.layout.by, "segments (`by`)")
     column = data.layout.by[0 if by is None else place_of(by, data.layout.by, "segment column")]
@@ -79,7 +145,18 @@ def segments(
 
 
 def kinds(results: Plottable, *, output: Any = None) -> Figure:
-    """Sampled rows clustered by their attributions, as a stacked force plot."""
+    """Show the kinds of rows that the model treats alike.
+
+    Args:
+        results: A job's results, a summary or an `Attribution`.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A stacked force plot of sampled rows, which are clustered by their values.
+
+    Example:
+        >>> figure = daskshap.plots.kinds(results)
+    """
     data = _plot_data(results, output)
     return Figure(_rows.force(data, _rows.kinds(data)))
 
@@ -87,10 +164,22 @@ def kinds(results: Plottable, *, output: Any = None) -> Figure:
 def waterfall(
     results: Plottable, row: Any = None, *, lowest: bool = False, top: int = 7, output: Any = None
 ) -> Figure:
-    """One row's way from the base value to its output.
+    """Show one row's way from the base value to its output.
 
-    `row` is a position in an Attribution, or a kept column and its value in a job's results, such
-    as `{"id": 123}`. The default is the row with the highest output, or with the `lowest`.
+    Args:
+        results: A job's results, a summary or an `Attribution`.
+        row: A position in an `Attribution`, or a kept column and its value in a job's results. The
+            default is the row with the highest output.
+        lowest: Whether the default is the row with the lowest output instead.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure with a step for each feature.
+
+    Example:
+        >>> figure = daskshap.plots.waterfall(attribution[0])
+        >>> figure = daskshap.plots.waterfall(results, {"id": 123})
     """
     if isinstance(results, Attribution):
         _require(len(results.feature_names) == len(results._players), "all of a row's features")
@@ -104,24 +193,74 @@ def waterfall(
 
 
 def mean_output(results: SummaryResults, *, output: Any = None) -> Figure:
+    """Show the model's mean output over time.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A line with a point for each window.
+
+    Example:
+        >>> figure = daskshap.plots.mean_output(results)
+    """
     data = _plot_data(results, output)
     _require(data.layout.window, "a time column")
     return Figure(_drift.mean_output(data))
 
 
 def drift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
-    """Scores by feature and window, with the alerts marked."""
+    """Show which features drifted, and when.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        reference: What is normal, as for `drift()` of the results.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A heat map of scores by feature and window, with the alerts marked.
+
+    Example:
+        >>> figure = daskshap.plots.drift(results)
+    """
     return Figure(_drift.heatmap(_compared(results, output, reference)))
 
 
 def shift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
-    """The mean output's shift from the reference, stacked by feature."""
+    """Show which features moved the mean output away from the reference's.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        reference: What is normal, as for `drift()` of the results.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure of each window's shift, stacked by feature.
+
+    Example:
+        >>> figure = daskshap.plots.shift(results, reference=7)
+    """
     return Figure(_drift.shift(_compared(results, output, reference)))
 
 
 def drift_score(
     results: SummaryResults, feature: str, *, reference: Any = None, output: Any = None
 ) -> Figure:
+    """Follow one feature's drift over time.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        feature: The feature's name.
+        reference: What is normal, as for `drift()` of the results.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure of its score in each window. A score from 1 on is an alert.
+
+    Example:
+        >>> figure = daskshap.plots.drift_score(results, "age")
+    """
     data = _compared(results, output, reference)
     return Figure(_drift.scores(data, _player(data, feature), None))
 
@@ -134,7 +273,21 @@ def attribution_change(
     reference: Any = None,
     output: Any = None,
 ) -> Figure:
-    """The reference against a window, given by its start; by default the latest."""
+    """Show how a feature's values in one window differ from the reference's.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        feature: The feature's name.
+        window: The start of a window; by default the latest.
+        reference: What is normal, as for `drift()` of the results.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure of the two distributions.
+
+    Example:
+        >>> figure = daskshap.plots.attribution_change(results, "age", "2026-03-09")
+    """
     data = _compared(results, output, reference)
     start = _window(data, window)
     data = data.of_window(start)
@@ -144,6 +297,20 @@ def attribution_change(
 def input_change(
     results: SummaryResults, feature: str, window: Any = None, *, reference: Any = None
 ) -> Figure:
+    """Show how a feature's inputs in one window differ from the reference's.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        feature: The feature's name.
+        window: The start of a window; by default the latest.
+        reference: What is normal, as for `drift()` of the results.
+
+    Returns:
+        A figure of the two distributions.
+
+    Example:
+        >>> figure = daskshap.plots.input_change(results, "age", "2026-03-09")
+    """
     data = _compared(results, None, reference)
     start = _window(data, window)
     data = data.of_window(start)

@@ -8,10 +8,11 @@ from datetime import date, datetime
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from daskshap.errors import InputError
-from daskshap.options import Options, Section
+from daskshap.options import Options, Section, setting
 
 
 def _location(path: Any) -> Any:
@@ -46,6 +47,10 @@ def _moment(value: Any) -> Any:
         raise ValueError(f"{value!r} is not a date or time. Write it as 2013-01-31.") from None
 
 
+def _listed(columns: Any) -> Any:
+    return [columns] if isinstance(columns, str) else columns
+
+
 def _edge(value: Any) -> Any:
     if isinstance(value, str) and _RELATIVE.fullmatch(value.strip()):
         return value.strip()
@@ -55,25 +60,43 @@ def _edge(value: Any) -> Any:
         raise ValueError(f"{error} Or count back, as '-30d', '-12h' or '-4w'.") from None
 
 
+def _or_short(handler: Any, core: Any, *types: str) -> Any:
+    """The JSON Schema of a table that may also be written as one value of these types."""
+    schema = handler(core)
+    handler.resolve_ref_schema(schema)["type"] = ["object", *types]
+    return schema
+
+
 _RELATIVE = re.compile(r"-\d{1,4}[hdw]")
 Location = Annotated[str, BeforeValidator(_location), Field(min_length=1)]
-Moment = Annotated[datetime, BeforeValidator(_moment)]
-Edge = Annotated[Any, BeforeValidator(_edge)]  # a datetime, or a relative time as text
+_TEXT = WithJsonSchema({"type": "string"})  # as editors see a date of TOML
+Moment = Annotated[datetime, BeforeValidator(_moment), _TEXT]
+Edge = Annotated[Any, BeforeValidator(_edge), _TEXT]  # a datetime, or a relative time as text
 Encoding = Annotated[str, AfterValidator(_encoding)]
-Columns = Annotated[list[str], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)]
+Columns = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Edges = tuple[datetime | str | None, datetime | str | None]
 Window = Literal["hour", "day", "week", "month"]
 
 
 class ModelSection(Section):
-    path: Location | None = None
-    callable: str | None = Field(None, pattern=r"^[\w.]+:[\w.]+$")
-    import_path: Location | None = None
-    allow_pickle: bool = Field(False, description="Load a pickle or joblib file, which runs code.")
-    on_change: Literal["refuse", "keep"] = Field(
-        "refuse", description="With keep, stored rows stay, and new ones take a changed model."
+    path: Location | None = setting(
+        None, "A model file, a folder that MLflow or Spark ML saved, or an MLflow URI."
     )
-    fitted: Any = Field(None, exclude=True, repr=False)  # only a job in Python has one
+    callable: str | None = setting(
+        None, "A function in place of a file, as `package.module:name`.", pattern=r"^[\w.]+:[\w.]+$"
+    )
+    import_path: Location | None = setting(
+        None, "Where to look for that module first; by default the job's folder."
+    )
+    allow_pickle: bool = setting(False, "Load a pickle or joblib file, which runs code.")
+    on_change: Literal["refuse", "keep"] = setting(
+        "refuse", "With `keep`, stored rows stay when the model changes, and new ones take it."
+    )
+    fitted: SkipJsonSchema[Any] = Field(None, exclude=True, repr=False)  # only from Python
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return _or_short(handler, core, "string")
 
     @model_validator(mode="before")
     @classmethod
@@ -96,23 +119,45 @@ class ModelSection(Section):
 class Dialect(Section):
     """What a CSV file cannot always tell about itself."""
 
-    encoding: Encoding = Field("utf-8-sig", description="Of CSV files.")
-    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark of CSV files.")
-    time_format: str | None = Field(None, description="Of times, such as %d/%m/%Y or epoch_s.")
+    encoding: Encoding = setting("utf-8-sig", "The encoding of CSV files.")
+    decimal: Literal[".", ","] | None = setting(
+        None, "The decimal mark of CSV files. By default it is worked out."
+    )
+    time_format: str | None = setting(
+        None,
+        "The form of times, such as `%d/%m/%Y` or `%Y%m%d`; or `epoch_s`, `epoch_ms`, `epoch_us` "
+        "or `epoch_ns`. For text, it is worked out by default.",
+    )
 
 
 class DataSection(Dialect):
-    path: Location | None = None
-    catalog: str | None = Field(None, description="The Iceberg catalog that has the table.")
-    table: str | None = None
-    keep: Columns = Field([], description="Columns to copy beside the values.")
-    time: str | None = Field(None, description="The time column.")
-    timezone: Annotated[str, AfterValidator(_zone)] = Field("UTC", description="Of the windows.")
-    features: Columns | None = Field(None, description="Columns of a model that has no names.")
-    label: str | None = Field(None, description="The label column, for a loss.")
-    start: Edge | None = Field(None, description="Leave out rows before this time, or as -30d.")
-    end: Edge | None = Field(None, description="Leave out rows from this time on.")
-    on_error: Literal["fail", "skip"] = Field("fail", description="What a bad input file does.")
+    path: Location | None = setting(
+        None, "A file, folder or glob, or a Delta or Iceberg table; on a disk or an object store."
+    )
+    catalog: str | None = setting(None, "The name by which PyIceberg knows the table's catalog.")
+    table: str | None = setting(None, "An Iceberg table in that catalog, in place of a path.")
+    keep: Columns = setting([], "Columns to copy beside the values, such as an id.")
+    time: str | None = setting(None, "The column that has each row's time.")
+    timezone: Annotated[str, AfterValidator(_zone)] = setting(
+        "UTC", "The zone of the windows, and of times that have none."
+    )
+    features: Columns | None = setting(
+        None, "The columns of a model that has no names for them, or its one vector column."
+    )
+    label: str | None = setting(
+        None, "The label column, for a loss. Rows where it is null are left for later."
+    )
+    start: Edge | None = setting(
+        None,
+        "Leave out rows before this time, and those that have none. `-30d` and `-4w` count back "
+        "from the start of today, and `-12h` from the start of this hour.",
+    )
+    end: Edge | None = setting(
+        None, "Leave out rows from this time on, and those that have none. It may count back too."
+    )
+    on_error: Literal["fail", "skip"] = setting(
+        "fail", "With `skip`, a bad file is left out, listed, and tried again by the next run."
+    )
 
     @model_validator(mode="after")
     def _one_table(self) -> DataSection:
@@ -132,9 +177,9 @@ class DataSection(Dialect):
 class LabelsSection(Section):
     """Labels that are kept in a table of their own, and may come later than their rows."""
 
-    path: Location
-    key: Annotated[Columns, Field(min_length=1)]
-    column: str
+    path: Location = setting(..., "The table of labels, given like `data.path`.")
+    key: Columns = setting(..., "The column or columns that both tables have.", min_length=1)
+    column: str = setting(..., "The column that has the labels.")
 
     @model_validator(mode="after")
     def _distinct(self) -> LabelsSection:
@@ -144,23 +189,33 @@ class LabelsSection(Section):
 
 
 class ExplainerSection(Options):
-    background: Location | None = Field(None, description="Rows that stand in for absent features.")
+    background: Location | None = setting(
+        None, "A table whose rows stand in for absent features, given like `data.path`."
+    )
 
 
 class ReduceSection(Section):
-    window: Window | None = Field(None, description="Length of a window; a day by default.")
-    by: Columns = Field([], description="Columns whose values are segments.")
-    interactions: bool = Field(False, description="Compute interaction matrices.")
-    interaction_rows: int | None = Field(None, gt=0, le=10**6, description="From a sample of rows.")
-    summary_mb: int = Field(1024, gt=0, description="Refuse summaries larger than this.")
+    window: Window | None = setting(
+        None, "The length of a window; by default a day. Weeks start on Monday."
+    )
+    by: Columns = setting([], "Columns to split the summaries by. Each value of each is a segment.")
+    interactions: bool = setting(False, "Compute interaction matrices.")
+    interaction_rows: int | None = setting(
+        None, "Compute them on a fixed sample of this many rows, not on all.", gt=0, le=10**6
+    )
+    summary_mb: int = setting(1024, "Refuse a job whose summaries would be larger.", gt=0)
 
 
 class Reference(Section):
-    start: Moment | None = None
-    end: Moment | None = None
-    path: Location | None = None
-    data: Location | None = None
-    last: int | None = Field(None, gt=0)
+    start: Moment | None = setting(None, "Compare with the period that starts here.")
+    end: Moment | None = setting(None, "Compare with the period that ends before this time.")
+    path: Location | None = setting(None, "Compare with the results in another output folder.")
+    data: Location | None = setting(None, "Compare with a table, such as the training rows.")
+    last: int | None = setting(None, "Compare each window with this many before it.", gt=0)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
+        return _or_short(handler, core, "string", "integer", "array")
 
     @model_validator(mode="before")
     @classmethod
@@ -187,27 +242,33 @@ class Reference(Section):
 
 
 class Mute(Section):
-    feature: str
-    segment: str | None = None
-    until: Moment | None = None  # windows from then on are no longer muted
-    why: str = Field(min_length=1)
+    feature: str = setting(..., "The feature whose incidents page nobody.")
+    segment: str | None = setting(None, "Mute it only in this segment, such as `origin=JFK`.")
+    until: Moment | None = setting(None, "Windows from this time on are no longer muted.")
+    why: str = setting(..., "The reason, which the incident shows.", min_length=1)
 
 
 class Accept(Section):
     """A change that is the new normal."""
 
-    feature: str
-    since: Moment
-    why: str = Field(min_length=1)
+    feature: str = setting(..., "The feature that has changed for good.")
+    since: Moment = setting(..., "The first window of the change.")
+    why: str = setting(..., "The reason, for whoever reads the job later.", min_length=1)
 
 
 class DriftSection(Section):
-    reference: Reference
-    season: Literal["auto", "none", "day", "week"] = "auto"
-    mute: list[Mute] = []
-    accept: list[Accept] = []
-    false_alarm_rate: float = Field(0.05, gt=0, lt=1)
-    min_effect: float = Field(0.02, ge=0)
+    reference: Reference = setting(
+        ..., "What is normal: one of a period, `path`, `data` or `last`."
+    )
+    season: Literal["auto", "none", "day", "week"] = setting(
+        "auto", "Compare a window only with those of the same hour (`day`) or weekday (`week`)."
+    )
+    mute: list[Mute] = setting([], "A list of incidents that are of no interest.")
+    accept: list[Accept] = setting([], "A list of changes that are the new normal.")
+    false_alarm_rate: float = setting(
+        0.05, "The share of ordinary windows in which something may alert by chance.", gt=0, lt=1
+    )
+    min_effect: float = setting(0.02, "Raise this to overlook larger changes.", ge=0)
 
     @model_validator(mode="after")
     def _can_accept(self) -> DriftSection:
@@ -223,32 +284,40 @@ def _variable(name: str) -> str:
 
 
 class NotifySection(Section):
-    urls_from: Annotated[str, BeforeValidator(str), AfterValidator(_variable)]
+    urls_from: Annotated[str, BeforeValidator(str), AfterValidator(_variable)] = setting(
+        ..., "The name of an environment variable that holds Apprise URLs."
+    )
 
 
 class OutputSection(Section):
-    path: Location
-    values: bool = Field(True, description="Store every row's values.")
-    retain: bool = Field(False, description="Keep the results of input files that expire.")
-    format: Literal["parquet", "delta"] = Field(
-        "parquet", description="With delta, values/ is also a Delta table."
+    path: Location = setting(..., "A new or empty folder, outside the input.")
+    values: bool = setting(True, "Store every row's values, and not only the summaries.")
+    retain: bool = setting(False, "Keep the results of input files that expire.")
+    format: Literal["parquet", "delta"] = setting(
+        "parquet", "With `delta`, `values/` is also a Delta table."
     )
 
 
 class Tls(Section):
-    ca_file: Location
-    cert: Location
-    key: Location | None = None
+    ca_file: Location = setting(..., "The certificate of the authority.")
+    cert: Location = setting(..., "The driver's certificate.")
+    key: Location | None = setting(None, "Its private key, if that is in a file of its own.")
 
 
 class ClusterSection(Section):
-    engine: Literal["dask", "spark", "serial"] = Field("dask", description="What runs the tasks.")
-    workers: int | None = Field(
-        None, gt=0, description="Of a local cluster; one per core by default."
+    engine: Literal["dask", "spark", "serial"] = setting("dask", "What runs the tasks.")
+    workers: int | None = setting(
+        None, "The workers of a local cluster; by default one for each core.", gt=0
     )
-    address: Location | None = Field(None, description="A Dask scheduler or a Spark master.")
-    tls: Tls | None = None
-    timeout: float = Field(600, gt=0, description="Seconds to wait for a scheduler, or any worker.")
+    address: Location | None = setting(
+        None, "A Dask scheduler, a Spark master, or a Spark Connect server as `sc://host:15002`."
+    )
+    tls: Tls | None = setting(
+        None, "The certificates for a Dask address that starts with `tls://`."
+    )
+    timeout: float = setting(
+        600, "Seconds to wait for the scheduler, or to go without any worker.", gt=0
+    )
 
 
 def edges_of(period: Any) -> Edges:

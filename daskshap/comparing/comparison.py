@@ -18,7 +18,14 @@ from daskshap.storage import write_page
 class Comparison:
     """How two models differ on the same rows. Every change is the new value less the old one.
 
-    `description` says what was compared, and holds the `warnings` and `notes`.
+    `compare` returns it.
+
+    Attributes:
+        description: A dict that says what was compared, and holds the `warnings` and `notes`.
+
+    Example:
+        >>> comparison.description["warnings"]
+        []
     """
 
     def __init__(self, pair: Pair, changes: Changes, kept: list[str]) -> None:
@@ -41,31 +48,87 @@ class Comparison:
         return f"Comparison({old} with {new}, on {counted(self.description['rows'], 'row')})"
 
     def importance(self, *, by_segment: bool = False) -> pd.DataFrame:
-        """How each feature's attributions changed, largest `mean_abs_change` first."""
+        """Show how each feature's values changed.
+
+        Args:
+            by_segment: Whether to give a line for each segment too.
+
+        Returns:
+            A DataFrame with a line for each feature, the largest `mean_abs_change` first.
+
+        Example:
+            >>> comparison.importance()[["feature", "mean_abs_old", "mean_abs_new"]].round(1)
+              feature  mean_abs_old  mean_abs_new
+            0   rooms          24.0          18.0
+            1     age          26.1          26.1
+        """
         if by_segment:
             return tables.importance(self._changes, self._matching, tables.OF_SEGMENTS)
         whole = tables.importance(self._changes, self._matching, tables.OF_ALL_ROWS)
         return whole.drop(columns="segment")
 
     def outputs(self) -> pd.DataFrame:
-        """How each output changed, over all rows."""
+        """Show how each output changed, over all rows.
+
+        Returns:
+            A DataFrame with a line for each output.
+
+        Example:
+            >>> comparison.outputs()["mean_change"].round(6).tolist()
+            [-20.0]
+        """
         whole = tables.outputs(self._changes, self._matching, tables.OF_ALL_ROWS)
         return whole.drop(columns="segment")
 
     def split(self) -> pd.DataFrame:
-        """Each feature's part of the mean output, and the base's. Each column adds up to it."""
+        """Split each model's mean output among the features and the base value.
+
+        Returns:
+            A DataFrame with a line for each part. Each column of means adds up to the output's.
+
+        Example:
+            >>> comparison.split().query("part == 'base'")["mean_change"].round(6).tolist()
+            [-20.0]
+        """
         return tables.split(self._changes, self._matching)
 
     def segments(self) -> pd.DataFrame:
-        """How the output changed in each segment, and why; largest `mean_abs_change` first."""
+        """Show how the output changed in each segment, and why.
+
+        Returns:
+            A DataFrame with a line for each segment, the largest `mean_abs_change` first.
+
+        Example:
+            >>> comparison.segments()["reason_1"].tolist()
+            ['rooms', 'rooms']
+        """
         return tables.outputs(self._changes, self._matching, tables.OF_SEGMENTS)
 
     def rows(self) -> pd.DataFrame:
-        """The 20 rows whose output changed most, and why."""
+        """Find the 20 rows whose output changed most, and why.
+
+        Returns:
+            A DataFrame with their kept columns, both outputs and the reasons.
+
+        Example:
+            >>> set(comparison.rows()["change"].round(6))
+            {-30.0}
+        """
         return tables.rows(self._changes, self._matching, self._kept)
 
     def report(self, path: str | os.PathLike[str]) -> str:
-        """Write the comparison as one HTML file, and return its path."""
+        """Write the comparison as one HTML file.
+
+        Args:
+            path: Where to write it.
+
+        Returns:
+            The file's path.
+
+        Example:
+            >>> comparison.report("compared.html")
+            'compared.html'
+        """
         from daskshap.comparing.page import page
 
         return write_page(path, page(self._findings()))

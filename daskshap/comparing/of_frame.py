@@ -27,11 +27,24 @@ def compare(
     keep: Sequence[str] | str = (),
     label: str | None = None,
 ) -> Comparison:
-    """Explain every row with both explainers, in one pass, and keep only how they differ.
+    """Explain every row with two models, in one pass, and keep only how they differ.
 
-    `frame` is a pandas, Polars, Dask or Spark DataFrame. `by` names columns whose values are
-    segments, `keep` those that identify the rows that differ most, and `label` the column of
-    labels, for `scale="loss"`. It warns if the two are not comparable, as without one background.
+    It warns if the two are not comparable, as when they do not share one background.
+
+    Args:
+        frame: A pandas, Polars, Dask or Spark DataFrame.
+        old: The `Explainer` of the model in use.
+        new: The `Explainer` of the model that may replace it.
+        by: Columns to split the results by. Each value of each is a segment.
+        keep: Columns that identify the rows that differ most.
+        label: The column of labels, for `scale="loss"`.
+
+    Returns:
+        A `Comparison`.
+
+    Example:
+        >>> daskshap.compare(homes, explainer, cheaper).importance()["feature"][0]
+        'rooms'
     """
     for name, explainer in {"old": old, "new": new}.items():
         if not isinstance(explainer, Explainer):

@@ -24,13 +24,27 @@ _SHOWN_ROWS, _SHOWN_FEATURES = 5, 8
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Attribution:
-    """Shapley values, laid out like `shap.Explanation`.
+    """The values of some rows, laid out like `shap.Explanation`. An `Explainer` returns it.
 
-    `values` is (rows, features), with a second features axis for interactions and a last axis if
-    there are several outputs. `base_values` plus a row's values equals its `model_output`. `notes`
-    says how the values were defined, where they are not plain Shapley values.
+    Index it by position or by name: `a[0]` is a row, `a[:, "age"]` a feature, and
+    `a[..., "setosa"]` an output.
 
-    Index it by position or by name: `a[0]`, `a[:100]`, `a[:, "age"]`, `a[..., "setosa"]`.
+    Attributes:
+        values: An array of rows by features. Interactions add a second axis of features, and
+            several outputs add a last axis.
+        base_values: For each row, the output before any feature is known.
+        model_output: For each row, its base value plus its values.
+        stderr: The standard errors of sampled values, or None.
+        feature_names: The names along the axis of features.
+        output_names: The names of the classes or targets.
+        unit: What the numbers are in, such as log-odds.
+        notes: How the values were defined, where they are not plain Shapley values.
+
+    Example:
+        >>> attribution[:, "rooms"].values.round(6) + 0
+        array([-40., -20.,   0.])
+        >>> attribution.base_values.round(6), attribution.model_output
+        (array([170., 170., 170.]), array([139.5, 159.5, 179.5]))
     """
 
     values: Array
@@ -65,11 +79,22 @@ class Attribution:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of `values`.
+
+        Example:
+            >>> attribution.shape
+            (3, 2)
+        """
         return self.values.shape
 
     @property
     def data(self) -> Array:
-        """The inputs, by row and feature: objects if there are labels, and NaN for a group."""
+        """The inputs, by row and feature. They are objects if any is a label, and NaN for a group.
+
+        Example:
+            >>> attribution[0].data
+            array([2. , 0.5])
+        """
         columns = [self._input(feature) for feature in self._sole_features()]
         labelled = any(column.dtype == object for column in columns)
         data = (
@@ -81,16 +106,31 @@ class Attribution:
 
     @property
     def unseen(self) -> dict[str, int]:
-        """For each column that had any, how many rows hold a label that the model never saw."""
+        """For each column that has any, how many rows hold a label that the model never saw.
+
+        Example:
+            >>> attribution.unseen
+            {}
+        """
         return self._rows.unseen_counts()
 
     def reasons(
         self, top: int = 4, direction: str = "both", names: Mapping[str, str] | None = None
     ) -> pd.DataFrame:
-        """Each row's largest values, as `reason_1`, `reason_1_phi`, `reason_1_value` and so on.
+        """Find each row's largest values.
 
-        `direction` is "up" for what raised the output, "down", or "both" by size. `names` gives
-        words of your own for features. Several outputs take one line each, with `output_name`.
+        Args:
+            top: How many reasons each row gets.
+            direction: `up` for what raised the output, `down` for what lowered it, or `both`.
+            names: Words of your own for some features.
+
+        Returns:
+            A DataFrame with `reason_1`, its value `reason_1_phi`, its input `reason_1_value`, and
+            so on. Several outputs take one line each, with `output_name`.
+
+        Example:
+            >>> attribution.reasons(top=1, names={"rooms": "Size"})["reason_1"].tolist()
+            ['Size', 'Size', 'age']
         """
         settings = validated(Reasons, {"top": top, "direction": direction, "names": names or {}})
         every = Reasoner.of(settings, self._players)
@@ -102,7 +142,17 @@ class Attribution:
         return pa.table(columns).to_pandas().set_axis(self._lines(len(self.output_names)))
 
     def to_frame(self) -> pd.DataFrame:
-        """The columns of a job's `values/`; for interactions, one line per row and pair."""
+        """Put the values in a table.
+
+        Returns:
+            A DataFrame with the columns of a job's `values/`. For interactions, it has one line for
+            each row and pair of features.
+
+        Example:
+            >>> attribution[:1].to_frame().round(6)
+               phi_rooms  phi_age  base_value  model_output
+            0      -40.0      9.5       170.0         139.5
+        """
         if self._partners:
             axes = [self.feature_names, self._partners, self.output_names]
             names = ["feature_a", "feature_b", "output_name"]
@@ -113,7 +163,15 @@ class Attribution:
         return table.to_pandas().set_axis(self._lines(len(self.output_names)))
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation` for shap's plots. Categories are coloured by their codes."""
+        """Convert it for shap's own plots, which needs shap to be installed.
+
+        Returns:
+            A `shap.Explanation`. Its plots colour categories by their codes.
+
+        Example:
+            >>> attribution.to_shap().feature_names
+            ['rooms', 'age']
+        """
         import shap
 
         sole, kept = self._sole_features(), self._kept(ROW, FEATURE)

@@ -28,17 +28,29 @@ from daskshap.options import Options, documented, validated
 
 
 class Explainer:
-    """Shapley values of a model's output.
+    """Computes the Shapley values of one model. Call it with rows, or give it to `explain`.
 
-    `model` is a fitted model, the path or MLflow URI of one, or a function from a table to outputs.
-    Without a `background` the reference is the model's own: tree covers, or absent kernel factors.
-    With one, absent features take the values of its rows. `features` names the columns, in training
-    order, of a model that has no names. `allow_pickle` lets a file that runs code be loaded.
+    Making one reads the model, so keep it if you call it often.
 
-    The other options are those of a job's `[explainer]`:
+    Args:
+        model: A fitted model, the path or MLflow URI of one, or a function from a table to outputs.
+        background: A table of typical rows. A value then says how far a feature moved the output
+            from that of these rows. Trees and kernel machines need none.
+        method: How values are computed. `auto` takes the fastest exact method that fits.
+        features: The columns in training order, for a model that has no names for them.
+        allow_pickle: Whether to load a pickle or joblib file, which runs code.
+        **options: Those below, which are also the keys of a job's `[explainer]`.
+
+    Options:
+        {options}
+
+    Example:
+        >>> explainer = daskshap.Explainer(price, background, method="exact")
+        >>> explainer({"rooms": 5, "age": 30}).values.round(6)
+        array([[ 20., -20.]])
     """
 
-    __doc__ = f"{inspect.cleandoc(__doc__ or '')}\n\n{documented(Options)}"
+    __doc__ = inspect.cleandoc(__doc__ or "").replace("    {options}", documented(Options))
 
     def __init__(
         self,
@@ -75,15 +87,32 @@ class Explainer:
 
     @property
     def method(self) -> str:
-        """The method in use; never `auto`."""
+        """The method in use, which is never `auto`.
+
+        Example:
+            >>> explainer.method
+            'exact'
+        """
         return self._method.game.options.method
 
     @property
     def feature_names(self) -> list[str]:
+        """The names of the features, or of their groups, in the order of the values.
+
+        Example:
+            >>> explainer.feature_names
+            ['rooms', 'age']
+        """
         return list(self._method.game.players.names)
 
     @property
     def output_names(self) -> list[str]:
+        """The classes or targets that are explained; of a binary classifier, its positive class.
+
+        Example:
+            >>> len(explainer.output_names)
+            1
+        """
         return self._method.game.output_names
 
     def __repr__(self) -> str:
@@ -93,14 +122,37 @@ class Explainer:
         return f"Explainer({game.model.kind}, {self.method}, in {unit_of(game)})"
 
     def __call__(self, X: Any, y: Any = None) -> Attribution:
-        """Explain a pandas, NumPy, Arrow or SciPy sparse table, or one row as a dict or Series.
+        """Explain rows that fit in memory.
 
-        `y` has the labels, for a loss.
+        Args:
+            X: A pandas, NumPy, Arrow or SciPy sparse table, or one row as a dict or a Series.
+            y: The rows' labels, for `scale="loss"`.
+
+        Returns:
+            An `Attribution`, with one value for each row and feature.
+
+        Example:
+            >>> explainer(homes[:2]).values.round(6)
+            array([[-40. ,   9.5],
+                   [-20. ,   9.5]])
         """
         return self._attribution(X, y, interactions=False)
 
     def interactions(self, X: Any, y: Any = None) -> Attribution:
-        """SHAP interaction values: a symmetric matrix per row, whose rows sum to the values."""
+        """Split each value into the feature's own effect and its effect with each other one.
+
+        Args:
+            X: The rows, as for a call.
+            y: The rows' labels, for `scale="loss"`.
+
+        Returns:
+            An `Attribution` with a symmetric matrix for each row. Own effects are on the diagonal,
+            and each line of a matrix adds up to that feature's value.
+
+        Example:
+            >>> explainer.interactions(homes[:3]).shape
+            (3, 2, 2)
+        """
         return self._attribution(X, y, interactions=True)
 
     @property

@@ -25,10 +25,24 @@ def explain(
     label: str | None = None,
     reasons: Mapping[str, Any] | None = None,
 ) -> Any:
-    """The kept columns and each row's values, in the same kind of DataFrame; lazily, if it is lazy.
+    """Explain every row of a DataFrame, where it lives.
 
-    `label` names the column of labels, for `scale="loss"`. `reasons` adds each row's reasons, and
-    has the keys of a job's `[reasons]`: `top`, `direction`, `only` and `names`.
+    Args:
+        frame: A pandas, Polars, Dask or Spark DataFrame.
+        explainer: The model's `Explainer`.
+        keep: Columns to copy beside the values, such as an id.
+        label: The column of labels, for `scale="loss"`.
+        reasons: Adds each row's reasons. It has the keys of a job's `[reasons]`: `top`,
+            `direction`, `only` and `names`.
+
+    Returns:
+        The same kind of DataFrame, with the columns of a job's `values/`. It is lazy if `frame` is.
+
+    Example:
+        >>> daskshap.explain(homes, explainer, keep="id").head(2).round(6)
+           id  phi_rooms  phi_age  base_value  model_output
+        0   0      -40.0      9.5       170.0         139.5
+        1   1      -20.0      9.5       170.0         159.5
     """
     selection = select(frame, explainer, listed(keep), label)
     reasoner = None

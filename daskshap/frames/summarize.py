@@ -36,9 +36,28 @@ def summarize(
     label: str | None = None,
     **settings: int,
 ) -> SummaryResults:
-    """Explain every row and keep only the summaries. The options are those of a job's `[reduce]`.
+    """Explain every row of a DataFrame, and keep only the summaries.
 
-    `keep` names columns that identify the report's extreme rows.
+    Args:
+        frame: A pandas, Polars, Dask or Spark DataFrame.
+        explainer: The model's `Explainer`.
+        time: The column that has each row's time. Windows and drift need it.
+        window: `hour`, `day`, `week` or `month`; by default a day.
+        by: Columns to split the summaries by. Each value of each is a segment.
+        interactions: Whether to compute interaction matrices.
+        timezone: The zone of the windows, and of times that have none.
+        time_format: The form of the times, such as `%d/%m/%Y` or `epoch_s`.
+        keep: Columns that identify the report's extreme rows.
+        label: The column of labels, for `scale="loss"`.
+        **settings: The other keys of a job's `[reduce]`: `interaction_rows` and `summary_mb`.
+
+    Returns:
+        A `SummaryResults`.
+
+    Example:
+        >>> summary = daskshap.summarize(homes, explainer, time="day")
+        >>> summary.incidents(reference=7)["feature"].tolist()
+        ['age']
     """
     reductions = {"window": window, "by": listed(by), "interactions": interactions, **settings}
     reduce = validated(ReduceSection, reductions)

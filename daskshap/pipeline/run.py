@@ -32,9 +32,19 @@ def run(
 ) -> Results:
     """Explain the rows that are new since the last run, and bring the output folder up to date.
 
-    `client` is a Dask `Client` or a `SparkSession` to use in place of the job's `[cluster]`.
-    `overwrite` explains everything again, as a changed model or option requires.
-    `only` is a period, as `(start, end)` or `"START..END"`; results outside it stay as they are.
+    Args:
+        job: A `Job`, or the path of a job file.
+        client: A Dask `Client` or a `SparkSession` to use in place of the job's `[cluster]`.
+        overwrite: Whether to explain everything again, as a changed model or option requires.
+        only: A period, as `(start, end)` or `"START..END"`. Results outside it stay as they are.
+
+    Returns:
+        The folder's `Results`.
+
+    Example:
+        >>> again = daskshap.run(job).manifest["last_run"]
+        >>> again["rows_explained"], again["rows_reused"]
+        (0, 1000)
     """
     job = job.anchored(Path.cwd()) if isinstance(job, Job) else Job.load(job)
     with running(job, client, overwrite, None if only is None else edges_of(only)) as results:

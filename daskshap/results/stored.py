@@ -27,7 +27,17 @@ _NULLABLE = {pa.type_for_alias(name.lower()): name for name in [*_INTEGERS, "boo
 
 
 class Results(SummaryResults):
-    """What `run` and `open_results` return: the summaries, and every row's values."""
+    """The results in an output folder. `run` and `open_results` return them.
+
+    They have all that a `SummaryResults` has, and every row's values too.
+
+    Attributes:
+        path: The output folder.
+
+    Example:
+        >>> results.manifest["rows"]
+        1000
+    """
 
     def __init__(
         self, run: FinishedRun, ledger: Ledger, versions: Versions, drift: Drift | None
@@ -38,7 +48,17 @@ class Results(SummaryResults):
         self._ledger = ledger
 
     def values(self) -> Any:
-        """Every row's values, as a Dask DataFrame."""
+        """Open every row's values.
+
+        Returns:
+            A Dask DataFrame, which reads `values/` when it is computed.
+
+        Example:
+            >>> results.values()[["id", "phi_rooms"]].head(2).round(6)
+               id  phi_rooms
+            0   0      -40.0
+            1   1      -20.0
+        """
         import dask
         import dask.dataframe as dd
 
@@ -51,7 +71,20 @@ class Results(SummaryResults):
             return dd.from_map(read, groups, meta=_to_pandas(empty), label="daskshap-values")
 
     def row(self, key: str, value: Any) -> pd.DataFrame:
-        """The stored rows whose kept column `key` equals `value`, without loading the table."""
+        """Look up stored rows, without loading the table.
+
+        Args:
+            key: A kept column.
+            value: What that column must equal.
+
+        Returns:
+            A DataFrame of the lines of `values/` that match. It is empty if none does.
+
+        Example:
+            >>> results.row("id", 4)[["phi_rooms", "model_output"]].round(6)
+               phi_rooms  model_output
+            0       40.0         219.5
+        """
         files, wanted = self._search(key, value)
         found = [table for file in files for table in file.matching(key, wanted)]
         return _to_pandas(pa.concat_tables([files[0].empty(), *found]))
@@ -91,7 +124,16 @@ class Results(SummaryResults):
             raise InputError(f"{key} holds {kind} values, and {value!r} is not one.") from None
 
     def new_alerts(self) -> pd.DataFrame:
-        """The rows of `drift()` that alert unmuted, in the windows that the last run changed."""
+        """Find the alerts that `--fail-on-drift` acts on.
+
+        Returns:
+            The lines of `drift()` that alert and are not muted, in the windows that the last run
+            added or changed.
+
+        Example:
+            >>> set(results.new_alerts()["feature"])
+            {'age'}
+        """
         table = self.drift()
         starts = self.manifest["last_run"]["windows"]
         # Old zones are whole seconds from UTC, which only Python's own parser reads.
@@ -101,12 +143,35 @@ class Results(SummaryResults):
         ]
 
     def report(self, path: str | os.PathLike[str] | None = None, reference: Any = None) -> str:
-        """Write the report, by default to the folder's `report.html`, and return its path."""
+        """Write the report as one HTML file.
+
+        Args:
+            path: Where to write it; by default the folder's `report.html`.
+            reference: What is normal, as for `drift`; by default the job's.
+
+        Returns:
+            The file's path.
+
+        Example:
+            >>> Path(results.report()).name
+            'report.html'
+        """
         return super().report(path or report_url(self._folder), reference)
 
 
 def open_results(path: str | os.PathLike[str]) -> Results:
-    """Open the last finished run in an output folder, even while another one is under way."""
+    """Open the last finished run in an output folder, even while another one is under way.
+
+    Args:
+        path: The folder, on a disk or an object store.
+
+    Returns:
+        Its `Results`.
+
+    Example:
+        >>> daskshap.open_results("results").manifest["rows"]
+        1000
+    """
     run, ledger, versions = read_whole(output_folder(path))
     return Results(run, ledger, versions, drift_of(versions, run.manifest["drift"]))
 

@@ -22,7 +22,15 @@ from daskshap.store.reading import read_whole
 
 
 class SummaryResults:
-    """What `summarize` returns. `manifest` says what the values mean and how they were checked."""
+    """The summaries of a table's values. `summarize` returns them, and `Results` has them too.
+
+    Attributes:
+        manifest: A dict that says what the values mean, and how they were checked.
+
+    Example:
+        >>> daskshap.summarize(homes, explainer).manifest["method"]
+        'exact'
+    """
 
     def __init__(
         self, summary: Summary | Versions, manifest: dict[str, Any], drift: Drift | None = None
@@ -45,9 +53,19 @@ class SummaryResults:
         return notebook_card(self._plot_data())
 
     def importance(self, model_version: int | None = None) -> pd.DataFrame:
-        """Mean absolute value, mean and standard deviation per feature, the largest first.
+        """Rank the features by the mean size of their values.
 
-        It is of all rows, or of those that one `model_version` explained.
+        Args:
+            model_version: Count only the rows that this version of the model explained.
+
+        Returns:
+            A DataFrame with `mean_abs`, `mean` and `std` by feature and output, largest first.
+
+        Example:
+            >>> results.importance()[["feature", "mean_abs"]].round(1)
+              feature  mean_abs
+            0     age      26.1
+            1   rooms      24.0
         """
         summaries = {each.number: each.summary for each in self._versions.each}
         if model_version not in (None, *summaries):
@@ -58,16 +76,43 @@ class SummaryResults:
         return summary.tallies.importance(summary)
 
     def windows(self) -> pd.DataFrame:
-        """The same per window and segment. `segment` is null for all of a window's rows."""
+        """Give the importance in each window and segment.
+
+        Returns:
+            A DataFrame like `importance()`, with `window`, `segment`, `null_rate` and
+            `unseen_rate`. `segment` is null on the lines for all of a window's rows.
+
+        Example:
+            >>> results.windows()["window"].nunique()
+            10
+        """
         summaries = (each.summary for each in self._versions.each)
         return self._versions.stacked([each.tallies.by_window(each) for each in summaries])
 
     def segments(self) -> pd.DataFrame:
-        """The same per segment, over all time."""
+        """Give the importance in each segment, over all time.
+
+        Returns:
+            A DataFrame like `importance()`, with `segment`.
+
+        Example:
+            >>> sorted(set(results.segments()["segment"]))
+            ['city=Oslo', 'city=Rome']
+        """
         return self._versions.whole.tallies.by_segment(self._versions.whole)
 
     def interactions(self) -> pd.DataFrame:
-        """Mean interaction values per pair of features, over all time and per window."""
+        """Give the mean interaction values, if they were computed.
+
+        Returns:
+            A DataFrame with `mean_abs` and `mean` for each pair of features and each window.
+            `window` is null on the lines for all time.
+
+        Example:
+            >>> pairs = results.interactions().query("feature_a != feature_b")
+            >>> print(pairs["mean_abs"].max().round(6))
+            0.0
+        """
         if self._summary.layout.pairs is None:
             raise InputError(
                 "interactions were not computed. Set interactions = true, and run again."
@@ -77,20 +122,55 @@ class SummaryResults:
         return self._versions.stacked(tables)
 
     def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
-        """Every window against a reference, by default the job's.
+        """Compare every window with a reference.
 
-        `reference` is a period `(start, end)`, a number of latest windows, or other results or
-        their folder. The settings are the other keys of a job's `[drift]`, such as `season`.
+        Args:
+            reference: What is normal: a period as `(start, end)`, a number of windows before each
+                one, or other results or their folder. The default is the job's.
+            **settings: The other keys of a job's `[drift]`, such as `season`.
+
+        Returns:
+            A DataFrame with the drift measures of each window, segment, output and feature.
+
+        Example:
+            >>> alerts = results.drift().query("alert")
+            >>> sorted(set(alerts["window"].dt.day))
+            [9, 10]
         """
         return self._required_drift(reference, settings).table.copy()
 
     def incidents(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
-        """One line for each cause of alerts, most serious first. The arguments are `drift`'s."""
+        """Gather the alerts by their cause.
+
+        Args:
+            reference: What is normal, as for `drift`.
+            **settings: The other keys of a job's `[drift]`, such as `mute`.
+
+        Returns:
+            A DataFrame with one line for each incident, the most serious first.
+
+        Example:
+            >>> results.incidents()[["feature", "status", "severity"]]
+              feature status severity
+            0     age   open     high
+        """
         drift = self._required_drift(reference, settings)
         return incidents_table(drift.incidents, drift.layout.timezone)
 
     def report(self, path: str | os.PathLike[str], reference: Any = None) -> str:
-        """Write the report as one HTML file, and return its path."""
+        """Write the report as one HTML file.
+
+        Args:
+            path: Where to write it.
+            reference: What is normal, as for `drift`. Without one, the report shows no drift.
+
+        Returns:
+            The file's path.
+
+        Example:
+            >>> daskshap.summarize(homes, explainer).report("homes.html")
+            'homes.html'
+        """
         from daskshap.report.page import page
 
         return write_page(path, page(self._plot_data(reference)))
