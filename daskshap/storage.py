@@ -147,7 +147,8 @@ def write_page(path: str | os.PathLike[str], page: str) -> str:
         Folder(path).fs.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         Folder(path).fs.pipe_file(path, page.encode())
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place.") from None
+        reason = error.strerror or first_line(error)
+        raise InputError(f"cannot write {path}: {reason}. Choose another place.") from None
     return path
 
 

@@ -79,6 +79,15 @@ def assert_same(found, expected):
         pd.testing.assert_frame_equal(own, getattr(expected, name)(), rtol=1e-10, atol=1e-12)
 
 
+def test_a_rows_input_is_spelt_as_in_its_reasons():
+    rows = FRAME.assign(extra=np.float32(0.1), wind=-0.6)
+    flat = pd.DataFrame({"extra": [0.0], "wind": [0.0]})
+    old = Explainer(lambda x: x["extra"] * 0, flat, "exact")
+    new = Explainer(lambda x: x["extra"] + x["wind"], flat, "exact")
+    found = daskshap.compare(rows, old, new).rows().iloc[0]
+    assert (found["reason_1_value"], found["reason_2_value"]) == ("-0.6", "0.1")
+
+
 def warned(*arguments, **options):
     with warnings.catch_warnings(record=True, action="always") as caught:
         found = daskshap.compare(FRAME, *arguments, **options)

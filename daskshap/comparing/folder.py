@@ -10,7 +10,7 @@ from daskshap.comparing.page import page
 from daskshap.errors import InputError, listing
 from daskshap.job import Job
 from daskshap.storage import Folder
-from daskshap.store.lock import claimed
+from daskshap.store.lock import claimed, may_exist
 from daskshap.store.names import BROADCASTS, COPIES, DRAFTS, MARK, REPORT, output_folder
 from daskshap.tables.listing import reaches
 
@@ -52,7 +52,7 @@ def check_folder(folder: Folder, jobs: list[Job]) -> None:
 
 
 def _foreign(folder: Folder) -> list[str]:
-    paths = folder.fs.ls(folder.path(), detail=False) if folder.exists("") else []
+    paths = folder.fs.ls(folder.path(), detail=False) if may_exist(folder) else []
     names = {
         posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != folder.path()
     }

@@ -10,6 +10,7 @@ import pyarrow as pa
 from daskshap.arrays import Array
 from daskshap.comparing.matching import Matching
 from daskshap.explainers.explained import Explained
+from daskshap.explainers.reasons import input_text
 from daskshap.kernels import hashing
 from daskshap.kernels.changes import ABSENT
 from daskshap.models.rows import Rows
@@ -108,8 +109,4 @@ def _reasons(old: Side, new: Side, matching: Matching, changes: Array, row: int)
 
 
 def _text(rows: Rows, feature: int, row: int) -> str | None:
-    if feature == ABSENT or np.isnan(number := rows.columns[feature, row]):
-        return None
-    if rows.schema.features[feature].categorical:
-        return str(rows.labels(feature)[int(number)])
-    return f"{number:.15g}"
+    return None if feature == ABSENT else input_text(rows, int(feature), row)

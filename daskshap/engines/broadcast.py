@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import hashlib
 import pickle
 import threading
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ import cloudpickle
 
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, RunError, first_line
+from daskshap.store.seals import checksum
 from daskshap.store.staging import Staging
 
 Content = TypeVar("Content")
@@ -43,7 +43,7 @@ class Broadcast(Generic[Content]):
                 f"the model cannot be sent to workers ({first_line(error)}). "
                 "Make it a function in a module that they can import."
             ) from None
-        digest = hashlib.sha256(pickled).hexdigest()
+        digest = checksum(pickled)
         if staging:
             staging.folder.write(staging.broadcast_name(digest), pickled)
         broadcast = cls(digest, None if staging else pickled, staging, code or UserCode())
@@ -63,7 +63,7 @@ class Broadcast(Generic[Content]):
         if self.staging:
             pickled = self.staging.folder.read(self.staging.broadcast_name(self.digest))
         # The digest came with the task, so only what the driver wrote is ever unpickled.
-        if hashlib.sha256(pickled).hexdigest() != self.digest:
+        if checksum(pickled) != self.digest:
             raise RunError("the model in the output folder changed during the run. Run again.")
         self.code.refresh()
         content = pickle.loads(pickled)

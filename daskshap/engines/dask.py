@@ -16,6 +16,7 @@ import dask
 from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_forget
 from distributed.comm.core import FatalCommClosedError
 
+from daskshap.arrays import packed
 from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError, RunError, first_line
@@ -32,6 +33,8 @@ _LOCAL_SETTINGS = {
     **{f"distributed.nanny.pre-spawn-environ.{key}": size for key, size in MALLOC.items()},
 }
 _CONNECT_SECONDS = 30
+_MESSAGE_BYTES = 2**21  # of tasks; the scheduler does nothing else while it reads one
+_FETCHED = 255  # further results, with the first
 _WORKER_DEATHS = 3  # per task, on top of those that Dask itself allows
 
 
@@ -55,28 +58,32 @@ class DaskEngine(Remote):
 
         def submit(numbers: list[int]) -> None:
             key = f"daskshap-{uuid.uuid4().hex}"
-            keys = [(key, at) for at in numbers]
-            futures = self._client.map(runner(), [tasks[at] for at in numbers], key=keys)
-            pending.update(zip(futures, numbers, strict=True))
-            for future in futures:
-                future.add_done_callback(finished.put)
+            for some in packed(numbers, lambda at: len(tasks[at]), _MESSAGE_BYTES):
+                keys = [(key, at) for at in some]
+                futures = self._client.map(runner(), [tasks[at] for at in some], key=keys)
+                pending.update(zip(futures, some, strict=True))
+                for future in futures:
+                    future.add_done_callback(finished.put)
 
         try:
             submit(list(range(len(tasks))))
             while pending:
-                future = self._next(finished)
-                at = pending.pop(future)
-                try:
-                    yield at, future.result()
-                except KilledWorker:
+                # Together, or one round trip for each would hold many workers up.
+                futures = [self._next(finished)]
+                futures += [self._next(finished) for _ in range(min(finished.qsize(), _FETCHED))]
+                for future, outcome in zip(futures, self._outcomes(futures), strict=True):
+                    at = pending.pop(future)
+                    future.release()
+                    if outcome is not None:
+                        yield at, outcome
+                        continue
                     deaths[at] += 1
                     if deaths[at] >= _WORKER_DEATHS:
                         raise RunError(
                             "one task killed every worker that tried it. Give the workers more "
                             "memory, or lower explainer.memory_mb; finished work is kept."
-                        ) from None
+                        )
                     submit([at])
-                future.release()
         finally:
             if pending and self._client.status == "running":
                 self._client.cancel(list(pending))
@@ -97,6 +104,13 @@ class DaskEngine(Remote):
 
     def close(self) -> None:
         self._owned.close()
+
+    def _outcomes(self, futures: list[Any]) -> list[Any]:
+        """None for a task whose workers died."""
+        try:
+            return list(self._client.gather(futures))
+        except KilledWorker:
+            return [None] if len(futures) == 1 else [self._outcomes([each])[0] for each in futures]
 
     def _next(self, finished: queue.SimpleQueue[Any]) -> Any:
         staffed = time.monotonic()

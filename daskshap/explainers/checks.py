@@ -43,7 +43,7 @@ class Checker:
     def check(self, method: Method, table: Any, rows: Rows, explained: Explained) -> float:
         """The worst difference so far. `rows` and `explained` are those of `table`."""
         if method.game.model.library not in LIBRARIES or not len(rows):
-            return 0.0  # a function is only ever called, and need not give one answer twice
+            return 0.0  # Spark may not be here, and other code need not give one answer twice
         with self._lock:
             chosen = self._choose(method, table, rows)
             try:

@@ -43,9 +43,6 @@ class Players:
         number = {name: at for at, name in enumerate(dict.fromkeys(playing))}
         return cls(list(number), np.array([number[name] for name in playing]))
 
-    def members(self, player: int) -> Array:
-        return np.flatnonzero(self.of_feature == player)
-
     def sole_features(self) -> Array:
         """Each player's feature, or -1 for a group of several."""
         sole = np.full(len(self), -1)

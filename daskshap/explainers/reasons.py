@@ -46,6 +46,16 @@ class Reasoner:
         return columns
 
 
+def input_text(rows: Rows, feature: int, row: int) -> str | None:
+    """One input, as a reason spells it."""
+    number, spelling = rows.columns[feature, row], _spelling(rows, feature)
+    if np.isnan(number):
+        return None
+    if isinstance(spelling, int):
+        return _label_text(rows.labels(feature)[int(number)])
+    return str(_number_texts(pa.array([float(number)]), spelling)[0].as_py())
+
+
 def _nullable(array: Array, places: Array) -> pa.Array:
     absent = places < 0
     return pa.array(array, mask=absent if absent.any() else None)

@@ -138,6 +138,8 @@ def make_game(
         _warn_of_unseen(reference.rows)
     elif stray := [key for key, value in options if key.startswith("background_") and value]:
         raise InputError(f"{stray[0]} is set, but there is no background. Give one.")
+    elif weights is not None:
+        raise InputError("background_weights is set, but there is no background. Give one.")
     if not model.outputs and reference is not None:
         model = replace(model, outputs=output_names(len(_try(model, reference.rows))))
     players = Players.of(model.schema.names, options.groups)

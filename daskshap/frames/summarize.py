@@ -12,11 +12,11 @@ from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
-from daskshap.reducers.summary import Summary, merge
+from daskshap.reducers.summary import merge
 from daskshap.results.description import describe
 from daskshap.results.summarised import SummaryResults
 from daskshap.sections import DataSection, ReduceSection
-from daskshap.store.summaries import decode, encode
+from daskshap.store.summaries import encode_part, merge_parts
 from daskshap.task import Task
 
 _POLARS_ROWS = 2**18  # in memory at once
@@ -71,7 +71,7 @@ def summarize(
     task = Task(method, None, layout, label)
     combine = partial(_combine, layout)
     parts = reduced(selection, method, partial(_reduce, task), combine, _POLARS_ROWS)
-    summary = _merged(layout, parts)
+    summary = merge_parts(layout, parts)
     if summary is None:
         raise InputError("the frame has no rows to summarise.")
     if layout.interaction_rows:
@@ -81,15 +81,8 @@ def summarize(
 
 
 def _reduce(task: Task, tables: Iterable[Any]) -> bytes:
-    """Summaries travel encoded, which compresses them. That of no rows is empty."""
-    summary = merge(output.summary for output in outputs(task, tables) if output.summary)
-    return encode(summary) if summary else b""
+    return encode_part(merge(output.summary for output in outputs(task, tables) if output.summary))
 
 
-def _merged(layout: Any, parts: Iterable[bytes]) -> Summary | None:
-    return merge(decode(part, layout) for part in parts if part)
-
-
-def _combine(layout: Any, parts: Iterable[bytes]) -> bytes:
-    summary = _merged(layout, parts)
-    return encode(summary) if summary else b""
+def _combine(layout: Layout, parts: Iterable[bytes]) -> bytes:
+    return encode_part(merge_parts(layout, parts))

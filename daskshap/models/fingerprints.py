@@ -16,7 +16,7 @@ _TRIAL_ROWS = 256
 
 
 def fingerprint(model: Model) -> str | None:
-    """Of the model's own numbers, without its preprocessing."""
+    """Of its weights or leaf values alone: not of intercepts, calibration or preprocessing."""
     if model.form is None:
         return None
     return hashlib.sha256(_as_bytes(_numbers(model))).hexdigest()[:16]

@@ -150,7 +150,7 @@ def find_columns(wanted: Sequence[str], columns: Sequence[str], role: str) -> li
     if missing:
         spare_names = [column for column in columns if column not in asked]
         hint = suggestion(missing[0], spare_names) or f" The columns are {listing(columns, 30)}."
-        index = " A pandas index needs reset_index() first." if "keep" in role else ""
+        index = " A pandas index needs reset_index() first." if role.startswith("keep") else ""
         raise InputError(f"there is no column for {role} {listing(missing)}.{hint}{index}")
     return found
 

@@ -1,4 +1,4 @@
-"""What a plan will do, and what that will cost, measured on its first rows."""
+"""What a plan will do, and what that will cost, measured on a few of its rows."""
 
 import io
 import time
@@ -32,7 +32,7 @@ def estimate(job: PreparedJob, plan: Plan, workers: int) -> str:
     except InputError:
         if job.data.on_error == "fail":
             raise
-        return "No estimate: the first file is one to skip."
+        return "No estimate: the file that was tried is one to skip."
     total = seconds * plan.new_rows + FILE_SECONDS * len(plan.pieces)
     workers = max(1, min(workers, len(plan.shards)))
     said = f"Estimated time: {duration(total / workers)} on {counted(workers, 'worker')}."

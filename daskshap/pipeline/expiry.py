@@ -5,7 +5,6 @@ again, so we look for them in the new files that cover the same time.
 """
 
 import posixpath
-from collections import defaultdict
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +13,7 @@ from daskshap.logs import log
 from daskshap.pipeline.inspection import lies_outside
 from daskshap.pipeline.opening import OpenRun
 from daskshap.reducers.cells import times_of
-from daskshap.store.records import FileRecord, PieceRecord
+from daskshap.store.records import FileRecord
 from daskshap.store.values import values_files
 from daskshap.tables import types
 from daskshap.tables.files import DataFile
@@ -30,9 +29,7 @@ class Expiry:
         self._fates = fates(since) if fates and since is not None else {}
         self._fates |= dict.fromkeys(self._last.gone, "expired")
         self._warn_of_gaps({file.name for file in run.table.files}.union(run.table.empty))
-        self._pieces: dict[str, list[PieceRecord]] = defaultdict(list)
-        for piece in self._last.pieces:
-            self._pieces[piece.file].append(piece)
+        self._pieces = self._last.pieces_by_file()
         self._new = [file for file in run.table.files if self._has_new_rows(file.name)]
         self._kept = types.from_text(self._last.types or "")
 

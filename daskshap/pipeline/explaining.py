@@ -26,13 +26,14 @@ def explain_new_pieces(run: OpenRun, plan: Plan, status: Status) -> Plan:
     announced = _announce(plan.drops)
     if run.history.overwritten and (kept := _carried_over(run, plan)):
         log.info(f"Keeping {counted(kept, 'retained row')}; output.retain = false drops them.")
-    if plan.pieces and (failed := _explain(run, plan, status)):
-        explained = [piece for piece in plan.pieces if piece.file.name not in failed]
+    planned, failed = plan.pieces, dict[str, str]()
+    # Without the bad files, some columns are no longer text, and so their pieces are new again.
+    while plan.pieces and (more := _explain(run, plan, status)):
+        failed |= more
         plan = plan_run(run, failed)
-        _announce([drop for drop in plan.drops if drop not in announced])
-        if plan.pieces:  # without the bad files, some columns are no longer text
-            _explain(run, plan, status)
-        plan = replace(plan, pieces=explained)
+        announced = announced + _announce([drop for drop in plan.drops if drop not in announced])
+    if failed:
+        plan = replace(plan, pieces=[piece for piece in planned if piece.file.name not in failed])
     trims = [(trim, plan.values.get(trim.source.key, "")) for trim in plan.trims]
     run.engine.gather(partial(stage_trim, run.shared, plan.kept), trims, 0.1 * len(trims))
     copies = [(piece, plan.values[piece.key]) for piece in plan.retyped]

@@ -19,7 +19,7 @@ from daskshap.reducers.summary import check_size, count_cells
 from daskshap.sections import Dialect
 from daskshap.store.records import FileRecord
 from daskshap.tables import types
-from daskshap.tables.files import DataFile
+from daskshap.tables.files import DataFile, size_and_date
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import Reader
 from daskshap.times import NO_TIME, Period, within
@@ -131,7 +131,7 @@ def _identity(file: DataFile, deviations: list[Any], hashes_footers: bool) -> st
 
     An object store's own version of a file says enough, and spares fetching the footer.
     """
-    size_and_version = file.stamp.split()[:2]
+    size_and_version = size_and_date(file.stamp)
     digest = hashlib.sha256(" ".join(size_and_version).encode())
     if hashes_footers or not file.remote or len(size_and_version) < 2:
         with file.open() as source:

@@ -1,6 +1,5 @@
 """A job made ready: its model and background loaded, and everything that workers need."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -25,6 +24,7 @@ from daskshap.sections import DataSection
 from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
 from daskshap.store.reading import stored_settings
+from daskshap.store.seals import checksum
 from daskshap.store.staging import Staging
 from daskshap.tables.files import DataFile, Table
 from daskshap.tables.labels import LabelTable
@@ -91,8 +91,7 @@ class PreparedJob:
     @property
     def row_seconds(self) -> float:
         """A guess that is the same on every machine, so that pieces are too."""
-        every_pair = self.layout.pairs is not None and not self.layout.interaction_rows
-        kernel = self.task.method.cost * (4 if every_pair else 1)
+        kernel = self.task.method.cost * (4 if self._pairs_of_every_row else 1)
         return float(kernel + 30 * self.layout.series) / 1e9
 
     @property
@@ -101,12 +100,15 @@ class PreparedJob:
 
         Once their model is gone, their stored values must do in its place.
         """
-        reasoner, layout = self.task.reasoner, self.layout
+        reasoner = self.task.reasoner
         stores_all = self.stores_values and not (reasoner and reasoner.settings.only)
-        every_pair = layout.pairs is not None and not layout.interaction_rows
-        if self.task.method.calls_per_row or every_pair or not stores_all:
+        if self.task.method.calls_per_row or self._pairs_of_every_row or not stores_all:
             return 0
         return min(self.layout.sample_rows, int(TINY_SECONDS / self.row_seconds))
+
+    @property
+    def _pairs_of_every_row(self) -> bool:
+        return self.layout.pairs is not None and not self.layout.interaction_rows
 
     def reason_to_skip(self, error: InputError) -> str:
         """Raises the error, unless the job skips bad files and the fault is one file's."""
@@ -151,12 +153,8 @@ def _was_sampled(job: Job, source: Source, staging: Staging) -> bool:
         return False
     settings = stored_settings(staging.folder)
     # A callable's hash also covers its predictions, which are not known yet.
-    same = job.model.callable or settings.get("model") == _hashed(source.content or b"")
+    same = job.model.callable or settings.get("model") == checksum(source.content or b"")
     return bool(same) and settings.get("explainer.method") == "kernelshap"
-
-
-def _hashed(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def _needs(job: Job, table: Table, schema: Schema) -> Needs:
@@ -184,7 +182,7 @@ def _settings(job: Job, game: Game, layout: Layout, source: Source) -> dict[str,
     if np.isnan(game.options.missing or 0):  # which only says that there is no such number
         del options["missing"]
     settings = {
-        "model": _hashed(content),
+        "model": checksum(content),
         "explainer.background": background.digest() if background else None,
         **{f"explainer.{key}": value for key, value in options.items()},
         "data.features": layout.features,

@@ -33,11 +33,11 @@ from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary, merge
 from daskshap.reducers.versions import Version, Versions
 from daskshap.retries import retried
-from daskshap.sections import Reference
+from daskshap.sections import Dialect, Reference
 from daskshap.store.names import digest
 from daskshap.store.records import FileRecord, Ledger
-from daskshap.store.summaries import decode, encode
-from daskshap.tables.files import DataFile
+from daskshap.store.summaries import encode_part, merge_parts
+from daskshap.tables.files import DataFile, size_and_date
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import common_readings
 
@@ -67,13 +67,12 @@ def with_reference(run: OpenRun, ledger: Ledger, versions: Versions) -> Versions
 
 def _with_table(run: OpenRun, version: Version, url: str) -> Version:
     files = retried(list_table, url).files
-    stamps = [(file.name, file.stamp.split()[:2], file.view) for file in files]
-    key = digest(
-        stamps, run.prepared.data.model_dump(include={"encoding", "decimal", "time_format"})
-    )
-    if version.table == key:
-        return version
     changes = retried(reference_job, run.prepared, files)
+    stamps = [(file.name, size_and_date(file.stamp), file.view) for file in files]
+    dialect = run.prepared.data.model_dump(include=set(Dialect.model_fields))
+    joined = [changes["labels"].version] if changes["labels"] else []
+    if version.table == (key := digest(stamps, dialect, *joined)):
+        return version
     pieces, _ = _pieces(run, files, changes)
     if not pieces:
         raise InputError(f"{url} has no rows to explain. Check its path, and its labels.")
@@ -156,7 +155,7 @@ def _summary(
     total, layout = sum(map(seconds, pieces)), changes["layout"]
     run.engine.expect(total if len(shards) > 1 else 0)
     with closing(run.engine.map(reduce, shards, total)) as outcomes:
-        return merge(decode(part, layout) for _, part in outcomes if part)
+        return merge_parts(layout, (part for _, part in outcomes))
 
 
 def _reduce(
@@ -187,5 +186,4 @@ def _reduce(
             log.warning(f"The drift reference goes without {job.reason_to_skip(error)}")
             return None
 
-    summary = merge(filter(None, map(readable, pieces)))
-    return encode(summary) if summary else b""
+    return encode_part(merge(filter(None, map(readable, pieces))))

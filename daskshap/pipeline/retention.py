@@ -6,7 +6,7 @@ from typing import NamedTuple
 from daskshap.errors import InputError
 from daskshap.pipeline.expiry import Expiry
 from daskshap.pipeline.opening import OpenRun
-from daskshap.pipeline.survey import Survey
+from daskshap.pipeline.survey import Survey, has_no_new_rows
 from daskshap.store.records import FileRecord, PieceRecord
 from daskshap.tables.partitions import partition_of
 
@@ -33,8 +33,8 @@ def retained_pieces(run: OpenRun, current: dict[str, FileRecord], survey: Survey
         old = last.files[name]
         if name in current:
             new = current[name]
-            same = (old.identity, old.labels) == (new.identity, new.labels) and name not in due
-            return same and _had_more(old, new)
+            same = old.identity == new.identity and name not in due
+            return same and has_no_new_rows(old, new) and old.period != new.period
         if name in listed:  # it is outside the period, or cannot be read tonight
             return True
         if expiry:
@@ -61,9 +61,3 @@ def retained_pieces(run: OpenRun, current: dict[str, FileRecord], survey: Survey
         )
     pieces = [each for each in last.pieces if each.file not in odd]
     return Retained(*([each for each in pieces if each.file in some] for some in (names, partly)))
-
-
-def _had_more(old: FileRecord, new: FileRecord) -> bool:
-    """Whether the period now takes fewer of the file's rows, and no others."""
-    (first, end), (new_first, new_end) = old.period, new.period
-    return first <= new_first and new_end <= end and old.period != new.period

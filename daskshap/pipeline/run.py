@@ -53,7 +53,7 @@ def run(
 
 @contextmanager
 def running(
-    job: Job, client: Any, overwrite: bool, only: Edges | None = None, laps: Laps | None = None
+    job: Job, client: Any, overwrite: bool, only: Edges | None, laps: Laps | None = None
 ) -> Iterator[Results]:
     """The run holds the folder until the caller has reported its results."""
     laps = laps or Laps()

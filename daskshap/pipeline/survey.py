@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     reopened: set[str]  # files whose stored pieces are to be replaced
 
 
-def survey(run: OpenRun, reopened: Collection[str] = ()) -> Survey:
+def survey(run: OpenRun, reopened: Collection[str]) -> Survey:
     prepared, last = run.prepared, run.history.reusable
     files = [file for file in run.table.files if _may_be_in_period(file, prepared, prepared.period)]
     unseen = {file.name for file in files if _is_beyond_backfill(run, file)}

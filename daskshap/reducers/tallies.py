@@ -32,7 +32,7 @@ class Tallies(Reducer):
     moments: Array  # these two as in `Distributions`
     counts: Array
     unseen: Array  # (cells, features)
-    seen: Array  # the rows in which each feature was looked at; only references lack some
+    seen: Array  # the rows in which each feature was looked at; another model may have lacked it
 
     @classmethod
     def none(cls, layout: Layout, cells: int) -> Tallies:

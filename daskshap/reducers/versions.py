@@ -73,7 +73,7 @@ class Versions:
 
     @cached_property
     def whole(self) -> Summary:
-        """Of all rows, with the features of every version. It has no sample, and no curves."""
+        """Of all rows, with the features of every version. Several have no sample or curves."""
         if len(self.each) == 1:
             return self.latest.summary
         layout = union_of([each.summary.layout for each in reversed(self.each)])

@@ -46,8 +46,7 @@ def worsening(data: PlotData) -> tuple[str, Table] | None:
         return None
     latest = table[table["window"].isin([table["window"].iloc[-1]])]
     worse = latest[latest["mean_shift"] > 0].nlargest(_MOST_FEATURES, "mean_shift")
-    when, shift = data.window_name(latest["window"].iloc[0]), latest["output_shift"].iloc[0]
-    when = when.removeprefix("week of ")
+    when, shift = data.start_name(latest["window"].iloc[0]), latest["output_shift"].iloc[0]
     sentence = (
         f"The latest {data.layout.window or 'table'} that has its labels is {when}. Its mean "
         f"{data.unit} differs from the reference's by {signed(shift)}."

@@ -17,6 +17,7 @@ from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary
+from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import Version, Versions
 from daskshap.times import microseconds, window_name
 
@@ -98,11 +99,7 @@ class PlotData:
 
     @cached_property
     def complete(self) -> Array:
-        return (
-            self.drift.complete
-            if self.drift
-            else np.setdiff1d(complete_windows(self.whole), self.thin)
-        )
+        return np.setdiff1d(complete_windows(self.whole), self.thin)
 
     @cached_property
     def thin(self) -> Array:
@@ -122,6 +119,16 @@ class PlotData:
         if name in sample.texts.column_names:
             return np.array(sample.texts[name].fill_null("(missing)").to_numpy(), object)
         return sample.inputs[:, feature]
+
+    def largest_segments(self, most: int, prefix: str = "") -> tuple[list[str], Tallies]:
+        """The names of those that start so, and each one's tallies over all time."""
+        tallies = self.summary.tallies
+        own = {x: cells for x, cells in self.summary.segments.items() if x and x.startswith(prefix)}
+        names = sorted(own, key=lambda name: -tallies.rows[own[name]].sum())[:most]
+        return names, tallies.pooled([own[name] for name in names])
+
+    def start_name(self, start: pd.Timestamp) -> str:
+        return self.window_name(start).removeprefix("week of ")
 
     def window_name(self, start: pd.Timestamp) -> str:
         return window_name(start, self.layout.window)

@@ -61,13 +61,8 @@ def interactions(data: PlotData) -> Table:
 
 
 def segments(data: PlotData) -> Table:
-    summary, tallies = data.summary, data.summary.tallies
-    own = {name: cells for name, cells in summary.segments.items() if name}
-    largest = sorted(own, key=lambda name: -tallies.rows[own[name]].sum())[:_MOST_SEGMENTS]
-    pooled, rows = (
-        tallies.pooled([own[name] for name in largest]),
-        [["Segment", "Rows", "Mean output", "Top feature"]],
-    )
+    largest, pooled = data.largest_segments(_MOST_SEGMENTS)
+    rows = [["Segment", "Rows", "Mean output", "Top feature"]]
     for at, name in enumerate(largest):
         found = pooled.distributions[at]
         sizes = found.mean_abs[data.series]

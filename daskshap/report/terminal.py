@@ -11,6 +11,7 @@ from daskshap.numbers import number, signed
 from daskshap.report import wording
 from daskshap.report.plot_data import PlotData
 
+_MOST_STEPS = 20
 _BAR = 30
 _TOP = 10
 _MOST_INCIDENTS = 10
@@ -65,11 +66,9 @@ def as_json(data: PlotData, report: str) -> str:
     return json.dumps(counts | {"incidents": incidents, "report": report})
 
 
-def waterfall(
-    row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, Any], most: int = 20
-) -> str:
+def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, Any]) -> str:
     reasons = [f"reason_{rank}" for rank in range(1, 101) if f"reason_{rank}_phi" in row]
-    steps = _steps(row, manifest["features"], most) or _steps_of_reasons(row, reasons)
+    steps = _steps(row, manifest["features"], _MOST_STEPS) or _steps_of_reasons(row, reasons)
     levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
     shares = (levels - levels.min()) / (levels.max() - levels.min() or 1)
     places = (shares * _BAR).round().astype(int)
@@ -89,12 +88,13 @@ def waterfall(
 
 
 def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
-    """None if only reasons were stored."""
+    """Empty if only reasons were stored."""
     stored = {name: row[f"phi_{name}"] for name in features if f"phi_{name}" in row}
     values = pd.Series(stored).dropna().astype(float)  # another model's features are null
     values = values.sort_values(key=abs, ascending=False)
-    rest = [(f"{len(values) - most} others", values[most:].sum())] if len(values) > most else []
-    return [*values[:most].items(), *rest]
+    if len(values) <= most + 1:
+        return list(values.items())
+    return [*values[:most].items(), (f"{len(values) - most} others", values[most:].sum())]
 
 
 def _steps_of_reasons(row: dict[str, Any], reasons: list[str]) -> list[tuple[str, float]]:

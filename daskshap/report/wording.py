@@ -62,8 +62,10 @@ def reference(data: PlotData) -> str:
     if reference.source is not data.whole:
         what = "a table" if data.drift.settings.reference.data else "other results,"
         return f"{what} of {counted(reference.source.rows, 'row')}"
+    if not len(reference.windows):
+        return "a reference that has too few of its labels yet"
     ends = stamps(reference.windows[[0, -1]], data.layout.timezone)
-    first, last = (_start(data, each) for each in ends)
+    first, last = (data.start_name(each) for each in ends)
     return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
 
 
@@ -109,7 +111,7 @@ def incomplete(data: PlotData) -> str | None:
     starts = data.whole.windows[data.whole.windowed()]
     if not data.layout.window or not len(starts) or starts[-1] in data.complete:
         return None
-    start = _start(data, stamps(starts[-1:], data.layout.timezone)[0])
+    start = data.start_name(stamps(starts[-1:], data.layout.timezone)[0])
     if starts[-1] in data.thin:
         return f"The latest {data.layout.window} ({start}) has too few of its labels to alert."
     return f"The latest {data.layout.window} ({start}) is incomplete, so it may yet change."
@@ -147,7 +149,7 @@ def place(data: PlotData, incident: Incident) -> str:
 def course(data: PlotData, incident: Incident) -> str:
     if pd.isna(incident.first_window):
         return "in the whole table"
-    first, last = (_start(data, each) for each in (incident.first_window, incident.last_window))
+    first, last = (data.start_name(each) for each in (incident.first_window, incident.last_window))
     windows = counted(incident.windows, data.layout.window or "window")
     if incident.status == "open":
         return f"since {first}, in {windows}" + f", last on {last}" * (last != first)
@@ -196,10 +198,6 @@ def printable(line: str) -> str:
 def joined(names: list[str], most: int = 6) -> str:
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def _start(data: PlotData, window: pd.Timestamp) -> str:
-    return data.window_name(window).removeprefix("week of ")
 
 
 def run_facts(manifest: dict[str, Any]) -> dict[str, dict[str, str]]:

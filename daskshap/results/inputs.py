@@ -10,6 +10,7 @@ from daskshap.errors import DaskshapError
 from daskshap.reducers.layout import Layout
 from daskshap.sections import Dialect
 from daskshap.store.records import FileRecord
+from daskshap.tables.files import size_and_date
 from daskshap.tables.formats import open_reader
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need
@@ -24,7 +25,7 @@ def inputs_of(
     with suppress(DaskshapError, OSError, KeyError):
         file = {each.name: each for each in list_table(path).files}[name]
         # A copy has another stamp, but the same size and date. A migrated record has no stamp.
-        if record.stamp and record.stamp.split()[:2] != file.stamp.split()[:2]:
+        if record.stamp and size_and_date(record.stamp) != size_and_date(file.stamp):
             return []
         found, kind = [], pa.schema([(key, value.type)])
         with open_reader(

@@ -18,7 +18,7 @@ from daskshap.store.reading import FinishedRun
 
 
 def check_ours(folder: Folder) -> None:
-    if folder.exists(MARK) or not _may_exist(folder):
+    if folder.exists(MARK) or not may_exist(folder):
         return
     if folder.fs.isfile(folder.path()):
         raise InputError(f"the output {folder.url} is a file. Choose a new or empty folder.")
@@ -36,7 +36,7 @@ def check_ours(folder: Folder) -> None:
         )
 
 
-def _may_exist(folder: Folder) -> bool:
+def may_exist(folder: Folder) -> bool:
     """Credentials for `out/*` do not reach `out` itself, but may list what is below it."""
     try:
         return folder.exists("")

@@ -14,7 +14,7 @@ _START = b"daskshap "
 
 
 class DamagedError(Exception):
-    """A stored record is missing, or is not what was written."""
+    """A stored record is not what was written."""
 
 
 def sealed(content: bytes) -> bytes:

@@ -20,7 +20,7 @@ from daskshap.store import names
 from daskshap.store.records import PieceRecord
 from daskshap.store.seals import DamagedError
 from daskshap.store.summaries import decode_piece, encode, encode_rows
-from daskshap.tables.files import stamp
+from daskshap.tables.files import size_and_date, stamp
 from daskshap.tables.formats import watched
 from daskshap.tables.types import respelt
 
@@ -100,7 +100,7 @@ class Staging:
 
     def _stamp(self, name: str, info: Any) -> str:
         """Size and date, which a move or a careful copy keeps."""
-        return " ".join(stamp(self.folder, name, info).split()[:2])
+        return " ".join(size_and_date(stamp(self.folder, name, info)))
 
     def values_name(self, key: str, kept: pa.Schema, partition_path: str = "") -> str:
         return names.values_name(key, pa.schema([*kept, *(self.columns or [])]), partition_path)

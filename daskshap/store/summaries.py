@@ -4,6 +4,7 @@ A tiny piece stores its input rows in place of its summary, which would be sever
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Reducer
-from daskshap.reducers.summary import REDUCERS, Summary
+from daskshap.reducers.summary import REDUCERS, Summary, merge
 from daskshap.store.migrations import migrated
 from daskshap.store.seals import DamagedError, sealed, unsealed
 
@@ -93,3 +94,12 @@ def _state(reducer: type[Reducer], arrays: dict[str, Any]) -> Reducer:
         else:
             raise DamagedError
     return reducer(**fields)
+
+
+def encode_part(summary: Summary | None) -> bytes:
+    """Summaries travel encoded, which compresses them. That of no rows is empty."""
+    return encode(summary) if summary else b""
+
+
+def merge_parts(layout: Layout, parts: Iterable[bytes]) -> Summary | None:
+    return merge(decode(part, layout) for part in parts if part)

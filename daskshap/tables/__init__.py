@@ -1,1 +1,1 @@
-"""Find and read input tables, and publish files."""
+"""Find and read input tables."""

@@ -110,6 +110,11 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def size_and_date(stamp: str) -> list[str]:
+    """The part of a stamp that a move or a careful copy keeps."""
+    return stamp.split()[:2]
+
+
 def stamp(folder: Folder, name: str, info: dict[str, object] | None = None) -> str:
     """Size and version; for a local file also what a copy that keeps its date would change."""
     if folder.local:

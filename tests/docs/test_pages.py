@@ -36,7 +36,7 @@ def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     check(DOCS / "tutorial.md")
     [incident] = daskshap.open_results("results").incidents().itertuples()
-    assert (incident.feature, incident.status) == ("distance", "ended")
+    assert (incident.feature, incident.status) == ("humid", "ended")
 
 
 @pytest.mark.parametrize("page", [README, *IN_THE_DEMO], ids=lambda page: page.stem)

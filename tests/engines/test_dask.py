@@ -124,3 +124,11 @@ def test_a_borrowed_cluster_keeps_its_thread_limits(tmp_path, table, scheduler):
         after = client.run(limits)
     assert all(before.values())
     assert all(before[worker].items() <= after[worker].items() for worker in before)
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_many_large_tasks_keep_their_places():
+    settings = {"processes": False, "n_workers": 1, "dashboard_address": None}
+    with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
+        items = [bytes(30_000 + at) for at in range(400)]
+        assert DaskEngine(lambda _: client, 60).gather(len, items) == list(map(len, items))

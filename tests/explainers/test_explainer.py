@@ -124,6 +124,7 @@ def test_values_that_do_not_add_up_fail(monkeypatch):
         ({"background": X.drop(columns="hour")}, "the background: .*'hour'"),
         ({"background": X, "background_weights": [1]}, "one number for each"),
         ({"background_rows": 5}, "no background"),
+        ({"background_weights": [1, 2]}, "no background"),
         ({"categories": {"temp": ["a"]}}, "categories.temp"),
     ],
 )

@@ -180,6 +180,25 @@ def test_a_training_table_has_its_own_labels_or_is_joined(tmp_path, unlabelled, 
     assert drift.query("segment.isna()")["output_shift"].iloc[0] == pytest.approx(now - before)
 
 
+def test_a_joined_training_table_follows_its_corrected_labels(tmp_path, unlabelled):
+    train = models.rows(1, 200, seed=4)
+    train.drop(columns="y").to_parquet(tmp_path / "train.parquet")
+    reference = {"data": tmp_path / "train.parquet"}
+    for known in (train.assign(y=0.0), train):
+        labels = pd.concat([ROWS, known])[["id", "y"]]
+        drift = run(tmp_path, labels, drift__reference=reference).drift()
+    explainer = daskshap.Explainer(models.model(1), **LOSS)
+    now, before = (explainer(x, x["y"]).model_output.mean() for x in (ROWS[:100], train))
+    assert drift.query("segment.isna()")["output_shift"].iloc[0] == pytest.approx(now - before)
+
+
+def test_a_reference_that_is_all_thinly_labelled_is_said_so(tmp_path, unlabelled):
+    known = ROWS[(ROWS["day"] != 1) | (ROWS.index % 4 == 0)]
+    results = run(tmp_path, known[["id", "y"]], drift__reference=(day(1), day(2)))
+    assert not results.drift()["alert"].any()
+    assert "too few of its labels" in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_a_backfill_counts_only_its_own_periods_labels(tmp_path):
     (tmp_path / "data").mkdir()
     ROWS.drop(columns="y").to_parquet(tmp_path / "data" / "all.parquet")

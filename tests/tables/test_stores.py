@@ -92,6 +92,15 @@ def test_credentials_that_reach_only_the_jobs_prefixes(tmp_path, table, store, p
     assert jobs.counts(jobs.run(tmp_path, **paths)) == (0, 600)
 
 
+def test_a_comparison_with_such_credentials(store, paths, call):
+    own = ("team/model.json", "team/data/", "team/out/")
+    store.allows = lambda path: any(prefix in path for prefix in own) or "upload" in path.lower()
+    model, data, out = (paths[f"{each}__path"] for each in ("model", "data", "output"))
+    code, _, error = call("compare", model, model, data, "--out", out, "--engine=serial")
+    assert code == 0, error
+    assert json.loads(Folder(out).read("comparison.json"))["rows"] == 600
+
+
 @pytest.mark.parametrize("denied", ["model.json", "/data", "/out", "part.parquet"])
 def test_a_refusal_is_said_and_not_tried_again(tmp_path, store, paths, denied, monkeypatch):
     monkeypatch.setattr("daskshap.retries._PAUSES", (None,))  # so a second try would say otherwise

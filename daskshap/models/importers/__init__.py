@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
+from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.models.model import Model, Obstacle
 from daskshap.models.schema import Labels
@@ -44,3 +47,13 @@ def import_model(fitted: Any, request: Request) -> Model:
         )
     model: Model = import_module(f"{__name__}.{library or 'sklearn'}").convert(fitted, request)
     return model
+
+
+def not_fitted(model: Any) -> InputError:
+    return InputError(f"the {type(model).__name__} is not fitted. Call fit first.")
+
+
+def without_sentinel(missing: float, numbers: Array) -> Array:
+    """XGBoost finds the number that stands for a missing value in float32, on Spark too."""
+    with np.errstate(over="ignore"):
+        return np.where(numbers.astype(np.float32) == np.float32(missing), np.nan, numbers)

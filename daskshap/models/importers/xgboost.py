@@ -17,7 +17,7 @@ from daskshap.kernels.trees.tree import LEAF, Tree, float32_below
 from daskshap.models import links
 from daskshap.models.forms import Trees
 from daskshap.models.given import with_categories
-from daskshap.models.importers import Categories, Request
+from daskshap.models.importers import Categories, Request, not_fitted, without_sentinel
 from daskshap.models.model import Model, Obstacle, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Labels, Schema
@@ -43,7 +43,7 @@ def load(content: bytes) -> xgboost.Booster:
 def convert(fitted: Any, request: Request) -> Model:
     wrapped = isinstance(fitted, xgboost.XGBModel)
     if wrapped and not fitted.__sklearn_is_fitted__():
-        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+        raise not_fitted(fitted)
     booster = (fitted.get_booster() if wrapped else fitted).copy()
     booster.set_param({"nthread": 1, "device": "cpu"})
     learner = _stored(booster)
@@ -188,10 +188,7 @@ def _categorical(name: str, encoding: dict[str, Any], given: Categories) -> Feat
 
 def _design(missing: float, rows: Rows) -> Array:
     columns = rows.known()
-    if np.isnan(missing):
-        return columns
-    with np.errstate(over="ignore"):
-        return np.where(columns.astype(np.float32) == np.float32(missing), np.nan, columns)
+    return columns if np.isnan(missing) else without_sentinel(missing, columns)
 
 
 def _recodes(schema: Schema, bound: Schema, supplied: set[str]) -> bool:

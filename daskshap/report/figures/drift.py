@@ -78,7 +78,7 @@ def mean_output(data: PlotData) -> Figure:
     traces = _line(time, by_window["mean"], hover, style.INK, {"color": style.INK})
     shapes, reference = _marks(time), data.drift and data.drift.reference
     is_period = reference and reference.source is summary and not reference.last
-    if reference and is_period and reference.windows[0] >= time.edges[0]:
+    if reference and is_period and len(reference.windows) and reference.windows[0] >= time.edges[0]:
         label = {"text": "reference", "textposition": "top left", "font": style.NOTE}
         area = time.span(reference.windows[0], reference.windows[-1]) | style.FULL_HEIGHT
         shapes.append(area | {"fillcolor": style.SHADE, "label": label})
@@ -97,14 +97,9 @@ def shift(data: PlotData) -> Figure:
     colours = zip(movers, shortened(movers, 20), style.PALETTE, strict=False)
     parts = [(short, shifts[name], colour) for name, short, colour in colours]
     parts.append(("the rest", total - shifts[movers].sum(axis=1), style.GREY))
-    bar = {
-        "type": "bar",
-        "x": time.middles,
-        "width": float(np.median(np.diff(time.edges))) * 0.85e-3,
-    }
     faded = np.where(time.incomplete, 0.35, 1).tolist()
     traces = [
-        bar
+        time.bars
         | {
             "name": name,
             "y": rounded(part),

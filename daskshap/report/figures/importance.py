@@ -89,11 +89,8 @@ def interactions(data: PlotData, top: int = TOP) -> Figure:
 
 
 def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
-    summary, shown = data.summary, data.ranked[:top]
-    own = {name: cells for name, cells in summary.segments.items() if name.startswith(f"{column}=")}
-    rows = summary.tallies.rows
-    largest = sorted(own, key=lambda name: -rows[own[name]].sum())[:_MOST_SEGMENTS]
-    sizes = summary.tallies.pooled([own[name] for name in largest]).distributions.mean_abs
+    largest, pooled = data.largest_segments(_MOST_SEGMENTS, f"{column}=")
+    shown, sizes = data.ranked[:top], pooled.distributions.mean_abs
     matrix = np.c_[data.importance, sizes[:, data.series].T][shown]
     names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]
     players = [data.layout.players[at] for at in shown]

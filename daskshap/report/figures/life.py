@@ -29,10 +29,7 @@ def labelled_share(data: PlotData) -> Figure:
     shares = data.versions.labelled_share()
     time = Timeline.over(data, shares.index.to_numpy())
     shares, thin = shares.reindex(time.edges[:-1]), np.isin(time.edges[:-1], data.thin)
-    bar = {
-        "type": "bar",
-        "x": time.middles,
-        "width": float(np.median(np.diff(time.edges))) * 0.85e-3,
+    bar = time.bars | {
         "text": [data.window_name(start) for start in time.starts],
         "textposition": "none",
         "hovertemplate": "%{text}: %{y:.1%}<extra></extra>",

@@ -106,6 +106,7 @@ def steps_of(
 ) -> Figure:
     """The way from a base value through a row's largest values. An unknown input is None."""
     players, values = list(by_name), np.array(list(by_name.values()))
+    most += len(values) == most + 1  # a single other one may as well have its name
     top = np.argsort(-np.abs(values))[:most].tolist()
     names, hover, steps = [], [], values[top].tolist()
     for player, label in zip(top, shortened((players[at] for at in top), 18), strict=True):

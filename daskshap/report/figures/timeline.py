@@ -54,6 +54,12 @@ class Timeline:
         pairs = zip(self.starts, notes.tolist(), strict=True)
         return [self.data.window_name(start) + note for start, note in pairs]
 
+    @property
+    def bars(self) -> Figure:
+        """A trace with a bar in each span, which lacks only their heights."""
+        milliseconds = float(np.median(np.diff(self.edges))) / 1000
+        return {"type": "bar", "x": self.middles, "width": 0.85 * milliseconds}
+
     def __len__(self) -> int:
         return len(self.edges) - 1
 
@@ -86,7 +92,7 @@ class Timeline:
         layout = self.data.layout
         ticks: Figure = {"nticks": 5, "tickformatstops": _TICKS}
         if len(self) <= _FEW:
-            names = [self.data.window_name(start).removeprefix("week of ") for start in self.starts]
+            names = [self.data.start_name(start) for start in self.starts]
             ticks = {"tickvals": self.middles, "ticktext": names}
         reach = self.clocks(self.edges[[0, -1]])
         title = f"{layout.window} ({layout.timezone})"

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
 from daskshap.models import links
 from daskshap.models.forms import Trees
-from daskshap.models.importers import Request
+from daskshap.models.importers import Request, not_fitted
 from daskshap.models.importers.catboost.probes import Statistics, as_json, from_json, label_decoder
 from daskshap.models.importers.catboost.trees import read_trees
 from daskshap.models.model import Model, Obstacle, output_names
@@ -39,7 +38,7 @@ def load(content: bytes) -> catboost.CatBoost:
 
 def convert(fitted: Any, request: Request) -> Model:
     if not fitted.is_fitted():
-        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+        raise not_fitted(fitted)
     names, categorical = fitted.feature_names_, fitted.get_cat_feature_indices()
     textual = fitted.get_text_feature_indices()
     made_up = names == [str(index) for index in range(len(names))] or not all(names)

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
 from daskshap.kernels.trees.tree import ALMOST_ZERO, LEAF, Tree
 from daskshap.models import links
 from daskshap.models.forms import Trees
 from daskshap.models.given import is_category, with_categories
-from daskshap.models.importers import Categories, Request
+from daskshap.models.importers import Categories, Request, not_fitted
 from daskshap.models.importers.lightgbm.categories import Column, owners_in, sure_owners
 from daskshap.models.model import Model, Obstacle, output_names
 from daskshap.models.schema import Feature, Labels, Schema
@@ -40,7 +39,7 @@ def load(content: bytes) -> lightgbm.Booster:
 def convert(fitted: Any, request: Request) -> Model:
     wrapped = isinstance(fitted, lightgbm.LGBMModel)
     if wrapped and not fitted.__sklearn_is_fitted__():
-        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+        raise not_fitted(fitted)
     booster = fitted.booster_ if wrapped else fitted
     text = booster.model_to_string()  # up to the best round, like predict
     head, *blocks = text.partition("\nend of trees")[0].split("\nTree=")

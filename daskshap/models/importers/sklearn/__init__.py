@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from daskshap.errors import InputError
 from daskshap.models import links
-from daskshap.models.importers import Request, import_model, library_of
+from daskshap.models.importers import Request, import_model, library_of, not_fitted
 from daskshap.models.model import Model, output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import LEFT_OUT, Schema
@@ -40,7 +39,7 @@ def convert(fitted: Any, request: Request) -> Model:
     try:
         check_is_fitted(fitted)
     except NotFittedError:
-        raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.") from None
+        raise not_fitted(fitted) from None
     if wrappers.passes_on(fitted):
         return wrappers.read_inner(fitted, black_box(fitted, wrappers.names_of(fitted)), request)
     fitted = copy.copy(fitted)

@@ -9,6 +9,7 @@ import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, listing
+from daskshap.models.importers import without_sentinel
 from daskshap.models.importers.spark.saved import SavedStage
 from daskshap.models.importers.spark.transformers import TRANSFORMERS
 from daskshap.models.rows import Rows
@@ -48,7 +49,9 @@ class Columns:
             column = self._column(predictor.params["featuresCol"], width)
         if (missing := predictor.params.get("missing")) is None:
             return column
-        return column._replace(compute=lambda rows: _without(float(missing), column.compute(rows)))
+        return column._replace(
+            compute=lambda rows: without_sentinel(float(missing), column.compute(rows))
+        )
 
     def labels_of(self, column: str | None, count: int) -> Labels:
         """Those of the classes, if the pipeline numbered them."""
@@ -149,10 +152,6 @@ def _numbers(rows: Rows, place: int) -> Array:
     if not rows.schema.features[place].categorical:
         return np.asarray(rows.columns[place])
     return rows.by_label(place, np.array(rows.labels(place), float), np.nan)
-
-
-def _without(missing: float, numbers: Array) -> Array:
-    return np.where(numbers.astype(np.float32) == np.float32(missing), np.nan, numbers)
 
 
 def _unreadable(stage: SavedStage) -> InputError:

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, first_line
+from daskshap.models.importers import not_fitted
 from daskshap.storage import Folder
 
 _SEARCHES = ("CrossValidatorModel", "TrainValidationSplitModel")
@@ -37,7 +38,7 @@ class SavedStage:
         from pyspark.sql import SparkSession
 
         if not isinstance(fitted, Transformer):
-            raise InputError(f"the {type(fitted).__name__} is not fitted. Call fit first.")
+            raise not_fitted(fitted)
         with TemporaryDirectory(prefix="daskshap-") as parent:
             name = f"/{os.path.basename(parent)}/model/"
             try:
