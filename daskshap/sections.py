@@ -211,7 +211,9 @@ class Reference(Section):
     end: Moment | None = setting(None, "Compare with the period that ends before this time.")
     path: Location | None = setting(None, "Compare with the results in another output folder.")
     data: Location | None = setting(None, "Compare with a table, such as the training rows.")
-    last: int | None = setting(None, "Compare each window with this many before it.", gt=0)
+    last: int | None = setting(
+        None, "Compare each window with this many ordinary ones before it.", gt=0
+    )
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
@@ -268,7 +270,9 @@ class DriftSection(Section):
     false_alarm_rate: float = setting(
         0.05, "The share of ordinary windows in which something may alert by chance.", gt=0, lt=1
     )
-    min_effect: float = setting(0.02, "Raise this to overlook larger changes.", ge=0)
+    min_effect: float = setting(
+        0.02, "Each signal's floor, below which it never alerts, is a multiple of this.", ge=0
+    )
 
     @model_validator(mode="after")
     def _can_accept(self) -> DriftSection:

@@ -105,5 +105,5 @@ def test_the_notebook_display():
 @pytest.mark.parametrize(("top", "last"), [(4, "2 others"), (5, " = ")])
 def test_a_waterfall_names_a_single_other_feature(top, last):
     row = daskshap.Explainer(jobs.model())(jobs.rows()[:1])
-    [steps] = daskshap.plots.waterfall(row, top=top).data
+    [steps] = plots.waterfall(row, top=top).data
     assert len(steps.y) == top + 1 and last in steps.hovertext[0]
