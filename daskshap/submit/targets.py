@@ -35,7 +35,8 @@ def load_target(path: str) -> Target:
     settings = read_settings(path)
     with naming(path):
         if str(settings.get("kind")) not in _KINDS:
-            raise InputError(f"kind is {settings.get('kind')!r}. Choose one of {listing(_KINDS)}.")
+            given = repr(settings["kind"]) if "kind" in settings else "missing"
+            raise InputError(f"kind is {given}. Choose one of {listing(_KINDS)}.")
         kind = _KINDS[settings["kind"]]
         validated(kind, settings)
         for holder, key in [

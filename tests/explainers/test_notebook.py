@@ -2,6 +2,7 @@
 
 import pickle
 import pydoc
+import re
 
 import numpy as np
 import pandas as pd
@@ -153,4 +154,4 @@ def test_shaps_names_lead_to_ours(explainer):
 def test_help_shows_every_option():
     shown = pydoc.render_doc(daskshap.Explainer)
     for name, field in Options.model_fields.items():
-        assert f"{name} = " in shown and field.description in shown
+        assert re.search(rf" {name}( \(.*\))?: {re.escape(field.description)}", shown)

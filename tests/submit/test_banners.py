@@ -12,6 +12,7 @@ from daskshap.submit.targets import load_target
 from tests import jobs
 
 pytest.importorskip("dask_jobqueue", reason="needs the extra `slurm`")
+pytestmark = pytest.mark.slow
 
 # The commands that submit and cancel, the answer, and the id in it.
 ANSWERS = {

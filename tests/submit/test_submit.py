@@ -66,6 +66,7 @@ def test_a_dask_scheduler_with_tls(awkward):
     ("cluster", "message"),
     [
         ("kind='slum'", "Choose one of"),
+        ("", "kind is missing"),
         ("kind='slurm'\nworkers.job=2", "Did you mean 'workers.jobs'"),
         ("kind='slurm'\nworkers.jobs=2\nqueue=\"a\\nb\"", "queue"),
         ("kind='dask'", "'address' is required"),
