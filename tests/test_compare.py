@@ -71,12 +71,10 @@ def assert_importance(found, old, new):
 def assert_same(found, expected):
     """`found` is a comparison, or the folder of one."""
     for name in TABLES:
-        if isinstance(found, Path):
-            with pd.option_context("future.infer_string", True):  # pandas 2 would give objects
-                own = pd.read_parquet(found / f"{name}.parquet")
-        else:
-            own = getattr(found, name)()
-        pd.testing.assert_frame_equal(own, getattr(expected, name)(), rtol=1e-10, atol=1e-12)
+        stored = isinstance(found, Path)
+        with pd.option_context("future.infer_string", True):  # as from pandas 3 on
+            own = pd.read_parquet(found / f"{name}.parquet") if stored else getattr(found, name)()
+            pd.testing.assert_frame_equal(own, getattr(expected, name)(), rtol=1e-10, atol=1e-12)
 
 
 def test_a_rows_input_is_spelt_as_in_its_reasons():
