@@ -89,5 +89,5 @@ def test_the_late_labels_example(checkout):
     before, after = follow(checkout, "late_labels")
     assert before.manifest["rows_unlabelled"] > after.manifest["rows_unlabelled"] > 0
     assert jobs.counts(after)[1] > jobs.counts(after)[0]
-    assert not before.drift().query("window >= '2013-12-09'")["alert"].any()
+    assert not (before.drift().query("alert")["window"] >= "2013-12-09").any()
     assert after.incidents()["feature"][0] == "temp"
