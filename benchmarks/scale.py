@@ -1,7 +1,6 @@
 """How time and memory grow with rows, files and file size, on two workers. Needs 12 GB."""
 
 import argparse
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -12,12 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-import daskshap
 from benchmarks import jobs, workloads
-from benchmarks.measure import print_table, timed
-from daskshap.engines.choice import open_engine
-from daskshap.pipeline.dry_run import dry_run
-from daskshap.sections import ClusterSection
+from benchmarks.measure import print_table
 
 Line = dict[str, str]
 
@@ -83,30 +78,7 @@ def large_file(folder: Path) -> Iterator[Line]:
     )
 
 
-def planning(folder: Path) -> Iterator[Line]:
-    """A dry run inspects every file on the driver alone; a real one uses its workers."""
-    data = jobs.write_flights(folder / "data", 1000, 10)
-    for at in range(10, 100_000):
-        os.link(data / f"{at % 10:06}.parquet", data / f"{at:06}.parquet")
-    job = daskshap.Job(
-        model={"path": jobs.flights_model(folder)},
-        data={"path": data},
-        output={"path": folder / "out"},
-    )
-    yield {
-        "Case": "planning 100,000 new files on one core",
-        "Seconds": f"{timed(lambda: dry_run(job, False, None))[0]:.0f}",
-    }
-    engine = open_engine(ClusterSection(workers=2), None)
-    engine.gather(abs, range(10), seconds=60)
-    yield {
-        "Case": "5,000 empty tasks",
-        "Seconds": f"{timed(lambda: engine.gather(abs, range(5000)))[0]:.0f}",
-    }
-    engine.close()
-
-
-CASES = {"rows": rows, "small-files": small_files, "large-file": large_file, "planning": planning}
+CASES = {"rows": rows, "small-files": small_files, "large-file": large_file}
 
 
 def main() -> None:
