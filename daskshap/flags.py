@@ -46,9 +46,8 @@ def job_flags(
             settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
         elif int in kinds or float in kinds:
             settings["type"] = int if int in kinds else float
-        command = click.option(flag, name, help=field.description.replace("`", ""), **settings)(
-            command
-        )
+        described = field.description.replace("`", "")
+        command = click.option(flag, name, help=described, **settings)(command)
     return command
 
 

@@ -156,12 +156,16 @@ def choices_of(field: Any) -> tuple[Any, ...]:
     return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
 
 
+def meaning_of(field: Any) -> str:
+    """A key's description, with its choices."""
+    choices = ", ".join(f"`{each}`" for each in choices_of(field))
+    return f"{field.description} It is one of {choices}." if choices else str(field.description)
+
+
 def documented(kind: type[BaseModel]) -> str:
     """The keys with their defaults, meanings and choices, as lines of a docstring's section."""
     lines = []
     for name, field in kind.model_fields.items():
         default = f" ({field.default!r})" if field.default not in (None, {}) else ""
-        choices = ", ".join(f"`{each}`" for each in choices_of(field))
-        among = f" It is one of {choices}." if choices else ""
-        lines.append(f"    {name}{default}: {field.description}{among}")
+        lines.append(f"    {name}{default}: {meaning_of(field)}")
     return "\n".join(lines)

@@ -13,7 +13,7 @@ from daskshap import cli, plots
 from daskshap.comparing.comparison import Comparison
 from daskshap.flags import FLAGS
 from daskshap.job import json_schema
-from daskshap.options import choices_of, keys
+from daskshap.options import keys, meaning_of
 from daskshap.results.summarised import SummaryResults
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -104,8 +104,7 @@ def keys_page() -> str:
             lines += ["", f"## `[{key}]`", "", field.description, ""]
             lines += ["| Key | Default | Meaning | Flag |", "|---|---|---|---|"]
         elif not field.exclude:
-            choices = ", ".join(f"`{each}`" for each in choices_of(field))
-            meaning = field.description + (f" It is one of {choices}." if choices else "")
+            meaning = meaning_of(field)
             cells = [f"`{key.partition('.')[2]}`", _default(field), meaning, flag_of.get(key, "")]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

@@ -68,7 +68,7 @@ def as_json(data: PlotData, report: str) -> str:
 
 def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, Any]) -> str:
     reasons = [f"reason_{rank}" for rank in range(1, 101) if f"reason_{rank}_phi" in row]
-    steps = _steps(row, manifest["features"], _MOST_STEPS) or _steps_of_reasons(row, reasons)
+    steps = _steps(row, manifest["features"]) or _steps_of_reasons(row, reasons)
     levels = pd.Series([row["base_value"], *(step for _, step in steps)]).cumsum()
     shares = (levels - levels.min()) / (levels.max() - levels.min() or 1)
     places = (shares * _BAR).round().astype(int)
@@ -87,14 +87,15 @@ def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, A
     return "\n".join(map(wording.printable, [f"{kept} (in {manifest['unit']})", *aligned(lines)]))
 
 
-def _steps(row: dict[str, Any], features: list[str], most: int) -> list[tuple[str, float]]:
+def _steps(row: dict[str, Any], features: list[str]) -> list[tuple[str, float]]:
     """Empty if only reasons were stored."""
     stored = {name: row[f"phi_{name}"] for name in features if f"phi_{name}" in row}
     values = pd.Series(stored).dropna().astype(float)  # another model's features are null
     values = values.sort_values(key=abs, ascending=False)
-    if len(values) <= most + 1:
+    named, rest = values[:_MOST_STEPS], values[_MOST_STEPS:]
+    if len(rest) <= 1:
         return list(values.items())
-    return [*values[:most].items(), (f"{len(values) - most} others", values[most:].sum())]
+    return [*named.items(), (f"{len(rest)} others", rest.sum())]
 
 
 def _steps_of_reasons(row: dict[str, Any], reasons: list[str]) -> list[tuple[str, float]]:
