@@ -11,8 +11,8 @@ from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
 from daskshap.logs import Stopwatch
-from daskshap.models.binding import arrow_columns
 from daskshap.models.rows import Rows, concatenate
+from daskshap.models.tabular import arrow_columns
 from daskshap.models.vectors import unpacked
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch

@@ -16,7 +16,7 @@ from daskshap.errors import naming
 from daskshap.frames.columns import batches_of
 from daskshap.kernels.changes import sum_changes
 from daskshap.logs import Stopwatch
-from daskshap.models.binding import arrow_columns
+from daskshap.models.tabular import arrow_columns
 from daskshap.reducers.cells import ALL_ROWS, as_text
 from daskshap.task import Task
 

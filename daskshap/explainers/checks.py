@@ -16,11 +16,11 @@ from daskshap.explainers.explained import Explained
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.explainers.sentinels import warn_of_sentinels
-from daskshap.models.binding import arrow_column, column_types, feature_places
 from daskshap.models.given import as_given
 from daskshap.models.importers import LIBRARIES
 from daskshap.models.model import Model, Sum, outputs_of
 from daskshap.models.rows import Rows
+from daskshap.models.tabular import arrow_column, column_types, feature_places
 
 _SPREAD_ROWS = 64
 _MOST_CASES = 1000  # labels of one feature

@@ -19,10 +19,10 @@ from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.threads import in_threads
-from daskshap.models.binding import as_table, column_types
 from daskshap.models.rows import Rows
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
+from daskshap.models.tabular import as_table, column_types
 from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
 from daskshap.options import Options, documented, validated
 

@@ -13,9 +13,10 @@ from daskshap.errors import InputError, listing
 from daskshap.explainers.background import Background
 from daskshap.explainers.players import Players
 from daskshap.models import links
-from daskshap.models.binding import bind, column_names, refuse_unseen
+from daskshap.models.binding import bind, refuse_unseen
 from daskshap.models.model import Model
 from daskshap.models.rows import Rows
+from daskshap.models.tabular import column_names
 from daskshap.models.targets import bind_offsets, bind_targets
 from daskshap.options import Options
 

@@ -12,19 +12,13 @@ from daskshap.explainers.background import Background
 from daskshap.explainers.game import Game
 from daskshap.explainers.players import Players
 from daskshap.models import links
-from daskshap.models.binding import (
-    arrow_column,
-    as_table,
-    bind,
-    column_names,
-    learn_types,
-    refuse_unseen,
-)
+from daskshap.models.binding import bind, learn_types, refuse_unseen
 from daskshap.models.importers import Request, import_model, library_of
 from daskshap.models.model import Model, Obstacle, output_names, outputs_of
 from daskshap.models.rows import Rows
 from daskshap.models.schema import LEFT_OUT, Feature, Schema, find_columns
 from daskshap.models.sources.source import Source
+from daskshap.models.tabular import arrow_column, as_table, column_names
 from daskshap.models.vectors import unpacked
 from daskshap.options import Options
 

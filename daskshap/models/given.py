@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 
 from daskshap.arrays import Array
-from daskshap.models.binding import column_names, feature_places
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
+from daskshap.models.tabular import column_names, feature_places
 
 
 def as_given(table: Any, chosen: Array, bound: Rows) -> Any:

@@ -11,10 +11,11 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.errors import DaskshapError, InputError, first_line
 from daskshap.models import links
-from daskshap.models.binding import arrow_column, column_names, feature_places, rebound
+from daskshap.models.binding import rebound
 from daskshap.models.forms import Form
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Labels, Schema
+from daskshap.models.tabular import arrow_column, column_names, feature_places
 
 SETTLING_ROWS = 20_000  # that are read ahead for `Model.settled`
 

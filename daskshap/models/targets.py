@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.models.binding import arrow_column, bind, column_names, numbers
+from daskshap.models.binding import bind
+from daskshap.models.columns import numbers
 from daskshap.models.model import Model
 from daskshap.models.schema import Feature, Schema, find_columns
+from daskshap.models.tabular import arrow_column, column_names
 
 
 def bind_targets(labels: Any, rows: int, model: Model) -> Array:

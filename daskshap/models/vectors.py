@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.models.binding import arrow_column, column_names, is_numeric
 from daskshap.models.schema import Schema, find_columns
+from daskshap.models.tabular import arrow_column, column_names, is_numeric
 
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 _SPARSE = 0  # Spark's `type`

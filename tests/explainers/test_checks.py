@@ -17,14 +17,14 @@ X = samples.table(3000)
 
 def spoil_codes(monkeypatch, label):
     """Bind one label of `carrier` as if it were UA."""
-    real = binding._codes
+    real = binding.codes_of_column
 
     def codes(column, feature):
         found, extras = real(column, feature)
         wrong = [feature.name == "carrier" and each == label for each in column.to_pylist()]
         return np.where(wrong, 0, found), extras
 
-    monkeypatch.setattr(binding, "_codes", codes)
+    monkeypatch.setattr(binding, "codes_of_column", codes)
 
 
 @pytest.mark.parametrize("label", ["DL", None])
