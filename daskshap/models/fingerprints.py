@@ -9,6 +9,7 @@ from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.kernels.trees.tree import LEAF
 from daskshap.models.forms import Network, Trees
+from daskshap.models.links import through
 from daskshap.models.model import Model, Sum
 from daskshap.models.rows import Rows
 
@@ -16,10 +17,10 @@ _TRIAL_ROWS = 256
 
 
 def fingerprint(model: Model) -> str | None:
-    """Of its weights or leaf values alone: not of intercepts, calibration or preprocessing."""
+    """Of its weights or leaf values, and of a wrapper's curves. Not of its preprocessing."""
     if model.form is None:
         return None
-    return hashlib.sha256(_as_bytes(_numbers(model))).hexdigest()[:16]
+    return hashlib.sha256(_as_bytes(_numbers(model) + _curves(model))).hexdigest()[:16]
 
 
 def identity(model: Model) -> bytes:
@@ -49,6 +50,16 @@ def _numbers(model: Model) -> list[Array]:
     if isinstance(form, Network):
         return form.weights
     return [] if form is None else [form.weights]
+
+
+def _curves(model: Model) -> list[Array]:
+    """Points on each part's links, since calibrating again changes nothing else."""
+    points = []
+    for part in model.form.parts if isinstance(model.form, Sum) else ():
+        # Between 0 and 1, a score may be a margin or a probability.
+        scores = np.linspace(0.01, 0.99, 32 * part.weights.shape[1]).reshape(-1, 32)
+        points += [through(part.links, scores), *_curves(part.model)]
+    return points
 
 
 def _as_bytes(arrays: list[Array]) -> bytes:

@@ -175,6 +175,23 @@ def test_calibration_follows_the_rule(method, tmp_path):
     assert found.unit == "probability" and "slope" in repr(found)
 
 
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_a_reference_from_before_calibrating_again_is_another_models(method):
+    frozen = FrozenEstimator(light().fit(X, LATE))
+    rows = X.assign(ts=pd.Timestamp("2024-03-04"))
+
+    def summarize(calibrating):
+        model = CalibratedClassifierCV(frozen, method=method).fit(X[calibrating], LATE[calibrating])
+        explainer = daskshap.Explainer(model, X[:10])
+        return daskshap.summarize(rows, explainer, time="ts")
+
+    reference = summarize(slice(150))
+    with warnings.catch_warnings(action="error"):
+        summarize(slice(150)).drift(reference)
+    with pytest.warns(UserWarning, match="the drift reference was explained with"):
+        summarize(slice(150, None)).drift(reference)
+
+
 @pytest.mark.parametrize("scale", ["raw", "response"])
 def test_stacked_probabilities_follow_the_rule(scale):
     model = ensemble.StackingClassifier([("a", light()), ("b", logistic())], cv=2).fit(X, LATE)
