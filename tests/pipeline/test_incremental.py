@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import daskshap
+from daskshap.pipeline.shard import Shard
 from tests import jobs, samples
 from tests.oracles import assert_close
 
@@ -156,6 +157,28 @@ def test_a_skipped_file_leaves_the_kept_types_alone(tmp_path, table):
     results = jobs.run(tmp_path, data__on_error="skip")
     assert jobs.counts(results) == (600, 0)
     jobs.assert_explains(results, table)
+
+
+def test_a_file_that_fails_only_once_another_is_skipped_is_skipped_too(tmp_path, monkeypatch):
+    frame, real = jobs.rows().assign(id=range(600)), Shard.read
+    (tmp_path / "data").mkdir()
+    frame[:200].to_csv(tmp_path / "data" / "good.csv", index=False)
+    frame[200:400].to_csv(tmp_path / "data" / "second.csv", index=False)
+    frame[400:].assign(id="x").to_csv(tmp_path / "data" / "first.csv", index=False)
+
+    def read(shard, piece):
+        # Without the first file the ids are numbers, so the others are explained again.
+        failing = "first.csv" if shard.kept.field("id").type == "string" else "second.csv"
+        if piece.file.name == failing:
+            raise daskshap.InputError("it is bad.")
+        yield from real(shard, piece)
+
+    monkeypatch.setattr(Shard, "read", read)
+    results = jobs.run(tmp_path, data__on_error="skip")
+    skipped = {each["file"] for each in results.manifest["inputs"]["skipped"]}
+    assert skipped == {"first.csv", "second.csv"}
+    assert jobs.counts(results) == (200, 0)
+    jobs.assert_explains(results, frame[:200])
 
 
 def test_ids_that_would_be_rounded_fail_even_when_skipping(tmp_path, table):
