@@ -1,8 +1,10 @@
 """The options of explainers and of reasons: keywords in Python, keys of a job, and flags."""
 
+import re
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import PydanticCustomError
 
 from daskshap.errors import InputError, suggestion
 
@@ -21,6 +23,17 @@ class Section(BaseModel):
 def setting(default: Any, description: str, **limits: Any) -> Any:
     """A key. Its description serves `--help`, the manual, the docstrings and the JSON Schema."""
     return Field(default, description=description, **limits)
+
+
+def shaped(pattern: str, advice: str) -> AfterValidator:
+    """For text that must match a pattern. Its error gives the advice, since few can read those."""
+
+    def check(given: str) -> str:
+        if not re.fullmatch(pattern, given):
+            raise PydanticCustomError("shape", advice)
+        return given
+
+    return AfterValidator(check)
 
 
 class Options(Section):

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from pydantic.json_schema import SkipJsonSchema
 
 from daskshap.errors import InputError
-from daskshap.options import Options, Section, setting
+from daskshap.options import Options, Section, setting, shaped
 
 
 def _location(path: Any) -> Any:
@@ -75,6 +75,7 @@ Edge = Annotated[Any, BeforeValidator(_edge), _TEXT]  # a datetime, or a relativ
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Columns = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Edges = tuple[datetime | str | None, datetime | str | None]
+Function = Annotated[str, shaped(r"[\w.]+:[\w.]+", "Write it as package.module:name")]
 Window = Literal["hour", "day", "week", "month"]
 
 
@@ -82,8 +83,8 @@ class ModelSection(Section):
     path: Location | None = setting(
         None, "A model file, a folder that MLflow or Spark ML saved, or an MLflow URI."
     )
-    callable: str | None = setting(
-        None, "A function in place of a file, as `package.module:name`.", pattern=r"^[\w.]+:[\w.]+$"
+    callable: Function | None = setting(
+        None, "A function in place of a file, as `package.module:name`."
     )
     import_path: Location | None = setting(
         None, "Where to look for that module first; by default the job's folder."

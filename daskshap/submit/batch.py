@@ -7,17 +7,19 @@ import shlex
 import sys
 from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from daskshap.errors import InputError
 from daskshap.job import Job
+from daskshap.options import shaped
 from daskshap.submit.queued import Queued, worker_job
 from daskshap.submit.resources import Resources, Workers
 from daskshap.submit.schedulers import SCHEDULERS
 from daskshap.submit.submission import Request, Submission, Target, on_cluster, require
 
-Word = Annotated[str, Field(pattern=r"^[\w.,:@/+=-]+$")]  # it goes into a header unquoted
-Name = Annotated[str, Field(pattern=r"^[\w.*-]+$")]  # `*` matches several
+# These go into a header unquoted. In a name, `*` matches several.
+Word = Annotated[str, shaped(r"[\w.,:@/+=-]+", "Use only letters, digits and any of `_.,:@/+=-`")]
+Name = Annotated[str, shaped(r"[\w.*-]+", "Use only letters, digits and any of `_.*-`")]
 
 
 class Batch(Target):

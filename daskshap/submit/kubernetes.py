@@ -11,13 +11,19 @@ from pydantic import Field
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError
 from daskshap.job import Job, locations
-from daskshap.options import Section
+from daskshap.options import Section, shaped
 from daskshap.store.names import digest
 from daskshap.submit.kubectl import JOB_LABEL, Scheduled, Started
 from daskshap.submit.submission import Request, Sendable, Target, on_cluster
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
-Memory = Annotated[str, Field(pattern=r"^\d+(\.\d+)?[KMGT]i?$")]
+Name = Annotated[
+    str,
+    shaped(
+        r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?",
+        "Use only lower-case letters and digits, with `-` or `.` between them",
+    ),
+]
+Memory = Annotated[str, shaped(r"\d+(\.\d+)?[KMGT]i?", "Write it like 2Gi or 500M, with no B")]
 Manifest = dict[str, Any]
 
 _GROUP = "kubernetes.dask.org"
@@ -25,7 +31,7 @@ _GROUP = "kubernetes.dask.org"
 
 class Volume(Section):
     claim: Name
-    mount: str = Field(pattern="^/")
+    mount: Annotated[str, shaped("/.*", "Give a whole path, such as /data")]
     group: int = Field(1000, ge=0)  # Kubernetes lets this group write, and puts the pods in it
 
 

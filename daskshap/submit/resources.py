@@ -9,7 +9,10 @@ from typing import Annotated
 from dask.utils import parse_bytes
 from pydantic import Field, field_validator, model_validator
 
-from daskshap.options import Section
+from daskshap.options import Section, shaped
+
+Memory = Annotated[str, shaped(r"\d+(\.\d+)? ?[KMGT]i?B", "Write it like 4GB or 500MiB")]
+Directive = Annotated[str, shaped(r"[^\r\n]+", "Each must be one line of text")]
 
 _WITH_DAYS = re.compile(r"(\d+)-(\d+)(?::(\d+))?(?::(\d+))?")
 _IN_FULL = re.compile(r"()(\d+):(\d+):(\d+)")
@@ -17,9 +20,9 @@ _IN_FULL = re.compile(r"()(\d+):(\d+):(\d+)")
 
 class Resources(Section):
     cores: int = Field(1, gt=0)
-    memory: str = Field("4GB", pattern=r"^\d+(\.\d+)? ?[KMGT]i?B$")
+    memory: Memory = "4GB"
     walltime: str = "04:00:00"
-    directives: list[Annotated[str, Field(pattern=r"^[^\r\n]+$")]] = []
+    directives: list[Directive] = []
 
     @field_validator("walltime")
     @classmethod

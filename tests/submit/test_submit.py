@@ -68,7 +68,10 @@ def test_a_dask_scheduler_with_tls(awkward):
         ("kind='slum'", "Choose one of"),
         ("", "kind is missing"),
         ("kind='slurm'\nworkers.job=2", "Did you mean 'workers.jobs'"),
-        ("kind='slurm'\nworkers.jobs=2\nqueue=\"a\\nb\"", "queue"),
+        ("kind='slurm'\nworkers.jobs=2\nqueue=\"a\\nb\"", "queue is .* Use only letters"),
+        ("kind='slurm'\nworkers={jobs=2, memory='4G'}", "memory is '4G'. Write it like 4GB"),
+        ("kind='kubernetes'\nimage='x'\nmemory='4GB'", "memory is '4GB'. Write it like 2Gi"),
+        ("kind='kubernetes'\nimage='x'\nnamespace='ML'", "namespace is 'ML'. Use only lower"),
         ("kind='dask'", "'address' is required"),
     ],
 )
