@@ -1,4 +1,4 @@
-"""Draw docs/images/speed.png from the first table of docs/performance.md."""
+"""Draw docs/images/speed.png from the table of trees and their peers in docs/performance.md."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def main() -> None:
-    lines = re.search(r"(^\|.*\n)+", (DOCS / "performance.md").read_text(), re.MULTILINE)[0]
+    page = (DOCS / "performance.md").read_text()
+    lines = re.search(r"^\| Workload \| Peer .*\n(\|.*\n)+", page, re.MULTILINE)[0]
     header, _, *rows = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in lines.splitlines()
     )

@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("streams", nargs="*")
     parser.add_argument("--deals", type=int, default=4)
     parser.add_argument("--first-deal", type=int, default=100)
-    parser.add_argument("--peer", metavar="PYTHON", help="one that has Evidently")
+    parser.add_argument("--peer", metavar="PYTHON", help="one that has Evidently and pandas 2")
     clean, faulty, peers = measure(parser.parse_args())
     keys, percent = ["Stream", "Window", "Reference"], "{:.0%}".format
     sums, faults = clean.groupby(keys, sort=False).sum(), faulty.groupby(keys, sort=False)

@@ -7,14 +7,16 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import xgboost
 
 import daskshap
-from benchmarks import workloads
+from benchmarks import jobs, workloads
 from benchmarks.measure import print_table, relative_error, timed, version
 
 ROWS = 100_000
@@ -174,6 +176,24 @@ def one_row() -> dict[str, str]:
     }
 
 
+def importing() -> dict[str, str]:
+    """Below this many rows, the peer is done before we have begun."""
+    load = WORKLOADS["flights-d6"]()
+    ours = timed(lambda: load.ours(load.rows[:1], "float64"), TURNS)[0]
+    peer = timed(lambda: load.peer(load.rows[:1000]), TURNS)[0]
+    return {"Importing the model, in rows of `pred_contribs`": f"{1000 * ours / peer:.0f}"}
+
+
+def first_job() -> dict[str, str]:
+    """A job needs more kernels than a small call: those for large batches and for summaries."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        model, data = jobs.flights_model(folder), jobs.write_flights(folder / "data", ROWS, 1)
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=str(folder / "kernels")):
+            first, second = (jobs.explain(model, data, folder / x, *jobs.MONITORED) for x in "ab")
+    return {"A first job's compile, s": f"{first.seconds - second.seconds:.0f}"}
+
+
 def first_compile() -> dict[str, str]:
     """The extra time of a first run, and of a first run on another model."""
     with tempfile.TemporaryDirectory() as cache:
@@ -203,7 +223,7 @@ def main() -> None:
     names = parser.parse_args().names
     print_table([measure(name) for name in names or WORKLOADS])
     if not names:
-        print_table([one_row() | first_compile()])
+        print_table([one_row() | importing() | first_compile() | first_job()])
 
 
 if __name__ == "__main__":
