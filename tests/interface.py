@@ -36,8 +36,8 @@ def describe(folder):
         "Results": results,
         "summary": daskshap.summarize(frame, explainer),
     }
-    functions = {name: getattr(daskshap, name) for name in ("explain", "summarize", "run")}
-    functions |= {"open_results": daskshap.open_results, "Explainer": daskshap.Explainer}
+    called = ("explain", "summarize", "run", "open_results", "Explainer", "compare")
+    functions = {name: getattr(daskshap, name) for name in called}
     functions |= {"Explainer.__call__": explainer.__call__, "Job.load": daskshap.Job.load}
     functions |= {f"plots.{name}": getattr(plots, name) for name in plots.__all__}
     for owner, instance in objects.items():
