@@ -1,10 +1,9 @@
 """The options of explainers and of reasons: keywords in Python, keys of a job, and flags."""
 
-import re
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import PydanticCustomError
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
+from pydantic_core import core_schema
 
 from daskshap.errors import InputError, suggestion
 
@@ -25,15 +24,11 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
-def shaped(pattern: str, advice: str) -> AfterValidator:
+def shaped(pattern: str, advice: str) -> GetPydanticSchema:
     """For text that must match a pattern. Its error gives the advice, since few can read those."""
-
-    def check(given: str) -> str:
-        if not re.fullmatch(pattern, given):
-            raise PydanticCustomError("shape", advice)
-        return given
-
-    return AfterValidator(check)
+    text = core_schema.str_schema(pattern=f"^{pattern}$")
+    advised = core_schema.custom_error_schema(text, "shape", custom_error_message=advice)
+    return GetPydanticSchema(lambda *_: advised)
 
 
 class Options(Section):

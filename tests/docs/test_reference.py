@@ -79,6 +79,8 @@ def test_the_schema_takes_the_example_jobs(fits, file):
         ({"drift": {"reference": 8, "mute": [{"feature": "month"}]}}, False),
         ({"reduce": {"window": "year"}}, False),
         ({"reasons": {"top": 0}}, False),
+        ({"model": {"callable": "scoring:predict"}}, True),
+        ({"model": {"callable": "scoring.predict"}}, False),
         ({"output": {}}, False),
         ({"outputs": {}}, False),
     ],
