@@ -1,5 +1,4 @@
 import os
-import re
 import subprocess
 import sys
 
@@ -95,8 +94,6 @@ def test_a_dead_jvm_is_one_line(tmp_path, java):
             output = driver.communicate(timeout=90)[1]
         finally:
             driver.kill()
-    # A thread of PySpark's own prints its end, between two lines of dashes.
-    output = re.sub(r"(?s)-{40}\n.*?-{40}\n", "", output)
     spark_jobs.assert_failed(driver.returncode, output, "Java process on this machine died")
 
 

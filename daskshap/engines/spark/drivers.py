@@ -44,6 +44,14 @@ class Classic:
             return self._context._jsc is not None  # or else the user has stopped it
         return False
 
+    def quieten(self) -> None:
+        """When Java dies, PySpark's server of accumulators would print a traceback."""
+
+        def note_error(request: Any, address: Any) -> None:
+            log.debug("PySpark's server of accumulators lost its connection.", exc_info=True)
+
+        self._context._accumulatorServer.handle_error = note_error
+
     def tag_this_thread(self, tag: str) -> None:
         # A classic session with a tag of its own can no longer be serialised, and then the
         # user's models that hold it, such as a logistic regression, fail to transform.
@@ -74,6 +82,9 @@ class Connect:
 
     def java_died(self) -> bool:
         return False
+
+    def quieten(self) -> None:
+        """Nothing prints here, since Java runs on the server."""
 
     def tag_this_thread(self, tag: str) -> None:
         self._session.addTag(tag)

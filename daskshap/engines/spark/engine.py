@@ -32,6 +32,8 @@ class SparkEngine(Remote):
             self._session, self._owned = (session, False) if session else open_session(settings)
             kind = Connect if "connect" in type(self._session).__module__ else Classic
             self._driver = kind(self._session)
+            if self._owned:  # a user's own session stays as it is
+                self._driver.quieten()
         logging.root.addFilter(is_not_from_py4j)
 
     def execute(self, tasks: list[bytes]) -> Outcomes:
