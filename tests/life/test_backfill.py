@@ -9,6 +9,8 @@ from tests import jobs, samples
 from tests.life import models
 from tests.life.models import KEEP, assert_explains, day, deploy, span
 
+pytestmark = pytest.mark.slow
+
 ROWS = models.rows()
 CORRECTED = ROWS.assign(wind=ROWS["wind"] + 3)
 

@@ -11,6 +11,8 @@ from tests import jobs, samples
 from tests.life import models
 from tests.life.models import KEEP, day, deploy
 
+pytestmark = pytest.mark.slow
+
 ROWS = models.rows(28, 400)
 FIXED = {"start": day(0), "end": day(14)}
 
