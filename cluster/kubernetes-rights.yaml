@@ -14,8 +14,9 @@ rules:
   - apiGroups: [kubernetes.dask.org]
     resources: [daskjobs]
     verbs: [create, delete, get, list, watch]
+  # The job's file, and the certificate with which its pods talk.
   - apiGroups: [""]
-    resources: [configmaps]
+    resources: [configmaps, secrets]
     verbs: [create, delete, get, patch]  # some clusters let only who may delete one give it an owner
   - apiGroups: [""]
     resources: [pods, pods/log]

@@ -7,6 +7,14 @@ from contextlib import contextmanager
 
 STOPPED = "stopped. Finished work is kept; run again to go on."
 
+# Each with what is left of a match. In Azure's URLs, a name before `@` is that of a container.
+_CREDENTIALS = [
+    (re.compile(r"://[^/\s:@]*:(?!\d+/)[^\s]*@"), "://"),  # a password may hold `/` and `@`
+    (re.compile(r"(?<!abfs)(?<!abfss)(?<!wasb)(?<!wasbs)(?<!az)://[^/\s]*@"), "://"),
+    (re.compile(r"(https?://[^\s?#]*)[?#][^\s'\"]+", re.IGNORECASE), r"\1"),
+    (re.compile(r"(://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*"), r"\1"),
+]
+
 
 class DaskshapError(Exception):
     """The base of every error that daskshap raises on purpose. Its message says what to do.
@@ -76,6 +84,45 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """Another library's error, without a native stack trace, or the password in a URL."""
-    lines = re.sub(r"://[^/\s]*:[^/\s]*@", "://", str(error)).strip().splitlines()
+    """Another library's error, where its first line says all."""
+    lines = without_credentials(str(error)).strip().splitlines()
     return lines[0][:300].rstrip(".") if lines else type(error).__name__
+
+
+def with_cause(error: BaseException) -> str:
+    """An error of the user's model on one line. Its cause may come last, or be another error."""
+    said = f"{type(error).__name__}: {_on_one_line(error)}"
+    root, seen = error, {id(error)}
+    while (cause := _cause_of(root)) is not None and id(cause) not in seen:
+        root = cause
+        seen.add(id(root))
+    if _on_one_line(root) not in said:
+        said += f", caused by {type(root).__name__}: {_on_one_line(root)}"
+    return said
+
+
+def _cause_of(error: BaseException) -> BaseException | None:
+    return error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def _on_one_line(error: BaseException) -> str:
+    """Without a native stack trace. If it is long, its middle is probably a printed table."""
+    text = without_credentials(str(error)).partition("Stack trace:")[0]
+    text = " ".join(text.split()).rstrip(".")
+    return text if len(text) <= 700 else f"{text[:300]} … {text[-400:]}"
+
+
+def without_credentials(text: str) -> str:
+    for pattern, rest in _CREDENTIALS:
+        text = pattern.sub(rest, text)
+    return text
+
+
+def refuse_credentials(url: str) -> None:
+    """Paths are stored and shown, so none may hold a secret."""
+    unbroken = "".join(url.split())  # in a message a space ends a URL, but here it does not
+    if without_credentials(unbroken) != unbroken:
+        raise InputError(
+            "a URL must not hold credentials: no user, password, token or query. Put them in the "
+            "environment."
+        )

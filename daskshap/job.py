@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
 
-from daskshap.errors import InputError, naming
+from daskshap.errors import InputError, naming, refuse_credentials
 from daskshap.options import Reasons, Section, described, keys, setting
 from daskshap.sections import (
     ClusterSection,
@@ -160,6 +160,7 @@ def anchored(path: str, folder: Path) -> str:
 
 
 def read_settings(path: str | os.PathLike[str]) -> dict[str, Any]:
+    refuse_credentials(os.fspath(path))
     parse = json.loads if Path(path).suffix == ".json" else tomllib.loads
     try:
         return dict(parse(Path(path).read_text(encoding="utf-8-sig")))

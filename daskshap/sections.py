@@ -11,14 +11,14 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from daskshap.errors import InputError
+from daskshap.errors import InputError, refuse_credentials
 from daskshap.options import Options, Section, setting, shaped
 
 
 def _location(path: Any) -> Any:
     path = os.fspath(path) if isinstance(path, os.PathLike) else path
-    if isinstance(path, str) and re.search(r"://[^/]*:[^@]*@|://.*\?.*=", path):
-        raise ValueError("a URL must not hold credentials. Put them in the environment.")
+    if isinstance(path, str):
+        refuse_credentials(path)
     return path
 
 

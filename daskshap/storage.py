@@ -13,7 +13,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from daskshap.errors import InputError, RunError, first_line
+from daskshap.errors import InputError, RunError, first_line, refuse_credentials
 
 _EXTRAS = {
     "s3": "s3",
@@ -102,6 +102,15 @@ class Folder:
         with self.writing(name) as file:
             file.write(content)
 
+    def create(self, name: str, content: bytes) -> None:
+        """Of several who try this, all but one get a FileExistsError."""
+        if not self.local:
+            self.fs.pipe_file(self.path(name), content, mode="create")
+            return
+        os.makedirs(posixpath.dirname(self.path(name)), exist_ok=True)
+        with self._space(), open(self.path(name), "xb") as file:
+            file.write(content)
+
     def move(self, name: str, to: str) -> None:
         if self.local:
             os.makedirs(posixpath.dirname(self.path(to)), exist_ok=True)
@@ -143,6 +152,7 @@ class Folder:
 def write_page(path: str | os.PathLike[str], page: str) -> str:
     """To a place of the user's choice, which it returns."""
     path = os.fspath(path)
+    refuse_credentials(path)
     try:
         Folder(path).fs.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         Folder(path).fs.pipe_file(path, page.encode())

@@ -321,7 +321,7 @@ def test_a_csv_file_in_several_pieces(tmp_path, command, monkeypatch):
     assert command(data="rows.csv")[0] == 0
     assert_same(tmp_path / "out", daskshap.compare(FRAME, *explainers(), **OPTIONS))
     left = {each.name for each in (tmp_path / "out" / "_comparison").rglob("*") if each.is_file()}
-    assert left == {"daskshap", "lock"}
+    assert left == {"daskshap"}
 
 
 def test_options_for_one_model(tmp_path, command):

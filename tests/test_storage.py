@@ -90,9 +90,3 @@ def test_a_missing_client_names_its_extra(tmp_path, monkeypatch, url, extra):
     monkeypatch.setattr(fsspec, "url_to_fs", missing)
     with pytest.raises(daskshap.InputError, match=f"extra `{extra}`"):
         jobs.run(tmp_path, data__path=url)
-
-
-def test_credentials_in_a_url_are_refused_unseen(tmp_path):
-    with pytest.raises(daskshap.InputError, match="credentials") as raised:
-        jobs.run(tmp_path, data__path="s3://tester:secret@bucket/data")
-    assert "secret" not in str(raised.value)

@@ -1,4 +1,4 @@
-"""Where there are no locks, as on object stores, a run keeps renewing a note that it is alive.
+"""A run holds its folder by a note that it is alive, which it keeps renewing.
 
 To take over from a run whose note has expired, another creates a ticket named after it. Only one
 can, and the ticket stays: so a stalled run that wakes finds it, and stops.
@@ -35,15 +35,21 @@ class Note(BaseModel):
         dead = self.host == socket.gethostname() and not psutil.pid_exists(self.pid)
         return dead or time.time() - self.renewed >= LEASE_SECONDS
 
+
+class Claim(Note):
+    lock: str = ""  # which the run holds for as long as it lives
+
     @property
     def ticket(self) -> str:
         return f"{LOCK}-after-{self.run}"
 
 
 class Lease:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, lock: str = "") -> None:
         self.folder = folder
-        self.own = Note(run=uuid.uuid4().hex, host=socket.gethostname(), pid=os.getpid())
+        self.own = Claim(
+            run=uuid.uuid4().hex, host=socket.gethostname(), pid=os.getpid(), lock=lock
+        )
         self.lost = False
 
     def take(self) -> None:
@@ -51,7 +57,7 @@ class Lease:
         holder = self._successor(seen)
         if holder and holder.run == self.own.run:  # an earlier try got through after all
             return
-        if holder and not holder.expired:
+        if holder and not self._has_ended(holder):
             wait = f" If it has died, its claim ends within {LEASE_SECONDS} seconds."
             raise busy(self.folder, wait)
         try:
@@ -72,39 +78,47 @@ class Lease:
         if self._held():
             self.folder.remove(LOCK)
 
+    def _has_ended(self, holder: Claim) -> bool:
+        lost_its_lock = bool(holder.lock) and holder.lock == self.own.lock
+        return lost_its_lock or holder.expired
+
     def _held(self) -> bool:
         holder = self._successor(self._read(LOCK))
         self.lost |= holder is None or holder.run != self.own.run
         return not self.lost
 
-    def _successor(self, note: Note | None) -> Note | None:
+    def _successor(self, note: Claim | None) -> Claim | None:
         """The last of the runs that took over from one another."""
         while note and (after := self._read(note.ticket)):
             note = after
         return note
 
-    def _read(self, name: str) -> Note | None:
+    def _read(self, name: str) -> Claim | None:
         try:
             content = self.folder.read(name)
         except FileNotFoundError:
             return None
         try:
-            return Note.model_validate_json(content)
+            return Claim.model_validate_json(content)
         except ValidationError:  # a damaged note counts as an expired one
-            return Note(run=checksum(name.encode() + content)[:32])
+            return Claim(run=checksum(name.encode() + content)[:32])
 
     def _write(self, name: str, mode: str) -> None:
         note = self.own.model_copy(update={"renewed": time.time()})
         content = note.model_dump_json().encode()
-        if self.folder.local and mode == "overwrite":  # or a reader could find it half written
+        if mode == "create":
+            self.folder.create(name, content)
+        elif self.folder.local:  # or a reader could find it half written
             self.folder.write(name, content)
         else:
-            self.folder.fs.pipe_file(self.folder.path(name), content, mode=mode)
+            self.folder.fs.pipe_file(self.folder.path(name), content)
 
 
 @contextmanager
-def leased(folder: Folder) -> Iterator[Callable[[], None]]:
-    lease, finished, turn = Lease(folder), threading.Event(), threading.Lock()
+def leased(folder: Folder, lock: str) -> Iterator[Callable[[], None]]:
+    lease = Lease(folder, lock)
+    finished = threading.Event()
+    turn = threading.Lock()
 
     def confirm() -> None:
         with turn:

@@ -1,20 +1,20 @@
 """One run at a time in an output folder, which must be ours."""
 
-import errno
 import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryFile
 
-import filelock
-
-from daskshap.errors import InputError, RunError, first_line, listing
+from daskshap.errors import InputError, first_line, listing
 from daskshap.retries import is_refusal, retried
 from daskshap.storage import Folder
 from daskshap.store.lease import busy, leased
-from daskshap.store.names import LOCK, MARK, PIECES, RUN, STATE
+from daskshap.store.names import DRAFTS, LOCK, MARK, PIECES, RUN, STATE
 from daskshap.store.reading import FinishedRun
+
+_BOOT = Path("/proc/sys/kernel/random/boot_id")  # the same in all containers of one machine
 
 
 def check_ours(folder: Folder) -> None:
@@ -26,8 +26,9 @@ def check_ours(folder: Folder) -> None:
         return  # it has only lost its mark
     names = {name.rstrip("/") for name in folder.fs.ls(folder.path(), detail=False)}
     names.discard(folder.path())
-    # A run that is killed as it starts may leave nothing but its lock.
-    only_lock = all(name.startswith("lock") for name in folder.listing(STATE))
+    # A run that is killed as it starts may leave nothing but its lock, and a draft of that.
+    early = (LOCK, DRAFTS)
+    only_lock = all(f"{STATE}/{name}".startswith(early) for name in folder.listing(STATE))
     ours = {folder.path(STATE)} if only_lock else set()
     if foreign := sorted(os.path.basename(name) for name in names - ours):
         raise InputError(
@@ -55,9 +56,11 @@ def may_exist(folder: Folder) -> bool:
 def claimed(folder: Folder) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the claim has since been lost."""
     new = not retried(folder.exists, MARK)
-    if new and not folder.local:
+    if folder.local:
+        _make_writable(folder)
+    elif new:
         retried(_check_abilities, folder)
-    with _locked(folder) if folder.local and _has_locks(folder) else leased(folder) as confirm:
+    with _locked_on_this_machine(folder) as lock, leased(folder, lock) as confirm:
         if new:
             retried(folder.fs.pipe_file, folder.path(MARK), b"daskshap keeps its state here.\n")
         yield confirm
@@ -80,40 +83,52 @@ def _check_abilities(folder: Folder) -> None:
                 folder.remove(name)
 
 
-def _has_locks(folder: Folder) -> bool:
-    """Some network and FUSE file systems have none, and get a lease instead."""
+def _make_writable(folder: Folder) -> None:
     try:
         os.makedirs(folder.path(STATE), exist_ok=True)
-        with suppress(ImportError), TemporaryFile(prefix="lock", dir=folder.path(STATE)) as trial:
-            import fcntl
-
-            fcntl.flock(trial, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL)
-    return True
-
-
-@contextmanager
-def _locked(folder: Folder) -> Iterator[Callable[[], None]]:
-    """The system frees this lock when its process dies."""
-    try:
-        held = filelock.FileLock(folder.path(LOCK), blocking=False).acquire()
-    except filelock.Timeout:
-        raise busy(folder) from None
+        TemporaryFile(prefix="lock", dir=folder.path(STATE)).close()
     except OSError as error:
         raise InputError(
             f"cannot write to {folder.url}: {first_line(error)}. Choose another folder."
         ) from None
-    inode = os.stat(folder.path(LOCK)).st_ino
 
-    def confirm() -> None:
-        with suppress(FileNotFoundError):
-            if os.stat(folder.path(LOCK)).st_ino == inode:
-                return
-        raise RunError(
-            f"{folder.url}/{LOCK} was removed during the run, so another may be writing there. "
-            "Run again; finished work is kept."
-        )
 
-    with held:
-        yield confirm
+@contextmanager
+def _locked_on_this_machine(folder: Folder) -> Iterator[str]:
+    """Gives the name of the lock that it holds, or nothing where there are no locks.
+
+    Some mounts grant a lock on every machine at once, so the lease is what keeps runs apart. But
+    a lock ends with its process, and so spares a run the wait for the lease of one that died here.
+    """
+    if not folder.local or not _BOOT.exists():
+        yield ""
+        return
+    own, other = (os.open(folder.path(STATE), os.O_RDONLY) for _ in range(2))
+    try:
+        if _is_taken(own):
+            raise busy(folder)
+        locks_hold = _is_taken(other)
+        yield f"{_BOOT.read_text().strip()} {os.fstat(own).st_dev}" if locks_hold else ""
+    finally:
+        for descriptor in (own, other):
+            _unlock(descriptor)
+
+
+def _is_taken(descriptor: int) -> bool:
+    """If not, it is ours now, as far as the file system has locks."""
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _unlock(descriptor: int) -> None:
+    """Closing alone would leave the lock with any process that the model has forked."""
+    import fcntl
+
+    with suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+    os.close(descriptor)

@@ -10,6 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from daskshap.errors import refuse_credentials
 from daskshap.job import anchored
 from daskshap.storage import Folder
 
@@ -37,6 +38,7 @@ _VALUES_FILE = re.compile(r"(?:^|[/\\])part-([0-9a-f]{32})-[0-9a-f]{6}\.parquet$
 
 
 def output_folder(path: str | os.PathLike[str]) -> Folder:
+    refuse_credentials(os.fspath(path))
     return Folder(anchored(os.fspath(path), Path.cwd()).rstrip("/"), DRAFTS)
 
 

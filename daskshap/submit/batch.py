@@ -12,6 +12,7 @@ from pydantic import model_validator
 from daskshap.errors import InputError
 from daskshap.job import Job
 from daskshap.options import shaped
+from daskshap.submit.certificates import new_certificate
 from daskshap.submit.queued import Queued, worker_job
 from daskshap.submit.resources import Resources, Workers
 from daskshap.submit.schedulers import SCHEDULERS
@@ -21,12 +22,15 @@ from daskshap.submit.submission import Request, Submission, Target, on_cluster, 
 Word = Annotated[str, shaped(r"[\w.,:@/+=-]+", "Use only letters, digits and any of `_.,:@/+=-`")]
 Name = Annotated[str, shaped(r"[\w.*-]+", "Use only letters, digits and any of `_.*-`")]
 
+_LOOPBACK = "127.0.0.1"
+_ANY_LOCAL_PORT = f"{_LOOPBACK}:0"
+
 
 class Batch(Target):
     queue: Word | None = None
     account: Word | None = None
     interface: Word | None = None
-    host: Word = "127.0.0.1"
+    host: Word = _LOOPBACK
     setup: list[str] = []  # shell lines
     parallel_environment: Name = "smp"
     memory_resource: Name = "mem_free"  # not h_vmem, which also counts memory that is never used
@@ -73,11 +77,9 @@ class Batch(Target):
                 job_script_prologue=self.setup,
                 python=shlex.quote(sys.executable),
                 interface=self.interface,
-                worker_extra_args=[
-                    "--no-dashboard",
-                    *["--host", self.host] * (self.host == "127.0.0.1" and not self.interface),
-                ],
-                scheduler_options=network | {"dashboard_address": "127.0.0.1:0"},
+                worker_extra_args=self._worker_arguments(),
+                scheduler_options=network | {"dashboard_address": _ANY_LOCAL_PORT},
+                **self._encryption(),
             )
             if not workers.jobs:
                 cluster.adapt(
@@ -95,6 +97,34 @@ class Batch(Target):
             return cluster
 
         return on_cluster(job), start
+
+    @property
+    def _on_loopback(self) -> bool:
+        return self.host == _LOOPBACK and not self.interface
+
+    def _worker_arguments(self) -> list[str]:
+        arguments = ["--no-dashboard", "--dashboard-address", _ANY_LOCAL_PORT]
+        return [*arguments, "--host", _LOOPBACK] if self._on_loopback else arguments
+
+    def _encryption(self) -> dict[str, Any]:
+        """The workers get the key in a file that only its owner may read, until the run ends."""
+        if self._on_loopback:
+            return {}
+        from distributed import Security
+
+        cert, key = new_certificate()
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=cert,
+            tls_client_cert=cert,
+            tls_client_key=key,
+            tls_scheduler_cert=cert,
+            tls_scheduler_key=key,
+            tls_worker_cert=cert,
+            tls_worker_key=key,
+        )
+        # Workers start in the driver's folder. They get this path unquoted, so it must be plain.
+        return {"security": security, "shared_temp_directory": "."}
 
     def _cluster_class(self) -> Any:
         try:

@@ -2,15 +2,18 @@
 
 import json
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from daskshap.errors import RunError
+from daskshap.submit.certificates import new_certificate
 from daskshap.submit.submission import Echo, exit_code, require
 
 JOB_LABEL = "daskshap/job"  # the same for all submissions of one job
 
+_APPLY = ("apply", "-f", "-")
 _POLL_SECONDS = 3
 _ENDED = ("Successful", "Failed")
 
@@ -24,15 +27,43 @@ class Applied:
     name: str
 
     def shown(self) -> str:
-        return f"# {self._spelt('apply -f -')}\n{self.manifests}".rstrip()
+        secret = f"# after the Secret {self.name}, which holds a new certificate and its key"
+        return f"# {self._spelt('apply -f -')}\n{secret}\n{self.manifests}".rstrip()
 
     def _apply(self) -> None:
         require("kubectl")
-        if self._kubectl("apply", "-f", "-", input=self.manifests).returncode:
+        if not self._has_certificate() or self._kubectl(*_APPLY, input=self.manifests).returncode:
             raise RunError(
                 "kubectl refused the job; see above. The cluster needs the Dask operator, and you "
                 "need the rights of cluster/kubernetes-rights.yaml."
             )
+
+    def _has_certificate(self) -> bool:
+        """A schedule keeps the one that it has, since tonight's pods may be using it."""
+        secret = {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": self.name},
+            "stringData": new_certificate()._asdict(),
+        }
+        made = self._kubectl("create", "-f", "-", input=json.dumps(secret), capture_output=True)
+        if made.returncode and "AlreadyExists" not in made.stderr:
+            sys.stderr.write(made.stderr)
+            return False
+        return True
+
+    def _own(self, owner: dict[str, Any]) -> None:
+        """Have the job's files and its certificate deleted together with it."""
+        reference = {key: owner[key] for key in ("apiVersion", "kind")}
+        reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
+        patch = json.dumps({"metadata": {"ownerReferences": [reference]}})
+        for kind in ("configmap", "secret"):
+            self._kubectl("patch", kind, self.name, "-p", patch, stdout=subprocess.DEVNULL)
+
+    def _get(self, *what: str) -> dict[str, Any] | None:
+        """None if Kubernetes does not answer."""
+        asked = self._kubectl("get", *what, "--output=json", stdout=subprocess.PIPE)
+        return None if asked.returncode else dict(json.loads(asked.stdout or "{}"))
 
     def _kubectl(self, *arguments: str, **settings: Any) -> subprocess.CompletedProcess[str]:
         command = ["kubectl", "--namespace", self.namespace, *arguments]
@@ -46,6 +77,8 @@ class Applied:
 class Scheduled(Applied):
     def send(self, echo: Echo) -> int:
         self._apply()
+        if schedule := self._get("cronjob", self.name):
+            self._own(schedule)
         echo(f"Job id: {self.name}\nLog: {self._spelt(f'logs {self.name}-runner')}")
         echo(f"To run it now: {self._spelt(f'create job --from=cronjob/{self.name} NAME')}")
         return 0
@@ -81,14 +114,12 @@ class Started(Applied):
         return f"The job stays; `{self._spelt(f'delete daskjob {self.name}')}` ends it."
 
     def _tidy(self) -> None:
-        """The operator never removes a DaskJob. Its files go with it, once it owns them."""
+        """The operator never removes a DaskJob."""
         listed = self._get("daskjobs", f"--selector={JOB_LABEL}={self.label}") or {}
         for job in listed.get("items", []):
-            name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+            name = job["metadata"]["name"]
             if name == self.name:
-                owner = {"apiVersion": job["apiVersion"], "kind": "DaskJob", "name": name}
-                patch = json.dumps({"metadata": {"ownerReferences": [owner | {"uid": uid}]}})
-                self._kubectl("patch", "configmap", name, "-p", patch, stdout=subprocess.DEVNULL)
+                self._own(job)
             elif job.get("status", {}).get("jobStatus") in _ENDED:
                 self._delete(name)
 
@@ -108,11 +139,6 @@ class Started(Applied):
             elif time.monotonic() - well > self.patience:
                 raise RunError(f"for {self.patience:g} seconds, {trouble}. {self._goes_on}")
             time.sleep(_POLL_SECONDS)
-
-    def _get(self, *what: str) -> dict[str, Any] | None:
-        """None if Kubernetes does not answer."""
-        asked = self._kubectl("get", *what, "--output=json", stdout=subprocess.PIPE)
-        return None if asked.returncode else dict(json.loads(asked.stdout or "{}"))
 
     def _delete(self, name: str) -> None:
         self._kubectl("delete", "daskjob", name, "--wait=false", "--ignore-not-found")

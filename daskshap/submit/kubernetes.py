@@ -10,7 +10,7 @@ from pydantic import Field
 
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError
-from daskshap.job import Job, locations
+from daskshap.job import Job, is_registry_uri, locations
 from daskshap.options import Section, shaped
 from daskshap.store.names import digest
 from daskshap.submit.kubectl import JOB_LABEL, Scheduled, Started
@@ -27,6 +27,17 @@ Memory = Annotated[str, shaped(r"\d+(\.\d+)?[KMGT]i?", "Write it like 2Gi or 500
 Manifest = dict[str, Any]
 
 _GROUP = "kubernetes.dask.org"
+_PORT = 8786
+_KEYS = "/var/run/secrets/daskshap"
+_COMM = "DASK_DISTRIBUTED__COMM__"
+_ROLES = ("CLIENT", "SCHEDULER", "WORKER")
+_TLS = {
+    f"{_COMM}REQUIRE_ENCRYPTION": "True",
+    f"{_COMM}DEFAULT_SCHEME": "tls",
+    f"{_COMM}TLS__CA_FILE": f"{_KEYS}/cert",
+    **{f"{_COMM}TLS__{role}__CERT": f"{_KEYS}/cert" for role in _ROLES},
+    **{f"{_COMM}TLS__{role}__KEY": f"{_KEYS}/key" for role in _ROLES},
+}
 
 
 class Volume(Section):
@@ -76,9 +87,7 @@ class Kubernetes(Target):
     def _job_file(self, job: Job) -> str:
         sections = on_cluster(job).model_dump(mode="json", exclude_unset=True)
         for holder, key in locations(sections):
-            if "://" in holder[key] or (
-                self.volume and PurePosixPath(holder[key]).is_relative_to(self.volume.mount)
-            ):
+            if self._reaches(holder[key]):
                 continue
             if key != "import_path":
                 raise InputError(
@@ -88,12 +97,13 @@ class Kubernetes(Target):
             del holder[key]  # the function must be in the image
         return json.dumps(sections, indent=1, ensure_ascii=False)
 
+    def _reaches(self, path: str) -> bool:
+        if "://" in path or is_registry_uri(path):
+            return True
+        return self.volume is not None and PurePosixPath(path).is_relative_to(self.volume.mount)
+
     def _dask_job(self, name: str, flags: list[str]) -> Manifest:
-        ports = [
-            {"name": "tcp-comm", "containerPort": 8786},
-            {"name": "http-dashboard", "containerPort": 8787},
-        ]
-        # The operator sets these variables.
+        ports = [{"name": "tcp-comm", "containerPort": _PORT}]
         run = [
             "daskshap",
             "run",
@@ -102,12 +112,19 @@ class Kubernetes(Target):
             "--set",
             "cluster.address=$(DASK_SCHEDULER_ADDRESS)",
         ]
+        # The operator sets this variable.
         work = ["dask", "worker", "--name", "$(DASK_WORKER_NAME)", "--nthreads", "1"]
+        work += ["--dashboard-address", "127.0.0.1:0"]
         # Or Dask would give the worker one core's share of the pod's limit, by the node's cores.
         work += ["--memory-limit", str(parse_bytes(self.memory))]
-        malloc = [{"name": key, "value": str(size)} for key, size in MALLOC.items()]
-        worker = self._pod("worker", work, self.memory, env=malloc)
-        runner = self._pod("runner", run, self.driver_memory or self.memory)
+        schedule = ["dask", "scheduler", "--protocol", "tls"]
+        schedule += ["--dashboard-address", "127.0.0.1:8787"]  # `kubectl port-forward` reaches it
+        address = f"tls://{name}-scheduler.{self.namespace}.svc.cluster.local:{_PORT}"
+        client = {"DASK_SCHEDULER_ADDRESS": address}
+        scheduler = self._pod(name, "scheduler", schedule, self.memory, {})
+        scheduler["containers"][0]["ports"] = ports
+        worker = self._pod(name, "worker", work, self.memory, client | MALLOC)
+        runner = self._pod(name, "runner", run, self.driver_memory or self.memory, client)
         runner["restartPolicy"] = "Never"
         service = {
             "type": "ClusterIP",
@@ -119,31 +136,30 @@ class Kubernetes(Target):
         }
         cluster = {
             "worker": {"replicas": self.workers, "spec": worker},
-            "scheduler": {
-                "spec": self._pod("scheduler", ["dask", "scheduler"], self.memory, ports=ports),
-                "service": service,
-            },
+            "scheduler": {"spec": scheduler, "service": service},
         }
         spec = {"job": {"spec": _with_files(runner, name)}, "cluster": {"spec": cluster}}
         return _resource(f"{_GROUP}/v1", "DaskJob", name, spec=spec)
 
-    def _pod(self, role: str, command: list[str], memory: str, **more: Any) -> Manifest:
-        container = {
+    def _pod(
+        self, name: str, role: str, command: list[str], memory: str, variables: dict[str, Any]
+    ) -> Manifest:
+        container: Manifest = {
             "name": role,
             "image": self.image,
             "command": command,
             "resources": {"requests": {"cpu": "1", "memory": memory}, "limits": {"memory": memory}},
-            "volumeMounts": [],
-            **more,
+            "env": [{"name": key, "value": str(x)} for key, x in (_TLS | variables).items()],
+            "volumeMounts": [{"name": "tls", "mountPath": _KEYS, "readOnly": True}],
         }
-        pod: Manifest = {"containers": [container], "volumes": []}
+        keys = {"name": "tls", "secret": {"secretName": name}}
+        pod: Manifest = {"containers": [container], "volumes": [keys]}
         if self.secret:
             container["envFrom"] = [{"secretRef": {"name": self.secret}}]
         if volume := self.volume:
-            container["volumeMounts"] = [{"name": "data", "mountPath": volume.mount}]
-            pod["volumes"] = [
-                {"name": "data", "persistentVolumeClaim": {"claimName": volume.claim}}
-            ]
+            container["volumeMounts"].append({"name": "data", "mountPath": volume.mount})
+            claim = {"claimName": volume.claim}
+            pod["volumes"].append({"name": "data", "persistentVolumeClaim": claim})
             # Without the policy, every pod would first walk through all of the volume's files.
             pod["securityContext"] = {
                 "fsGroup": volume.group,

@@ -12,7 +12,7 @@ import daskshap
 from daskshap import storage
 from daskshap.pipeline import committing
 from daskshap.storage import Folder
-from daskshap.store import lease
+from daskshap.store import lease, lock
 from daskshap.store.lease import Lease
 from daskshap.store.lock import claimed
 from tests import jobs
@@ -99,11 +99,44 @@ def test_a_run_that_lost_its_lease_does_not_commit(tmp_path, table, folder, monk
     assert not folder.exists("manifest.json") and not folder.listing("values")
 
 
-def test_a_run_whose_lock_file_was_replaced_stops(tmp_path):
+def test_a_run_whose_lock_file_was_removed_stops(tmp_path):
     with claimed(Folder(str(tmp_path))) as confirm:
         (tmp_path / "_state" / "lock").unlink()
-        with claimed(Folder(str(tmp_path))), pytest.raises(daskshap.RunError, match="removed"):
+        with pytest.raises(daskshap.RunError, match="another run"):
             confirm()
+
+
+def as_another_machine(monkeypatch, tmp_path):
+    """Which knows nothing of this one's locks, as on FUSE, or NFS with `nolock`."""
+    (tmp_path / "boot").write_text("another")
+    monkeypatch.setattr(lock, "_BOOT", tmp_path / "boot")
+    monkeypatch.setattr("socket.gethostname", lambda: "elsewhere")
+    answers = iter([False, True])
+    monkeypatch.setattr(lock, "_is_taken", lambda _: next(answers))
+
+
+@pytest.mark.parametrize("locks", ["on each machine", "without effect"])
+def test_a_mount_whose_locks_fall_short_has_one_writer(tmp_path, monkeypatch, locks):
+    folder = Folder(str(tmp_path / "out"))
+    if locks == "without effect":
+        monkeypatch.setattr("fcntl.flock", lambda *_: None)
+    with claimed(folder) as confirm:
+        if locks == "on each machine":
+            as_another_machine(monkeypatch, tmp_path)
+        with pytest.raises(daskshap.RunError, match="another run"), claimed(folder):
+            pass
+        confirm()
+
+
+def test_a_run_that_died_in_another_container_here_is_not_waited_for(tmp_path, monkeypatch):
+    folder = Folder(str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "another container")
+        with claimed(folder):
+            note = folder.read("_state/lock")
+    folder.write("_state/lock", note)
+    with claimed(folder) as confirm:
+        confirm()
 
 
 def test_windows_separators_delete_nothing(tmp_path, table, monkeypatch):

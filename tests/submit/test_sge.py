@@ -46,10 +46,14 @@ def test_a_job_gets_its_cores_and_memory_and_leaves_no_worker(awkward, sge):
         assert request["parallel environment"] == "threads range: 2"
         assert set(request["hard resource_list"].split(",")) >= wanted
 
+    [key] = log.parent.glob(".dask-jobqueue.worker.key.*")
+    assert key.stat().st_mode & 0o077 == 0
     sge.hub.run("qrls", first)
     jobs.wait_for(lambda: sge.jobs() == {driver: "node1", first: "node2", second: None})
     jobs.wait_for(lambda: driver not in sge.jobs(), 240)
     assert_ran(awkward, log, "dask")
+    said = "".join(each.read_text() for each in log.parent.glob("daskshap-worker*"))
+    assert "tls://" in said and "tcp://" not in said and not key.exists()
     jobs.wait_for(lambda: not sge.jobs())
     jobs.wait_for(lambda: "dask_worker" not in sge.nodes[1].run("ps", "-eww", "-o", "args").stdout)
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from daskshap.errors import InputError, naming
+from daskshap.errors import InputError, naming, refuse_credentials
 from daskshap.job import is_registry_uri
 from daskshap.models.importers.spark.saved import SavedStage
 from daskshap.models.sources import files, mlflow
@@ -15,6 +15,7 @@ def open_source(given: Any, allow_pickle: bool) -> Source:
     if not isinstance(given, str | os.PathLike):
         return mlflow.unwrapped(given) if mlflow.is_pyfunc(given) else Source(given)
     path = os.fspath(given)
+    refuse_credentials(path)
     if is_registry_uri(path):
         return mlflow.open_uri(path, allow_pickle)
     folder = Folder(path.rstrip("/"))

@@ -169,6 +169,9 @@ class Pod:
             return folder
         if "configMap" in volume:
             files = self.api("GET", f"{API}/configmaps/{volume['configMap']['name']}")["data"]
+        elif "secret" in volume:
+            stored = self.api("GET", f"{API}/secrets/{volume['secret']['secretName']}")["data"]
+            files = {name: base64.b64decode(value).decode() for name, value in stored.items()}
         else:  # the service account's
             token = self.node.plane.kubectl("create", "token", self.spec["serviceAccountName"])
             cert = self.node.plane.cert.read_text()

@@ -16,7 +16,7 @@ from tests.submit.submitting import CLUSTERS
 
 pytestmark = pytest.mark.slow
 
-EVERYTHING = "daskjobs,daskclusters,configmaps,deployments,services,pods"
+EVERYTHING = "daskjobs,daskclusters,configmaps,secrets,deployments,services,pods"
 
 
 @dataclass
@@ -75,6 +75,7 @@ def test_a_job_finishes_and_leaves_nothing_behind(cluster, table):
     jobs.assert_explains(results, table)
     logs = [each.read_text() for each in cluster.node.logs.glob(f"{name_of(done)}*/worker")]
     assert len(logs) == 2 and any(re.search(r"Memory: +1.00 GiB", each) for each in logs)
+    assert all("tcp://" not in each for each in logs) and any("tls://" in each for each in logs)
     jobs.wait_for(lambda: not cluster.plane.names(EVERYTHING))
 
 

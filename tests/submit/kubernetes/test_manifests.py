@@ -75,6 +75,16 @@ def test_a_schedule_makes_the_same_job_each_night(tmp_path, validate):
     validate(spec | {"job": found["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]})
 
 
+def test_a_model_may_come_from_a_registry(tmp_path):
+    found = manifests(tmp_path, model__path="models:/credit@champion")
+    job = json.loads(found["ConfigMap"]["data"]["job.json"])
+    assert job["model"]["path"] == "models:/credit@champion"
+
+
+def test_a_dry_run_shows_no_key(tmp_path):
+    assert "PRIVATE KEY" not in json.dumps(manifests(tmp_path))
+
+
 def test_a_path_that_pods_lack_is_refused(tmp_path):
     with pytest.raises(daskshap.InputError, match="pods cannot reach /home/me"):
         manifests(tmp_path, output__path="/home/me")
