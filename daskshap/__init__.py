@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from daskshap.pipeline.run import run
     from daskshap.results.stored import Results, open_results
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Attribution",

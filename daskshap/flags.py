@@ -54,7 +54,7 @@ def job_flags(
 def _one_list(_context: Any, _option: Any, given: tuple[str, ...]) -> list[Any] | None:
     lists = (typed(text) if text.startswith("[") else text.split(",") for text in given)
     nested = (found if isinstance(found, list) else [found] for found in lists)
-    return [each for found in nested for each in found] or None
+    return [each for found in nested for each in found] if given else None
 
 
 def _named_texts(_context: Any, _option: Any, given: tuple[str, ...]) -> dict[str, str] | None:

@@ -2,7 +2,14 @@
 
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import core_schema
 
 from daskshap.errors import InputError, suggestion
@@ -80,7 +87,12 @@ class Options(Section):
         "The number that stands for a missing value. `nan` says that there is none.",
         allow_inf_nan=True,
     )
-    offset: str | None = setting(None, "A column that is added to the margin.")
+    offset: str | Literal[False] | None = setting(
+        None, "A column that is added to the margin. `false` says that there is none."
+    )
+    integers: list[str] | None = setting(
+        None, "The columns that held integers when Spark's `Imputer` was fitted; `[]` for none."
+    )
     background_rows: int | None = setting(
         None, "Use a seeded, uniform sample of this many background rows.", gt=0
     )
@@ -104,6 +116,11 @@ class Options(Section):
         "fit are made anew for each batch.",
         gt=0,
     )
+
+    @field_validator("offset", mode="before")
+    @classmethod
+    def _false_as_typed(cls, offset: Any) -> Any:
+        return False if offset == "false" else offset  # on the command line
 
 
 class Reasons(Section):
@@ -161,7 +178,8 @@ def keys(kind: type[BaseModel], prefix: str = "") -> list[tuple[str, Any]]:
 def choices_of(field: Any) -> tuple[Any, ...]:
     """The words that a key may be, if it takes only some."""
     kinds = [field.annotation, *get_args(field.annotation)]
-    return next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), ())
+    listed = (get_args(kind) for kind in kinds if get_origin(kind) is Literal)
+    return () if str in kinds else next(listed, ())
 
 
 def meaning_of(field: Any) -> str:

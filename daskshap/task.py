@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from daskshap.explainers.checks import Checker
+from daskshap.explainers.checks import Checker, is_checked
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
 from daskshap.logs import Stopwatch
+from daskshap.models.binding import bind
 from daskshap.models.rows import Rows, concatenate
 from daskshap.models.tabular import arrow_columns
 from daskshap.models.vectors import unpacked
@@ -64,8 +66,17 @@ class Task:
         for table, rows in zip(tables, bound, strict=True):
             explained, whole = whole[: len(rows)], whole[len(rows) :]
             with watch.timing("check"):
-                mismatch = self.checker.check(self.method, table, rows, explained)
-            yield rows, replace(explained, mismatch=mismatch)
+                verdict = self.checker.check(self.method, table, rows, explained.output)
+            yield rows, replace(explained, mismatch=verdict.difference, findings=verdict.findings)
+
+    def try_on(self, table: Any) -> None:
+        """Only the driver can ask Spark, so it checks a Spark model on a table's first rows."""
+        if self.method.game.model.library == "pyspark" and is_checked(self.method):
+            schema = self.method.game.model.schema
+            table = unpacked(table, schema)
+            rows = replace(bind(table, schema), target=np.zeros(len(table)))  # any label will do
+            outputs = self.method.outputs_for(rows) if len(rows) else np.empty((0, 0))
+            self.checker.check(self.method, table, rows, outputs)
 
     def empty_values(self) -> pa.Table:
         kept = pa.table({name: pa.nulls(0) for name in self.kept or []})

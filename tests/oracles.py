@@ -86,5 +86,5 @@ def path_dependent(trees, row, player_of):
 def assert_close(actual, expected, tolerance):
     """Equal within a tolerance, relative to the largest expected value or to 1."""
     assert np.shape(actual) == np.shape(expected)
-    scale = max(1.0, np.abs(expected).max(initial=0))
+    scale = max(1.0, np.abs(np.asarray(expected)).max(initial=0))
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False)

@@ -211,9 +211,9 @@ def test_a_partition_of_several_batches(monkeypatch):
     assert_same(daskshap.compare(FRAME, *explainers(), **OPTIONS), expected)
 
 
-def test_a_sentinel_that_only_workers_see_is_reported(scheduler):
+def test_a_sentinel_that_only_workers_see_stops_it(scheduler):
     frame = dd.from_pandas(FRAME.fillna({"temp": -999}), npartitions=2)
-    with Client(scheduler), pytest.warns(UserWarning, match="'temp' is often -999"):
+    with Client(scheduler), pytest.raises(daskshap.InputError, match="'temp' holds -999"):
         daskshap.compare(frame, *explainers())
 
 

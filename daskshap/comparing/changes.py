@@ -30,7 +30,6 @@ class Changes:
     sums: Array  # (segments, outputs, series, sums)
     top: list[list[TopRow]]  # of each output
     unseen: list[Counter[str]]  # for each model, the rows with a new label in each feature
-    glimpses: list[Array]  # for each model, the (features, rows) inputs of a few rows
 
     def merged(self, other: Changes) -> Changes:
         segments = sorted({*self.segments, *other.segments})
@@ -44,7 +43,7 @@ class Changes:
             sums[places] += part.sums
         top = [best_of(own + theirs) for own, theirs in zip(self.top, other.top, strict=True)]
         unseen = [own + theirs for own, theirs in zip(self.unseen, other.unseen, strict=True)]
-        return Changes(self.by, segments, rows, sums, top, unseen, self.glimpses)
+        return Changes(self.by, segments, rows, sums, top, unseen)
 
 
 def merge(parts: Iterable[Changes | None]) -> Changes | None:

@@ -22,7 +22,6 @@ from daskshap.task import Task
 
 _BATCH_ROWS = 2**17
 _BATCH_VALUES = 2**22  # of one model
-_GLIMPSE_VALUES = 20_000
 _ENDS = np.array([[0, 1], [0, 1]])  # both models have a base value and an output
 
 
@@ -72,7 +71,6 @@ class Comparer:
             sums=sums.transpose(2, 0, 1, 3)[order],
             top=[top_rows(old, new, ids, self.matching, output) for output in outputs],
             unseen=[Counter(each.rows.unseen_counts()) for each in (old, new)],
-            glimpses=[_glimpse(each.rows.columns) for each in (old, new)],
         )
 
     def _sums(self, old: Side, new: Side, output: int, segments: Array, count: int) -> Array:
@@ -97,7 +95,3 @@ def _segments(keys: pa.Table, rows: int) -> tuple[list[str], Array]:
         places.append(np.asarray(encoded.indices) + len(names))
         names += [f"{name}={label}" for label in encoded.dictionary.to_pylist()]
     return names, np.array(places or [np.zeros(rows)], np.int64)
-
-
-def _glimpse(columns: Array) -> Array:
-    return columns[:, :: 1 + columns.size // _GLIMPSE_VALUES].copy()

@@ -64,7 +64,6 @@ def compare(
     changes = _merged(parts)
     if changes is None:
         raise InputError("the frame has no rows to compare the models on.")
-    pair.warn_of_sentinels(changes)
     return Comparison(pair, changes, kept)
 
 

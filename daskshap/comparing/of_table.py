@@ -47,7 +47,6 @@ def compare_jobs(old: Job, new: Job) -> Comparison:
         make = partial(Comparer, matching=pair.matching, by=listed(old.reduce.by), kept=kept)
         changes = merge(_parts(engine, plan, shared, make))
         assert changes is not None  # planning refuses a table without rows
-        pair.warn_of_sentinels(changes)
         comparison = Comparison(pair, changes, kept)
         data = old.data.model_dump(mode="json", exclude_defaults=True, exclude={"features", "keep"})
         retried(output.write, folder, comparison, data)

@@ -13,7 +13,6 @@ from daskshap.comparing.matching import SIDES, Matching
 from daskshap.errors import listing
 from daskshap.explainers.description import describe_method
 from daskshap.explainers.method import Method
-from daskshap.explainers.sentinels import warn_of_sentinels
 from daskshap.logs import counted
 
 
@@ -49,11 +48,6 @@ class Pair:
             }
             for side, method, source in zip(SIDES, self.methods, self.sources, strict=True)
         }
-
-    def warn_of_sentinels(self, changes: Changes) -> None:
-        """No one sees a worker's own warning."""
-        for method, columns in zip(self.methods, changes.glimpses, strict=True):
-            warn_of_sentinels(method.game.model, columns)
 
     def notes(self, changes: Changes) -> list[str]:
         notes = []

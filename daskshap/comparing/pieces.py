@@ -63,7 +63,7 @@ class TwoJobs:
 
     def columns(self, piece: Piece) -> list[str]:
         with naming(str(piece.file)), open_reader(piece.file, self.run.job.data) as reader:
-            return list(dict.fromkeys([*reader.own, *piece.file.partition]))
+            return reader.columns
 
 
 def read(shared: Shared, piece: Piece) -> Iterator[pa.Table]:

@@ -178,8 +178,8 @@ def _once_it_listens(settings: ClusterSection, security: Any) -> Any:
 
 
 def on_cluster(cluster: Any, owned: ExitStack) -> Any:
-    owned.enter_context(cluster)
-    return owned.enter_context(closing(Client(cluster, set_as_default=False)))
+    running = owned.enter_context(cluster)
+    return owned.enter_context(closing(Client(running, set_as_default=False)))
 
 
 def local(workers: int, owned: ExitStack) -> Any:

@@ -56,7 +56,7 @@ def choose_method(game: Game) -> Method:
     options = game.options.model_copy(update={"method": name})
     method = build_method(replace(game, options=options, method_reason=reason))
     if advice := _about_sampling(method, obstacle) if obstacle else method.advice():
-        warnings.warn(advice, stacklevel=5)
+        warnings.warn(advice, stacklevel=6)
     return method
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
+from daskshap.explainers.findings import NONE, Findings
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Explained:
     nodes: int = 0  # the most quadrature nodes used
     error: float = 0.0  # the worst difference between base + values and the output
     mismatch: float = 0.0  # the worst difference from the library's own prediction
+    findings: Findings = NONE
 
     def __getitem__(self, rows: slice | Array) -> Explained:
         stderr = None if self.stderr is None else self.stderr[..., rows]

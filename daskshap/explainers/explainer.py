@@ -12,17 +12,19 @@ from daskshap.arrays import Array
 from daskshap.explainers import shap_habits
 from daskshap.explainers.attribution import Attribution
 from daskshap.explainers.axes import FEATURE, OUTPUT, PARTNER, ROW
-from daskshap.explainers.checks import Checker
-from daskshap.explainers.choice import build_method, choose_method
+from daskshap.explainers.checks import Checker, is_checked
+from daskshap.explainers.choice import build_method
 from daskshap.explainers.description import unit_of
+from daskshap.explainers.doubts import require_clear_offset
 from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.threads import in_threads
+from daskshap.explainers.trial import tried_method
 from daskshap.models.rows import Rows
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
-from daskshap.models.tabular import as_table, column_types
+from daskshap.models.tabular import as_table, column_names, column_types
 from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
 from daskshap.options import Options, documented, validated
 
@@ -161,7 +163,12 @@ class Explainer:
 
     @property
     def _needs_rows(self) -> bool:
-        return self._first is None or self._first.game.model.settle is not None
+        """Whether it must see some rows here, before workers explain a lazy table."""
+        return self._first is None or self._first.game.model.settle is not None or self._asks_spark
+
+    @property
+    def _asks_spark(self) -> bool:
+        return self._method.game.model.library == "pyspark" and is_checked(self._method)
 
     def _start(self, table: Any) -> Method:
         method: Method = self._build(table)
@@ -169,6 +176,13 @@ class Explainer:
         return method
 
     def _method_for(self, table: Any, others: Collection[str] = ()) -> Method:
+        """The table's `others` are columns with a use of their own, such as an id."""
+        method = self._settled(table, others)
+        game = method.game
+        require_clear_offset(game.model, game.options, column_names(table) or (), others)
+        return method
+
+    def _settled(self, table: Any, others: Collection[str]) -> Method:
         """A table settles what the model leaves open: feature names, or whose labels are whose."""
         first = self._first or self._start(table)
         model = first.game.model
@@ -189,7 +203,7 @@ class Explainer:
         table = unpacked(table, method.game.model.schema)
         rows = method.game.bind(table, labels)
         explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
-        self._checker.check(method, table, rows, explained)
+        self._checker.check(method, table, rows, explained.output)
         values = _matrices(method, rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
         return Attribution(
@@ -219,7 +233,10 @@ def _first_method(
         if table is None:
             raise
         model = read(widths_in(as_table(table)))
-    return choose_method(make_game(model, background, options, names, weights))
+    game_of = partial(
+        make_game, background=background, options=options, features=names, weights=weights
+    )
+    return tried_method(source, model, background, game_of)
 
 
 def _matrices(method: Method, rows: Rows, explained: Explained) -> Array:

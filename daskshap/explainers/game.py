@@ -11,6 +11,8 @@ import numpy as np
 from daskshap.arrays import Array, slices
 from daskshap.errors import InputError, listing
 from daskshap.explainers.background import Background
+from daskshap.explainers.doubts import require_clear_columns
+from daskshap.explainers.findings import NONE, Findings
 from daskshap.explainers.players import Players
 from daskshap.models import links
 from daskshap.models.binding import bind, refuse_unseen
@@ -29,6 +31,7 @@ class Game:
     background: Background | None
     options: Options
     method_reason: str = ""  # why `auto` passed over an exact method
+    tried: Findings = NONE  # on the background, before any row was explained
     sharers: int = 1  # how many such games hold memory at once
 
     @property
@@ -68,6 +71,7 @@ class Game:
 
     def bind(self, table: Any, labels: Any = None) -> Rows:
         rows = bind(table, self.model.schema)
+        require_clear_columns(self.model, table, rows)
         if self.options.unseen == "error":
             refuse_unseen(rows)
         if self.options.scale == "loss":

@@ -47,6 +47,10 @@ class Method(ABC):
     def explain_batch(self, rows: Rows) -> Explained:
         """Of at least one row, and at most `batch_rows`."""
 
+    @abstractmethod
+    def outputs_for(self, rows: Rows) -> Array:
+        """The (outputs, rows) that their values would add up to."""
+
     def pair_index(self) -> Array:
         """The (2, pairs) players whose interaction can differ from zero."""
         raise InputError(

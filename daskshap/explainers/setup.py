@@ -1,22 +1,28 @@
 """From what a user hands over, to a complete and checked game."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from daskshap.arrays import Array
+import numpy as np
+
 from daskshap.errors import InputError, listing, naming, suggestion
 from daskshap.explainers.background import Background
+from daskshap.explainers.doubts import require_clear_columns
 from daskshap.explainers.game import Game
 from daskshap.explainers.players import Players
 from daskshap.models import links
 from daskshap.models.binding import bind, learn_types, refuse_unseen
+from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, import_model, library_of
-from daskshap.models.model import Model, Obstacle, output_names, outputs_of
+from daskshap.models.importers.black_boxes import function_model
+from daskshap.models.model import Model, Obstacle
+from daskshap.models.originals import original_of
+from daskshap.models.outputs import names_of_outputs
 from daskshap.models.rows import Rows
-from daskshap.models.schema import LEFT_OUT, Feature, Schema, find_columns
+from daskshap.models.schema import Feature, Schema, Shape, find_columns
+from daskshap.models.sources.pyfuncs import Pyfunc
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import arrow_column, as_table, column_names
 from daskshap.models.vectors import unpacked
@@ -40,11 +46,20 @@ def read_model(
     """`background` says whether there is one, and `sampled` that earlier results were sampled."""
     fitted = source.fitted
     if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
-        return _function(fitted, options)
-    categories = {name: tuple(labels) for name, labels in options.categories.items()}
-    sampling = _BEGUN if sampled else _sampling_asked(options)
-    request = Request(categories, options.scale == "raw", background, sampling, widths)
+        link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
+        return identified(function_model(fitted, link), source)
+    request = Request(
+        categories={name: tuple(labels) for name, labels in options.categories.items()},
+        raw=options.scale == "raw",
+        background=background,
+        sampling=_BEGUN if sampled else _sampling_asked(options),
+        integers=options.integers,
+        widths=widths,
+    )
     model = import_model(fitted, request)
+    if isinstance(fitted, Pyfunc):
+        model = replace(model, kind="PyFuncModel", library="mlflow")
+    model = replace(model, original=model.original or original_of(fitted, model))
     schema = _signed(model.schema, source.signature)
     model = replace(model, schema=schema, notes=model.notes | source.notes)
     if options.scale != "raw" and model.probabilities:
@@ -53,11 +68,21 @@ def read_model(
             model.obstacle if model.form is None else Obstacle(why, "scale = 'raw' is exact.")
         )
         model = replace(model, call=model.probabilities, link=links.PROBABILITY)
-        return replace(model, form=None, obstacle=obstacle)
-    return model
+        model = replace(model, form=None, obstacle=obstacle)
+    return identified(model, source)
 
 
-def _signed(schema: Schema, signature: dict[str, Any]) -> Schema:
+def identified(model: Model, source: Source) -> Model:
+    """A form says nearly all of a model. Without one, its files or its state and its code must."""
+    if model.form is not None:
+        own = model.identity
+        return replace(model, identity=own._replace(packages=own.packages | {model.library}))
+    complete = source.content is not None and not source.is_code
+    identity = identity_of(source.digest, source.settings, source.fitted, complete=complete)
+    return replace(model, identity=identity)
+
+
+def _signed(schema: Schema, signature: dict[str, Feature]) -> Schema:
     """A signature names the columns of a model that has no names of its own."""
     if not signature or schema.named:
         return schema
@@ -67,12 +92,7 @@ def _signed(schema: Schema, signature: dict[str, Any]) -> Schema:
             if len(signature) in (1, len(schema.features))
             else schema
         )
-    numeric = {name: kind for name, kind in signature.items() if kind and kind.kind in "biuf"}
-    features = (
-        Feature(name, dtype=numeric[name]) if name in numeric else Feature(name, "any")
-        for name in signature
-    )
-    return Schema(tuple(features), takes_frames=True)
+    return Schema(tuple(signature.values()), takes="frame")
 
 
 def _sampling_asked(options: Options) -> Obstacle | None:
@@ -82,16 +102,6 @@ def _sampling_asked(options: Options) -> Obstacle | None:
     if options.method == "auto" and given:
         return Obstacle(f"`{given[0]}` is set", "Remove it for exact values.")
     return None
-
-
-def _function(function: Callable[[Any], Any], options: Options) -> Model:
-    link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
-    schema = Schema((), absent=LEFT_OUT)
-    remedy = "If it only calls a fitted model, give that model instead."
-    obstacle = Obstacle("a function can only be called", remedy)
-    return Model(
-        "function", "function", schema, (), Rows.to_given, function, link, obstacle=obstacle
-    )
 
 
 def make_game(
@@ -115,6 +125,7 @@ def make_game(
     schema = replace(_schema(model, table, columns, features), missing=options.missing)
     model = replace(model, schema=schema)
     _check_categories(model.schema, options)
+    find_columns(options.integers or [], model.schema.names, "integers' entry")
 
     reference = None
     if table is not None:
@@ -123,6 +134,7 @@ def make_game(
             model = model.settled(table)
             model = replace(model, schema=learn_types(model.schema, table))
             rows = bind(table, model.schema)
+            require_clear_columns(model, table, rows)
             if options.unseen == "error":
                 refuse_unseen(rows)
         if len(rows) and not knows_columns:
@@ -135,31 +147,45 @@ def make_game(
     elif weights is not None:
         raise InputError("background_weights is set, but there is no background. Give one.")
     if not model.outputs and reference is not None:
-        model = replace(model, outputs=output_names(len(_try(model, reference.rows))))
+        model = replace(model, outputs=_try(model, reference.rows))
     players = Players.of(model.schema.names, options.groups)
     return Game(model, players, _outputs(model, options), reference, options)
 
 
-def _try(model: Model, rows: Rows) -> Array:
-    return outputs_of(lambda: model.call(model.native(rows[:2])), len(rows[:2]))
+def _try(model: Model, rows: Rows) -> tuple[str, ...]:
+    """The names of its outputs. A model that takes each column for a row must not pass."""
+    count = 3 if len(rows.columns) == 2 else 2
+    some = rows[np.arange(count) % len(rows)]
+    return names_of_outputs(lambda: model.call(model.native(some)), count)
 
 
 def _in_a_form_that_works(model: Model, rows: Rows, framed: bool) -> tuple[Model, Rows]:
-    """A model with no record of its columns gets the background's kind of table, or an array."""
-    schema = replace(model.schema, takes_frames=framed)
-    like = replace(model, schema=schema, accept=None if framed else model.accept)
-    own_rows = replace(rows, schema=schema)
-    if rows.sparse or (framed and model.library != "function"):
+    """A model with no record of its columns gets the first kind of table that it takes."""
+    schema = model.schema
+    like = replace(schema, takes="frame" if framed else "array")
+    schemas = [like, replace(schema, absent=0.0)] if rows.sparse else [like]
+    if model.library != "function" and not rows.sparse:
+        shapes: list[Shape] = [like.takes, "array", "records"]
+        if len(schema.features) == 1:
+            # Text first, since a vectorizer takes a table without complaint, and reads its header.
+            shapes.insert(0 if schema.features[0].textual else 2, "column")
+        schemas = [replace(schema, takes=shape) for shape in dict.fromkeys(shapes)]
+    refusals: dict[Shape, InputError] = {}
+    for each in schemas:
+        trial = replace(model, schema=each, accept=model.accept if each.takes == "array" else None)
+        own = replace(rows, schema=each, sparse=rows.sparse and each is like)
         try:
-            _try(like, own_rows)
-        except InputError:
-            plain = replace(model, schema=replace(model.schema, absent=0.0))
-            plain_rows = replace(rows, schema=plain.schema, sparse=False)
-            with suppress(InputError):
-                _try(plain, plain_rows)
-                return plain, plain_rows
-            raise
-    return like, own_rows
+            _try(trial, own)
+        except InputError as refusal:
+            refusals.setdefault(each.takes, refusal)
+        else:
+            return trial, own
+    if model.library == "function" or len(schema.features) == 1:
+        raise refusals[like.takes]
+    raise InputError(
+        f"{refusals[like.takes]} It was given the columns {listing(schema.names)}. If it takes only some, "
+        "such as one of text, list them in `features`."
+    )
 
 
 def _warn_of_unseen(background: Rows) -> None:
@@ -168,7 +194,7 @@ def _warn_of_unseen(background: Rows) -> None:
         warnings.warn(
             f"The background's {len(background):,} rows hold labels unseen in training, "
             f"which count as missing: {counts}. Spell them as in training.",
-            stacklevel=6,
+            stacklevel=7,
         )
 
 
@@ -205,8 +231,8 @@ def _outputs(model: Model, options: Options) -> list[int]:
     for wanted in options.outputs or []:
         if str(wanted) in model.outputs:
             chosen.append(model.outputs.index(str(wanted)))
-        elif isinstance(wanted, int) and 0 <= wanted < len(model.outputs):
-            chosen.append(wanted)
+        elif str(wanted) in map(str, range(len(model.outputs))):
+            chosen.append(int(wanted))
         else:
             hint = suggestion(str(wanted), model.outputs) or f" It has {listing(model.outputs)}."
             raise InputError(

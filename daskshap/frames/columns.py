@@ -23,6 +23,7 @@ class Selection(NamedTuple):
     frame: Any  # cut down to the columns that are read
     names: list[str]  # of those columns; on Spark they travel under plain ones
     others: list[Any]  # the frame's own name for each column wanted besides the features
+    first_rows: Any  # with all columns; of a lazy frame, none unless a model needs them
 
     @property
     def method(self) -> Method:
@@ -50,9 +51,9 @@ def select_for_several(
     wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
     methods = []
     read = set(wanted)
+    first_rows = _first_rows(frame, columns, any(x._needs_rows for x in explainers.values()))
     for whose, explainer in explainers.items():
         with naming(whose) if whose else nullcontext():
-            first_rows = _first_rows(frame, columns, explainer)
             method = explainer._method_for(first_rows, [names[at] for at in wanted])
             read.update(_inputs(method.game, names, label))
         methods.append(method)
@@ -67,28 +68,27 @@ def select_for_several(
     else:
         frame = frame[[columns[at] for at in used]]
     own_names = [columns[at] for at in wanted[: len(others)]]
-    return Selection(methods, frame, [names[at] for at in used], own_names)
+    return Selection(methods, frame, [names[at] for at in used], own_names, first_rows)
 
 
 def _inputs(game: Game, names: list[str], label: str | None) -> list[int]:
     """The places of the columns that a game reads."""
-    offset = find_columns(list(filter(None, [game.options.offset])), names, "the offset")
+    offset = find_columns([game.options.offset] if game.options.offset else [], names, "the offset")
     features = find_columns(game.model.schema.stored_as(set(names)), names, "the model's feature")
     if game.options.scale == "loss" and not label:
         raise InputError("scale = 'loss' needs labels. Name their column in `label`.")
     return [*features, *offset]
 
 
-def _first_rows(frame: Any, columns: list[Any], explainer: Explainer) -> Any:
-    """Of a lazy frame, none are computed unless the model needs them to make out its columns."""
+def _first_rows(frame: Any, columns: list[Any], needed: bool) -> Any:
     if isinstance(frame, pd.DataFrame):
         return frame
-    if not explainer._needs_rows:
+    if not needed:
         return pd.DataFrame(columns=columns)
     if is_polars(frame):
         return frame.lazy().head(SETTLING_ROWS).collect().to_arrow()
     if is_spark(frame):
-        return frame.limit(SETTLING_ROWS).toPandas()
+        return frame.limit(SETTLING_ROWS).toArrow()
     parts = (frame.partitions[at].head(SETTLING_ROWS) for at in range(frame.npartitions))
     with warnings.catch_warnings(action="ignore"):  # that a partition has fewer rows
         return next(filter(len, parts), frame._meta)

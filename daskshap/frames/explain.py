@@ -49,6 +49,7 @@ def explain(
     if reasons is not None:
         reasoner = Reasoner.of(validated(Reasons, reasons), selection.method.game.players)
     task = Task(selection.method, list(map(str, selection.others)), None, label, reasoner)
+    task.try_on(selection.first_rows)
     if is_spark(frame):
         return _on_spark(task, selection, frame.schema)
     frame, kept = selection.frame, selection.others

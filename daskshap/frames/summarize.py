@@ -69,6 +69,7 @@ def summarize(
     method = selection.method
     layout = Layout.of(method, data, reduce)
     task = Task(method, None, layout, label)
+    task.try_on(selection.first_rows)
     combine = partial(_combine, layout)
     parts = reduced(selection, method, partial(_reduce, task), combine, _POLARS_ROWS)
     summary = merge_parts(layout, parts)
@@ -77,7 +78,7 @@ def summarize(
     if layout.interaction_rows:
         sample = summary[Sample].uniform(layout.interaction_rows)
         summary = summary.with_state(Interactions.of_sample(method, layout, sample))
-    return SummaryResults(summary, describe(method, summary))
+    return SummaryResults(summary, describe(task, summary))
 
 
 def _reduce(task: Task, tables: Iterable[Any]) -> bytes:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, listing
 from daskshap.models.columns import codes_of_column, codes_of_labels, numbers
+from daskshap.models.nested import as_labels, is_nested
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema, find_columns
 from daskshap.models.tabular import (
@@ -157,13 +159,23 @@ def learn_types(schema: Schema, background: Any) -> Schema:
     for index in undecided:
         feature = schema.features[index]
         column = arrow_column(table, places[index] if places else index)
-        dtype: Any = column.slice(0, 0).to_pandas().dtype
-        if feature.kind == "any" and (is_numeric(column.type) or pa.types.is_null(column.type)):
-            dtype = dtype if dtype.kind in "biuf" else None
-            changes[index] = replace(feature, kind="number", dtype=dtype)
-            continue
-        encoded = pa.types.is_dictionary(column.type)
-        listed = (column.dictionary if encoded else column.unique().sort()).to_pylist()
-        labels = tuple(label for label in listed if label is not None and label == label)
-        changes[index] = replace(feature, kind="open", labels=labels, dtype=dtype)
+        changes[index] = _like(column, feature)
     return schema.updated(changes)
+
+
+def _like(column: pa.Array, feature: Feature) -> Feature:
+    dtype: Any = column.type if is_nested(column.type) else column.slice(0, 0).to_pandas().dtype
+    if feature.kind == "any" and _fits_floats(column):
+        return replace(feature, kind="number", dtype=dtype if dtype.kind in "biuf" else None)
+    column = as_labels(column, feature.name)
+    encoded = pa.types.is_dictionary(column.type)
+    listed = (column.dictionary if encoded else column.unique().sort()).to_pylist()
+    labels = tuple(label for label in listed if label is not None and label == label)
+    return replace(feature, kind="open", labels=labels, dtype=dtype)
+
+
+def _fits_floats(column: pa.Array) -> bool:
+    """Long ids and hashes do not, and so reach the model as labels."""
+    if pa.types.is_integer(column.type):
+        return all(abs(end or 0) <= 2**53 for end in pc.min_max(column).as_py().values())
+    return is_numeric(column.type) or pa.types.is_null(column.type)

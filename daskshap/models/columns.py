@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, listing
+from daskshap.models.nested import as_labels
 from daskshap.models.schema import MISSING_TEXTS, Feature, Labels
 from daskshap.models.tabular import is_numeric
 
@@ -16,11 +17,12 @@ from daskshap.models.tabular import is_numeric
 def numbers(column: pa.Array, feature: Feature) -> Array:
     if column.null_count == len(column):
         return np.full(len(column), np.nan)
-    if pa.types.is_dictionary(column.type) and feature.kind != "code":
+    if pa.types.is_dictionary(column.type) and feature.recognises:
+        if not feature.recognises(tuple(column.dictionary.to_pylist())):
+            raise _lost_labels(feature)
+        column = column.indices
+    elif pa.types.is_dictionary(column.type) and feature.kind != "code":
         column = column.dictionary_decode()
-    elif pa.types.is_dictionary(column.type) and feature.recognises:
-        own = feature.recognises(tuple(column.dictionary.to_pylist()))
-        column = column.indices if own else column
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())  # the direct cast can be an ulp off
     if is_numeric(column.type):
@@ -28,10 +30,7 @@ def numbers(column: pa.Array, feature: Feature) -> Array:
     if feature.kind == "ignored":
         return np.where(column.is_null(), np.nan, 0.0)
     if feature.kind == "code":
-        raise InputError(
-            f"column {feature.name!r} holds labels, but the model does not store which label has "
-            f"which code. List them in training order: categories = {{{feature.name} = [...]}}."
-        )
+        raise _lost_labels(feature)
     held = pd.Series(column.drop_null().slice(0, 100_000).to_pylist(), dtype=object).astype(str)
     example = held[pd.to_numeric(held, errors="coerce").isna().argmax()]
     what = "text" if "string" in str(column.type) else f"{column.type} values"
@@ -41,9 +40,18 @@ def numbers(column: pa.Array, feature: Feature) -> Array:
     )
 
 
+def _lost_labels(feature: Feature) -> InputError:
+    plain = "" if feature.kind == "code" else " If it was trained on plain numbers, give those."
+    return InputError(
+        f"column {feature.name!r} holds labels, but the model does not store which label has which "
+        f"code. List them in training order: categories = {{{feature.name} = [...]}}.{plain}"
+    )
+
+
 def codes_of_column(column: pa.Array, feature: Feature) -> tuple[Array, Labels]:
     if column.null_count == len(column):
         return np.full(len(column), np.nan), ()
+    column = as_labels(column, feature.name)
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
     codes, extras = codes_of_labels(encoded.dictionary.to_pylist(), feature)
     indices = encoded.indices.cast(pa.int64()).fill_null(len(codes)).to_numpy()
@@ -55,6 +63,8 @@ def codes_of_labels(found: Sequence[Any], feature: Feature) -> tuple[Array, Labe
     codes = np.full(len(found), np.nan)
     for at, label in enumerate(found):
         if label is not None and label == label:
+            if feature.respell and label not in feature.codes:
+                label = feature.respell(label)
             code = feature.codes.get(label)
             if code is None and _spells_missing(label, feature):
                 continue

@@ -1,68 +1,83 @@
 """Tell one fitted model from another, however each was saved."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
-from daskshap.kernels.trees.tree import LEAF
-from daskshap.models.forms import Network, Trees
-from daskshap.models.links import through
+from daskshap.kernels.trees.tree import LEAF, Tree
+from daskshap.models.forms import Trees
+from daskshap.models.links import PROBABILITY, Link, through
 from daskshap.models.model import Model, Sum
-from daskshap.models.rows import Rows
 
-_TRIAL_ROWS = 256
-
-
-def fingerprint(model: Model) -> str | None:
-    """Of its weights or leaf values, and of a wrapper's curves. Not of its preprocessing."""
-    if model.form is None:
-        return None
-    return hashlib.sha256(_as_bytes(_numbers(model) + _curves(model))).hexdigest()[:16]
+# Scores at which curves are compared, as probabilities and as margins.
+_CHANCES = np.linspace(0.001, 0.999, 256)
+_MARGINS = np.linspace(-8, 8, 256)
 
 
-def identity(model: Model) -> bytes:
-    """For a model that has no file. Its answers to made-up rows cover its preprocessing too."""
-    random, features = np.random.default_rng(0), model.schema.features
-    count = max([_TRIAL_ROWS, *(len(feature.labels) for feature in features)])
-    columns = 10 ** random.uniform(-2, 5, (len(features), count))
-    for at, feature in enumerate(features):
-        if feature.categorical:
-            codes = np.arange(len(feature.labels)) if feature.labels else [np.nan]
-            columns[at] = np.resize(codes, count)
-    gaps = np.where(random.random(columns.shape) < 0.3, np.nan, columns)
-    answers = []
-    for trial in (columns, gaps) if model.form is not None else ():
-        with suppress(InputError):  # not every model takes such rows
-            answers.append(model.predict(Rows(model.schema, trial)))
-    described = repr((model.kind, [(each.name, each.labels) for each in features]))
-    return described.encode() + _as_bytes(_numbers(model) + answers)
+def fingerprint(model: Model, answers: Array | None) -> str:
+    """Of all that changes a prediction. `answers` are its outputs for the background."""
+    digest = hashlib.sha256()
+    hidden = [] if model.identity.complete or answers is None else [np.sort(answers)]
+    for fact in (*_facts(model), *map(_rounded, hidden)):
+        digest.update(fact.tobytes() if isinstance(fact, np.ndarray) else repr(fact).encode())
+        digest.update(b"|")
+    return digest.hexdigest()[:32]
 
 
-def _numbers(model: Model) -> list[Array]:
+def _facts(model: Model) -> Iterator[Any]:
     form = model.form
+    yield model.identity.digest
+    if form is None:
+        return
+    # An `open` feature's labels are the background's. Names may have come from the table.
+    yield [each.labels for each in model.schema.features if each.kind == "label"]
+    yield _curve((model.link,), _MARGINS) if model.link.response else None
     if isinstance(form, Sum):
-        return [each for part in form.parts for each in (part.weights, *_numbers(part.model))]
-    if isinstance(form, Trees):
-        return [tree.value[tree.left == LEAF] for tree in form.trees]
-    if isinstance(form, Network):
-        return form.weights
-    return [] if form is None else [form.weights]
+        yield _rounded(form.intercept)
+        for part in form.parts:
+            yield _curve(part.links, _CHANCES if part.model.link is PROBABILITY else _MARGINS)
+            yield _rounded(part.weights)
+            yield part.columns.tolist()
+            yield from _facts(part.model)
+    elif isinstance(form, Trees):
+        yield _rounded(form.intercept)
+        for tree in form.trees:
+            yield from _of_tree(tree)
+    else:
+        for field in fields(form):
+            yield from _of_numbers(getattr(form, field.name))
 
 
-def _curves(model: Model) -> list[Array]:
-    """Points on each part's links, since calibrating again changes nothing else."""
-    points = []
-    for part in model.form.parts if isinstance(model.form, Sum) else ():
-        # Between 0 and 1, a score may be a margin or a probability.
-        scores = np.linspace(0.01, 0.99, 32 * part.weights.shape[1]).reshape(-1, 32)
-        points += [through(part.links, scores), *_curves(part.model)]
-    return points
+def _of_tree(tree: Tree) -> Iterator[Any]:
+    """What a leaf holds in the place of a split differs between a library's file formats."""
+    splits = tree.left != LEAF
+    yield tree.output
+    zero_is_missing = np.broadcast_to(tree.zero_is_missing, len(splits))
+    for of_nodes in (tree.left, tree.right, tree.feature, tree.missing_left, zero_is_missing):
+        yield of_nodes[splits].astype(np.int32)
+    yield tree.threshold[splits].astype(np.float64)
+    yield _rounded(tree.value[~splits])
+    yield _rounded(tree.cover[~splits])
+    yield [(int(node), np.sort(codes).tolist()) for node, codes in sorted(tree.categories.items())]
 
 
-def _as_bytes(arrays: list[Array]) -> bytes:
-    """In float32, so that another processor's rounding does not count."""
+def _of_numbers(held: Any) -> Iterator[Array]:
+    """A field of a form: an array, a list of them, or an activation."""
+    if callable(held):
+        held = held(_MARGINS)
+    yield from map(_rounded, held if isinstance(held, list) else [held])
+
+
+def _curve(links: tuple[Link, ...], scores: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return _rounded(through(links, scores[None]))
+
+
+def _rounded(numbers: Any) -> Array:
+    """To float32, so that another processor's rounding does not count."""
     with np.errstate(over="ignore"):
-        return b"".join(np.asarray(each, np.float32).tobytes() for each in arrays)
+        return np.asarray(numbers, np.float32) + 0  # so that no zero is negative

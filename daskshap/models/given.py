@@ -1,4 +1,4 @@
-"""Some of a user's rows, in the form that they would hand to the model's library themselves.
+"""A user's rows, in the form that they would hand to the model's library themselves.
 
 Nothing here goes through our own binding, so the library's prediction for it can check that.
 """
@@ -10,28 +10,30 @@ import pandas as pd
 from scipy import sparse
 
 from daskshap.arrays import Array
+from daskshap.models.nested import is_nested
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
 from daskshap.models.tabular import column_names, feature_places
 
 
-def as_given(table: Any, chosen: Array, bound: Rows) -> Any:
+def as_given(table: Any, bound: Rows) -> Any:
     """A matrix stays one. A table becomes a DataFrame of the model's columns, in its order."""
     missing = bound.schema.missing
     if sparse.issparse(table):
-        matrix = table.tocsr()[chosen]
+        matrix = table.tocsr(copy=True)
         matrix.data = _without(missing, matrix.data)
         return matrix
     if column_names(table) is None:
-        return _without(missing, table[chosen])
+        return _without(missing, table)
     places, columns = feature_places(table, bound.schema), []
     if isinstance(table, pd.DataFrame):
-        some = table.iloc[chosen, places].reset_index(drop=True)
+        some = table.iloc[:, places].reset_index(drop=True)
     else:
-        some = table.select(places).take(chosen).to_pandas(ignore_metadata=True)
+        some = table.select(places).to_pandas(ignore_metadata=True)
     for at, feature in enumerate(bound.schema.features):
         column = some.iloc[:, at]
-        if feature.categorical and not set(column.dropna()) <= set(bound.labels(at)):
+        labelled = feature.categorical and not is_nested(feature.dtype)
+        if labelled and not set(column.dropna()) <= set(bound.labels(at)):
             column = pd.Series(bound.column(at))  # a file spelt its labels as text, or as numbers
         elif feature.kind == "number" and column.dtype.kind == "O" and not is_category(column):
             column = column.astype(np.float64)  # decimals, or nothing but nulls
@@ -45,6 +47,17 @@ def with_categories(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
     """Labels as pandas categories, and nothing else: that is how boosters tell them apart."""
     columns = [_column(frame.iloc[:, at], each) for at, each in enumerate(schema.features)]
     return pd.DataFrame(dict(enumerate(columns)))
+
+
+def with_trained_categories(schema: Schema, frame: pd.DataFrame) -> pd.DataFrame:
+    """For a model with a booster inside, which gets these columns as they are."""
+    frame = frame.copy(deep=False)
+    for at, feature in enumerate(schema.features):
+        if feature.as_category:
+            labels = pd.Index(feature.labels, dtype=feature.dtype)
+            codes = labels.get_indexer(frame.iloc[:, at].astype(object))
+            frame.isetitem(at, pd.Categorical.from_codes(codes, labels))
+    return frame
 
 
 def is_category(column: pd.Series) -> bool:

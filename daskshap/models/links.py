@@ -16,6 +16,7 @@ class Link:
     elementwise: bool = True
     logit: float = 0.0  # k, where the response is sigmoid(k × raw)
     smooth: bool = True  # else it may have corners
+    steep: bool = False  # whether it magnifies the rounding of its input, smooth as it may be
 
     @property
     def classifies(self) -> bool:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.errors import DaskshapError, InputError, first_line
+from daskshap.errors import InputError
 from daskshap.models import links
 from daskshap.models.binding import rebound
 from daskshap.models.forms import Form
+from daskshap.models.outputs import outputs_of
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Labels, Schema
 from daskshap.models.tabular import arrow_column, column_names, feature_places
@@ -25,6 +26,21 @@ class Obstacle(NamedTuple):
 
     why: str = "its structure is not one that daskshap can read"
     remedy: str = "Models made of trees, linear terms or RBF kernels are explained exactly."
+
+
+class Original(NamedTuple):
+    """The fitted object that we took apart, called as a whole, as its owner calls it."""
+
+    ask: Callable[[Any, Rows], Any]  # from a user's table, and the same rows as we bound them
+    raw: bool  # else it answers with its response
+
+
+class Identity(NamedTuple):
+    """What sets a model's predictions, besides its form."""
+
+    digest: str = ""
+    packages: frozenset[str] = frozenset()  # whose versions may change the digest
+    complete: bool = True  # else code may hide more, which only its answers show
 
 
 @dataclass(frozen=True)
@@ -41,7 +57,11 @@ class Model:
     respond: Callable[[Any], Any] | None = None  # the library's own response, to check the link
     accept: Callable[[Any], Any] | None = None  # from `as_given` rows, to what `call` takes
     settle: Callable[[dict[int, Any]], Model] | None = None  # what only a table can, by feature
-    forgets_missing: bool = False  # whether training may have had a sentinel that is not stored
+    original: Original | None = None
+    identity: Identity = field(default_factory=Identity)
+    # For each feature, the numbers that may have stood for a missing value in training.
+    sentinels: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    had_offset: bool | None = None  # whether training shows signs of one; None if it takes none
     offset_replaces: float = 0.0  # the intercept, where an offset takes its place
     form: Form | Sum | None = None
     obstacle: Obstacle = field(default_factory=Obstacle)  # why there is no form
@@ -51,8 +71,8 @@ class Model:
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
 
     def predict(self, rows: Rows) -> Array:
-        """The library's raw output, as (outputs, rows)."""
-        if isinstance(self.form, Sum):  # its parts take rows that the wrapper would refuse
+        """The library's raw output, as (outputs, rows). That of a sum is our own sum of parts."""
+        if isinstance(self.form, Sum):  # they take rows that the wrapper would refuse
             inner = self.design(rows)
             return self.form.total(part.predict(inner) for part in self.form.parts)
         output = outputs_of(lambda: self.call(self.native(rows)), len(rows))
@@ -114,42 +134,3 @@ class Sum:
         """(outputs, rows), from each part's outputs after its links."""
         terms = (part.weights @ own for part, own in zip(self.parts, linked, strict=True))
         return np.asarray(sum(terms, self.intercept[:, None]))
-
-
-def outputs_of(predict: Callable[[], Any], rows: int) -> Array:
-    """Run a model that may misbehave, and give its outputs as (outputs, rows)."""
-    try:
-        returned = predict()
-    except (DaskshapError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"the model raised {type(error).__name__}: {first_line(error)}. "
-            "It must predict for these rows, and for any mix of their values with the background's."
-        ) from error
-    try:
-        output = np.asarray(returned, np.float64)
-    except (TypeError, ValueError):
-        raise InputError(
-            "the model returned something other than numbers. Explain scores or probabilities, "
-            "not class labels."
-        ) from None
-    if output.ndim not in (1, 2) or len(output) != rows:
-        raise InputError(
-            f"the model returned shape {output.shape} for {rows} rows. "
-            "It must return (rows,) or (rows, outputs)."
-        )
-    if not np.isfinite(output).all():
-        raise InputError(
-            "the model returned NaN or infinity. It must give a finite output for these rows, "
-            "missing values included, and for any mix of their values with the background's."
-        )
-    return output.reshape(rows, -1).T
-
-
-def output_names(count: int, classes: Iterable[Any] = ()) -> tuple[str, ...]:
-    """Classes by their labels; a binary classifier's one output is its positive class."""
-    labels = [str(label) for label in classes]
-    if count == 1:
-        return (labels[-1] if labels else "output",)
-    return tuple(labels if len(labels) == count else map(str, range(count)))

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
+from daskshap.models import nested
 from daskshap.models.schema import Labels, Schema
 
 
@@ -82,6 +83,9 @@ class Rows:
         if not feature.categorical:
             dtype = feature.dtype or self.narrow.get(index)
             return numbers if dtype is None else _narrowed(numbers, dtype)
+        if nested.is_nested(feature.dtype):
+            cells = nested.from_labels(self.labels(index), feature.dtype)
+            return pd.Series(self.by_label(index, cells, None), dtype=object)
         labels = pd.Index(self.labels(index), tupleize_cols=False)
         codes = np.nan_to_num(numbers, nan=-1).astype(np.int64)
         if isinstance(feature.dtype, pd.CategoricalDtype):
@@ -98,8 +102,12 @@ class Rows:
 
     def to_given(self) -> Any:
         """In the kind of table that a model without a record of its columns takes."""
-        if self.schema.takes_frames:
+        if self.schema.takes == "frame":
             return self.to_pandas()
+        if self.schema.takes == "column":
+            return self.to_pandas().iloc[:, 0]
+        if self.schema.takes == "records":
+            return self.to_pandas().to_dict("records")
         dense = self.to_numpy()
         if not self.sparse:
             return dense

@@ -14,6 +14,7 @@ import pandas as pd
 from daskshap.errors import InputError, listing, suggestion
 
 Labels = tuple[Any, ...]
+Shape = Literal["array", "frame", "column", "records"]
 
 LEFT_OUT = -0.0  # for a model that gets sparse matrices back: its sign tells it from a stored zero
 MISSING_TEXTS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", r"\n"]  # in lower case
@@ -34,10 +35,14 @@ class Feature:
     name: str
     kind: Literal["number", "label", "open", "code", "any", "ignored"] = "number"
     labels: Labels = ()
-    dtype: Any = None  # in which the model receives it
+    dtype: Any = None  # in which the model receives it; Arrow's, for lists and structs
     null: Any = math.nan  # how the model spells a missing label
     nullable: bool = True
-    recognises: Callable[[Labels], bool] | None = None  # whether a list is a `code` feature's own
+    # Where the model has lost its labels: whether a category column's are those of training.
+    recognises: Callable[[Labels], bool] | None = None
+    as_category: bool = False  # whether its library takes it only as a pandas category
+    respell: Callable[[Any], Any] | None = None  # a label, as its library would have stored it
+    fills_by_type: bool = False  # whether a gap among integers is filled otherwise than in floats
     element: tuple[str, int] | None = None  # its vector column and its place there, if it has one
 
     @property
@@ -78,7 +83,7 @@ class Schema:
     named: bool = True  # else the names are made up, and columns bind by position
     absent: float = 0.0  # what a cell left out of a sparse matrix means; or LEFT_OUT
     missing: float | None = None  # a number that stands for a missing value
-    takes_frames: bool = False  # where the model has no record of its columns
+    takes: Shape = "array"  # where the model has no record of its columns
     arrays_hold_codes: bool = False  # rather than labels
     sklearn_rules: bool = False  # "12" is a number, and a table of sparse columns is a matrix
     integer_arrays: str = "float64"  # the type that the library casts them to

@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.models.model import Model, Part, Sum, output_names
+from daskshap.models.given import with_trained_categories
+from daskshap.models.model import Model, Part, Sum
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
 
@@ -25,10 +27,9 @@ def summed(wrapper: Model, parts: list[Part], intercept: Array) -> Model:
         kind=f"{wrapper.kind} of {' and '.join(dict.fromkeys(each.kind for each in models))}",
         schema=schema,
         outputs=wrapper.outputs or output_names(len(intercept)),
-        accept=partial(_accept, wrapper, schema, _category_columns(parts)),
+        accept=partial(_accept, wrapper, schema),
         settle=settle if any(each.settle for each in models) else None,
         probabilities=None,
-        forgets_missing=False,
         form=Sum(parts, intercept),
         design=_unchanged,
         epsilon=max(each.epsilon for each in (wrapper, *models)),
@@ -70,26 +71,18 @@ def _shared(name: str, uses: list[Feature]) -> Feature:
         labels = tuple(dict.fromkeys(label for each in read for label in each.labels))
         closed = all(each.kind == "label" for each in read)
         feature = replace(feature, kind="label" if closed else "open", labels=labels)
-    return replace(feature, name=name, nullable=all(each.nullable for each in uses))
+    return replace(
+        feature,
+        name=name,
+        nullable=all(each.nullable for each in uses),
+        as_category=any(each.as_category for each in uses),
+    )
 
 
-def _category_columns(parts: list[Part]) -> set[int]:
-    """Those that a part takes only as pandas categories."""
-    return {
-        int(place)
-        for part in parts
-        for place, feature in zip(part.columns, part.model.schema.features, strict=True)
-        if feature.kind == "label" and not part.model.schema.sklearn_rules
-    }
-
-
-def _accept(wrapper: Model, schema: Schema, categories: set[int], data: Any) -> Any:
-    if not isinstance(data, pd.DataFrame) or not schema.named:
+def _accept(wrapper: Model, schema: Schema, data: Any) -> Any:
+    if not isinstance(data, pd.DataFrame):
         return wrapper.accept and wrapper.accept(data)
-    for at in categories:
-        feature = schema.features[at]
-        if not set(data[at].dropna()) <= set(feature.labels):
+    for at, feature in enumerate(schema.features):
+        if feature.as_category and not set(data[at].dropna()) <= set(feature.labels):
             raise ValueError("boosters do not agree on what an unseen label is")
-        labels = pd.Index(feature.labels, dtype=feature.dtype)
-        data = data.astype({at: object}).astype({at: pd.CategoricalDtype(labels)})
-    return data.set_axis(schema.names, axis=1)
+    return wrapper.accept and wrapper.accept(with_trained_categories(schema, data))

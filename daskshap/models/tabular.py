@@ -70,6 +70,12 @@ def arrow_column(table: Any, index: int) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def rows_at(table: Any, chosen: Array) -> Any:
+    if isinstance(table, pd.DataFrame | pa.Table):
+        return table.take(chosen)
+    return (table.tocsr() if sparse.issparse(table) else table)[chosen]
+
+
 def arrow_columns(table: Any, names: list[str]) -> pa.Table:
     places = find_columns(names, column_names(table) or [], "the column") if names else []
     return pa.table([arrow_column(table, place) for place in places], names)

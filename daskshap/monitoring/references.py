@@ -21,7 +21,6 @@ from daskshap.reducers.versions import Version, Versions
 from daskshap.sections import Reference
 
 _WELL_LABELLED = 0.8  # of the usual share
-_MODEL_KEYS = ("model_fingerprint", "model_hash")
 
 
 @dataclass(frozen=True)
@@ -107,9 +106,8 @@ def check_same_meaning(manifest: dict[str, Any], reference: dict[str, Any]) -> N
 
 def differing_models(manifest: dict[str, Any], reference: dict[str, Any]) -> str | None:
     """A sentence, if they do differ."""
-    # A fingerprint knows a model however it was saved; a function has only its source's hash.
-    known = (key for key in _MODEL_KEYS if manifest.get(key) and reference.get(key))
-    if not (which := next(known, None)) or manifest[which] == reference[which]:
+    which = "model_fingerprint"
+    if not (manifest[which] and reference[which]) or manifest[which] == reference[which]:
         return None
     theirs, own = (
         f"{each.get('model_source') or each['model']['kind']} ({each[which][:8]})"

@@ -27,8 +27,8 @@ def commit_run(run: OpenRun, plan: Plan, versions: Versions) -> Results:
     folder = run.prepared.staging.folder
     record = _record(run, plan, versions)
     run.engine.close()  # the rest is the driver's work
-    manifest = describe(run.prepared.task.method, versions.whole, versions.latest.summary)
-    manifest |= record.model_dump() | _life(plan.ledger, versions)
+    manifest = describe(run.prepared.task, versions.whole)
+    manifest |= record.model_dump() | run.prepared.origin | _life(plan.ledger, versions)
     drift = drift_of(versions, record.drift)
     tables = versions.results() | {"drift": None if drift is None else drift.table}
     report = page(PlotData.of(versions, manifest, drift))

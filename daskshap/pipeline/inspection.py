@@ -12,6 +12,7 @@ import pyarrow as pa
 from daskshap.arrays import Array
 from daskshap.engines.broadcast import Broadcast
 from daskshap.errors import InputError, naming
+from daskshap.explainers.doubts import require_clear_offset
 from daskshap.pipeline.labelling import digest_of, labelled, targets_by_file
 from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
 from daskshap.reducers.cells import Cell, cells_of, times_of, windows_of
@@ -64,6 +65,9 @@ def _inspect(
     bounds = np.array(_bounds(reader.groups, job.row_seconds, file))
     rows = np.diff(bounds)  # of each piece, in the period
     located = reader.locate(job.needs) if len(rows) else {}
+    if located:
+        game, in_use = job.task.method.game, [*located.values(), *file.partition]
+        require_clear_offset(game.model, game.options, reader.columns, in_use)
     stored = [name for name in job.data.copied if located and located[name] not in file.partition]
     kinds = {name: types.plain(reader.type_of(name, located[name])) for name in stored}
     # Spark cannot read nanoseconds, so they stay only where a kept column would lose them.

@@ -4,18 +4,24 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 
+from daskshap.arrays import Array
 from daskshap.errors import InputError, listing, naming
-from daskshap.explainers.choice import choose_method
+from daskshap.explainers.doubts import require_clear_offset, require_fractions
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
+from daskshap.explainers.trial import tried_method
 from daskshap.job import Job
 from daskshap.logs import log
+from daskshap.models.columns import numbers
 from daskshap.models.model import SETTLING_ROWS, Model
-from daskshap.models.schema import Schema
+from daskshap.models.schema import Feature, Schema
 from daskshap.models.sources.source import Source
+from daskshap.models.tabular import arrow_column
 from daskshap.models.vectors import UnknownWidths, widths_in
+from daskshap.options import Options
 from daskshap.sections import Dialect
 from daskshap.tables.background import read_background
 from daskshap.tables.files import Table
@@ -23,23 +29,57 @@ from daskshap.tables.formats import open_reader
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need, Needs, feature_needs
 
+_TRIED_ROWS = 200
+
 
 def job_method(job: Job, table: Table, source: Source, sampled: bool) -> Method:
-    read = partial(read_model, source, job.explainer, bool(job.explainer.background))
-    with naming(job.model.source or "the model"):
-        try:
-            model = read(sampled=sampled)
-        except UnknownWidths:
-            model = read(_widths(table, job.data))
+    model = _read(job, table, source, sampled)
     if model.schema.features and not model.schema.named and not job.data.features:
         raise InputError(
             f"the model has no names for its {len(model.schema.features)} features. List their "
             "columns, in training order, in data.features (--features)."
         )
+    if table.files[0].is_csv and any(each.fills_by_type for each in model.schema.features):
+        job = _with_types_of_csv(job, model, table)
+        model = _read(job, table, source, sampled)
     if model.settle:
         model = _settled(job, model, table)
     background, offered, features = _background(job, model)
-    return choose_method(make_game(model, background, job.explainer, features, offered=offered))
+    game_of = partial(
+        make_game, background=background, options=job.explainer, features=features, offered=offered
+    )
+    return tried_method(source, model, background, game_of)
+
+
+def _read(job: Job, table: Table, source: Source, sampled: bool) -> Model:
+    read = partial(read_model, source, job.explainer, bool(job.explainer.background))
+    with naming(job.model.source or "the model"):
+        try:
+            return read(sampled=sampled)
+        except UnknownWidths:
+            return read(_widths(table, job.data))
+
+
+def _with_types_of_csv(job: Job, model: Model, table: Table) -> Job:
+    """Such a file does not say whether its whole numbers are integers, unless some are not."""
+    names = [each.name for each in model.schema.features if each.fills_by_type]
+    rows = first_rows(table, dict.fromkeys(names, Need("number", "the model's feature")), job.data)
+    for name in names if rows else ():
+        require_fractions(name, numbers(arrow_column(rows, names.index(name)), Feature(name)))
+    return job.model_copy(update={"explainer": job.explainer.model_copy(update={"integers": []})})
+
+
+def first_rows(table: Table, needs: Needs, dialect: Dialect) -> pa.Table | None:
+    parts: list[pa.Table] = []
+    for file in table.files:
+        # A bad file is reported, or skipped, when its turn comes.
+        with suppress(InputError), open_reader(file, dialect) as reader:
+            reader.learn(needs)
+            parts += reader.batches(needs, stop=SETTLING_ROWS)
+        if sum(map(len, parts)) >= SETTLING_ROWS:
+            break
+    alike = [part for part in parts if part.schema == parts[0].schema]
+    return pa.concat_tables(alike) if alike else None
 
 
 def needs_of_features(schema: Schema, table: Table, dialect: Dialect) -> Needs:
@@ -66,17 +106,9 @@ def _settled(job: Job, model: Model, table: Table) -> Model:
     """The table's first rows decide what the model leaves open about its columns."""
     model = replace(model, schema=model.schema.called(job.data.features))
     needs = dict.fromkeys(model.schema.names, Need("any", "the model's feature"))
-    parts: list[pa.Table] = []
-    for file in table.files:
-        # A bad file is reported, or skipped, when its turn comes.
-        with suppress(InputError), open_reader(file, job.data) as reader:
-            reader.learn(needs)
-            parts += reader.batches(needs, stop=SETTLING_ROWS)
-        if sum(map(len, parts)) >= SETTLING_ROWS:
-            break
-    alike = [part for part in parts if part.schema == parts[0].schema]
+    rows = first_rows(table, needs, job.data)
     with naming(job.data.source):
-        return model.settled(pa.concat_tables(alike)) if alike else model
+        return model.settled(rows) if rows else model
 
 
 def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, list[str] | None]:
@@ -86,7 +118,7 @@ def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, li
         return None, None, features
     table = list_table(options.background)
     if not schema.features:
-        features = features or _likely_features(job, table)
+        features = features or _likely_features(job, model, table)
         needs = dict.fromkeys(features, Need("any", "the model's feature"))
     else:
         needs = needs_of_features(schema.called(features), table, job.data)
@@ -95,14 +127,41 @@ def _background(job: Job, model: Model) -> tuple[pa.Table | None, int | None, li
     return *read_background(table, needs, job.data, options.background_rows, options.seed), features
 
 
-def _likely_features(job: Job, background: Table) -> list[str]:
+def _likely_features(job: Job, model: Model, background: Table) -> list[str]:
     """A function takes the background's columns; less the ids, if that is a copy of the table."""
     file, data = background.files[0], job.data
     with naming(str(file)), open_reader(file, data) as reader:
-        names = [name for name in reader.own if name and not name.startswith("__index_level_")]
+        stored = dict.fromkeys([*file.declared, *reader.columns])
+    others = {job.explainer.background_weights, job.explainer.offset}
+    names = [x for x in stored if x and not x.startswith("__index_level_") and x not in others]
     aside = {*data.copied, *filter(None, [data.label])}
-    aside = aside if aside.issubset([*names, *file.partition]) else set()
-    others = {*aside, job.explainer.background_weights, job.explainer.offset}
-    features = [name for name in names if name not in others]
+    features = [name for name in names if name not in aside or not aside.issubset(stored)]
+    if features != names:
+        _require_unused(job, model, background, names, features)
     log.info(f"The model's features are {listing(features, 20)}; data.features changes that.")
     return features
+
+
+def _require_unused(
+    job: Job, model: Model, background: Table, names: list[str], features: list[str]
+) -> None:
+    """A kept column may be a feature too, which a model need not complain of lacking."""
+    rows = first_rows(background, dict.fromkeys(names, Need("any", "the column")), job.data)
+    if not rows:
+        return
+
+    def answers(columns: list[str]) -> Array:
+        game = make_game(model, rows.select(columns)[:_TRIED_ROWS], Options(), None)
+        assert game.background is not None
+        return game.model.predict(game.background.rows)
+
+    try:
+        with_all, without = answers(names), answers(features)
+    except InputError:
+        return  # either it cannot take the others, or it will soon say what it lacks
+    if with_all.shape != without.shape or not np.allclose(with_all, without, 1e-6, 0):
+        aside = [name for name in names if name not in features]
+        raise InputError(
+            f"the model predicts otherwise if it also gets {listing(aside)}, which the job keeps. "
+            "List the columns that it takes in data.features (--features)."
+        )

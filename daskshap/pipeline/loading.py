@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import reduce
 
 from daskshap.engines.user_code import UserCode
-from daskshap.errors import InputError, first_line
+from daskshap.errors import InputError, with_cause
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
 from daskshap.sections import ModelSection
@@ -21,8 +21,8 @@ def load_model(section: ModelSection) -> tuple[Source, UserCode]:
         fitted = reduce(getattr, attribute.split("."), module)
     except Exception as error:
         raise InputError(
-            f"cannot load model.callable {section.callable!r}: {type(error).__name__}: "
-            f"{first_line(error)}. Its module must be installed, or lie beside the job file."
+            f"cannot load model.callable {section.callable!r}: {with_cause(error)}. Its module "
+            "must be installed, or lie beside the job file."
         ) from None
     content = f"{section.callable}\n{code.source}".encode()
-    return replace(open_source(fitted, section.allow_pickle), content=content), code
+    return replace(open_source(fitted, section.allow_pickle), content=content, is_code=True), code

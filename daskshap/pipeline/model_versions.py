@@ -18,7 +18,10 @@ from daskshap.store.summaries import stored_layout
 from daskshap.tables import types
 from daskshap.tables.reader import Need
 
-_DESCRIBED = ("model", "model_hash", "model_source", "model_fingerprint", "method", "game", "unit")
+_DESCRIBED = (
+    *("model", "model_hash", "model_source", "model_fingerprint", "model_file", "model_software"),
+    *("method", "game", "unit", "outputs"),
+)
 _LASTING_OPTIONS = ("explainer.scale", "explainer.precision", "explainer.outputs")
 
 
@@ -33,6 +36,7 @@ def record_of(job: Job, prepared: PreparedJob, earlier: list[ModelRecord]) -> Mo
     method, settings = prepared.task.method, prepared.settings
     facts = describe_method(method)
     facts |= {"model_hash": settings["model"], "model_source": job.model.source}
+    facts |= prepared.origin | {"outputs": prepared.layout.outputs}
     same = [each.version for each in earlier if each.settings == settings]
     schema = method.game.model.schema
     features = [

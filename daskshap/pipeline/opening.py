@@ -13,12 +13,14 @@ from daskshap.engines.broadcast import Broadcast
 from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
+from daskshap.explainers.checks import is_checked
 from daskshap.job import Job
 from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.seasons import check_season
 from daskshap.pipeline import destinations
 from daskshap.pipeline.history import History
+from daskshap.pipeline.job_method import first_rows
 from daskshap.pipeline.model_versions import with_versions
 from daskshap.pipeline.prepared import PreparedJob, prepare
 from daskshap.pipeline.reference_checks import checked_reference
@@ -66,8 +68,16 @@ def open_run(
         with closing(open_engine(job.cluster, client)) as engine:
             shared = retried(Broadcast.of, prepared, prepared.staging, prepared.code)
             engine.check(partial(probe, shared, table.files[0]))
+            if prepared.task.method.game.model.library == "pyspark":
+                _compare_with_spark(prepared, table)
             loaded = (job, table, prepared, reference, history, backfill)
             yield OpenRun(*loaded, engine, shared, confirm, laps)
+
+
+def _compare_with_spark(job: PreparedJob, table: Table) -> None:
+    """Only now, since the engine may have brought the session."""
+    if is_checked(job.task.method) and (rows := retried(first_rows, table, job.needs, job.data)):
+        job.task.try_on(rows)
 
 
 def open_dry_run(job: Job, overwrite: bool, only: Edges | None) -> OpenRun:

@@ -9,22 +9,24 @@ import numpy as np
 from daskshap import times
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, TableError, naming
+from daskshap.explainers.choice import build_method
+from daskshap.explainers.description import fingerprint_of
 from daskshap.explainers.game import Game
+from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
 from daskshap.job import Job
-from daskshap.models.fingerprints import identity
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
 from daskshap.models.sources.source import Source
 from daskshap.models.targets import targets_of
 from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
+from daskshap.pipeline.recognition import origin_of, stored_model
 from daskshap.reducers.layout import Layout
 from daskshap.sections import DataSection
 from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
-from daskshap.store.reading import stored_settings
-from daskshap.store.seals import checksum
+from daskshap.store.reading import FinishedRun
 from daskshap.store.staging import Staging
 from daskshap.tables.files import DataFile, Table
 from daskshap.tables.labels import LabelTable
@@ -58,6 +60,7 @@ class PreparedJob:
     stores_values: bool
     settings: dict[str, Any]  # all that a stored result depends on, besides its input
     code: UserCode
+    origin: dict[str, Any]  # of the model
     labels: LabelTable | None = None
     version: int = 1  # of the model, among the folder's
     earlier: dict[int, EarlierModel] = field(default_factory=dict)
@@ -123,18 +126,35 @@ def prepare(job: Job, table: Table, period: times.Period | None, overwrite: bool
     staging = Staging(output_folder(job.output.path))
     sampled = not overwrite and _was_sampled(job, source, staging)
     method = job_method(job, table, source, sampled)
+    origin = origin_of(method, source)
+    known = stored_model(staging.folder, method, origin)
+    if known and not overwrite:
+        method = _with_stored_names(method, known)
     layout = Layout.of(method, data, job.reduce)
     reasoner = Reasoner.of(job.reasons, method.game.players) if job.reasons else None
     labels = _label_table(job, method.game.model)
     label = _JOINED_LABEL if labels else data.label
     task = Task(method, [*data.copied, *table.files[0].partition], layout, label, reasoner)
     needs = _needs(job, table, method.game.model.schema)
-    settings = _settings(job, method.game, layout, source)
+    model_hash = known["model_hash"] if known else fingerprint_of(method)
+    settings = _settings(job, method.game, layout, model_hash)
     if job.output.format == "delta":
         staging = replace(staging, spelling=delta_names(task.empty_values().column_names))
         settings |= {"output.format": "delta"} if staging.spelling else {}
     stored = (staging, job.output.values, settings)
-    return PreparedJob(task, layout, data, needs, period, *stored, code, labels)
+    return PreparedJob(task, layout, data, needs, period, *stored, code, origin, labels)
+
+
+def _with_stored_names(method: Method, stored: dict[str, Any]) -> Method:
+    """A folder goes on with the names of a black box's outputs that it began with."""
+    game, names = method.game, stored["outputs"]
+    renamed = names != game.output_names and len(names) == len(game.outputs)
+    if not renamed or game.model.form is not None or game.options.scale == "loss":
+        return method
+    outputs = list(game.model.outputs)
+    for at, name in zip(game.outputs, names, strict=True):
+        outputs[at] = name
+    return build_method(replace(game, model=replace(game.model, outputs=tuple(outputs))))
 
 
 def _label_table(job: Job, model: Model) -> LabelTable | None:
@@ -151,10 +171,13 @@ def _was_sampled(job: Job, source: Source, staging: Staging) -> bool:
     """Whether the folder has sampled values of this model, which exact ones must not join."""
     if job.explainer.method != "auto" or job.explainer.background is None:
         return False
-    settings = stored_settings(staging.folder)
+    run = FinishedRun.if_whole(staging.folder)
+    if run is None or run.manifest["settings"].get("explainer.method") != "kernelshap":
+        return False
     # A callable's hash also covers its predictions, which are not known yet.
-    same = job.model.callable or settings.get("model") == checksum(source.content or b"")
-    return bool(same) and settings.get("explainer.method") == "kernelshap"
+    return bool(
+        job.model.callable or (source.digest and run.manifest["model_file"] == source.digest)
+    )
 
 
 def _needs(job: Job, table: Table, schema: Schema) -> Needs:
@@ -171,18 +194,19 @@ def _needs(job: Job, table: Table, schema: Schema) -> Needs:
     return needs
 
 
-def _settings(job: Job, game: Game, layout: Layout, source: Source) -> dict[str, Any]:
-    background, content = game.background, source.content or identity(game.model)
-    # Code may load weights that its source does not show, and a black box shows nothing else.
-    if background and (job.model.callable or not (source.content or game.model.form)):
-        content += game.model.predict(background.rows[:64]).astype(np.float32).tobytes()
+def _settings(job: Job, game: Game, layout: Layout, model_hash: str) -> dict[str, Any]:
+    background = game.background
     # Defaults are left out, so that a new option does not make older results look changed.
     aside = {"background", "threads", "memory_mb"}
     options = game.options.model_dump(mode="json", exclude_defaults=True, exclude=aside)
     if np.isnan(game.options.missing or 0):  # which only says that there is no such number
         del options["missing"]
+    if options.get("offset") is False:  # likewise
+        del options["offset"]
+    if options.get("integers") == []:
+        del options["integers"]
     settings = {
-        "model": checksum(content),
+        "model": model_hash,
         "explainer.background": background.digest() if background else None,
         **{f"explainer.{key}": value for key, value in options.items()},
         "data.features": layout.features,

@@ -10,6 +10,7 @@ from daskshap.job import Job
 from daskshap.logs import log
 from daskshap.monitoring.references import check_comparable, check_same_meaning, differing_models
 from daskshap.pipeline.prepared import PreparedJob
+from daskshap.pipeline.recognition import is_the_same
 from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
 from daskshap.store.names import output_folder
@@ -30,14 +31,17 @@ def checked_reference(job: Job, prepared: PreparedJob) -> Summary | None:
         return None
     run, _, versions = read_whole(output_folder(reference.path))
     other, own = versions.latest.summary, describe_method(prepared.task.method)
-    own |= {"model_hash": prepared.settings["model"], "model_source": job.model.source}
-    if job.model.on_change == "keep" and (models := differing_models(own, run.manifest)):
+    own["model_source"] = job.model.source
+    same = is_the_same(run.manifest, other, prepared.task.method, prepared.origin)
+    theirs = run.manifest["model_fingerprint"] or run.manifest["model_hash"]
+    stored = run.manifest | {"model_fingerprint": own["model_fingerprint"] if same else theirs}
+    if job.model.on_change == "keep" and (models := differing_models(own, stored)):
         log.warning(
             f"Only inputs are compared, since {models} With drift.reference.data, each model "
             "explains the reference's rows itself."
         )
         return inputs_as(other, prepared.layout)
-    check_same_meaning(own, run.manifest)
+    check_same_meaning(own, stored)
     check_comparable(prepared.layout, other.layout)
     return other
 

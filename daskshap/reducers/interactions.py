@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,6 @@ from scipy import sparse
 
 from daskshap.arrays import Array, slices
 from daskshap.explainers.method import Method
-from daskshap.models.binding import bind
 from daskshap.models.rows import Rows
 from daskshap.reducers.cells import Cells, windows_of
 from daskshap.reducers.columns import texts
@@ -43,9 +42,8 @@ class Interactions(Reducer):
 
     @classmethod
     def of_sample(cls, method: Method, layout: Layout, sample: Sample) -> Interactions:
-        rows = bind(sample.features(layout), replace(method.game.model.schema, named=True))
+        rows = sample.rows(layout, method.game.model.schema)
         values, windows = sample.values.transpose(1, 2, 0), windows_of(sample.times, layout)
-        rows = replace(rows, target=sample.target, offset=sample.offset)
         return cls._of_rows(method, rows, values, windows)
 
     @classmethod

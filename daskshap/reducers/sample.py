@@ -7,7 +7,8 @@ is split or ordered.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import ClassVar
 
 import numpy as np
@@ -16,7 +17,9 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
+from daskshap.models.binding import bind
 from daskshap.models.rows import Rows
+from daskshap.models.schema import Schema
 from daskshap.reducers.cells import Cells, windows_of
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Cut, Reducer
@@ -89,6 +92,15 @@ class Sample(Reducer):
 
     def uniform(self, size: int) -> Sample:
         return self[np.arange(min(size, len(self)))]
+
+    def rows(self, layout: Layout, schema: Schema) -> Rows:
+        table = self.features(layout)
+        for at, feature in enumerate(schema.features):
+            if feature.kind == "open" and feature.labels and isinstance(feature.labels[0], date):
+                times = table.column(at).cast(pa.array(feature.labels).type)
+                table = table.set_column(at, table.column_names[at], times)
+        rows = bind(table, replace(schema, named=True))
+        return replace(rows, target=self.target, offset=self.offset)
 
     def features(self, layout: Layout) -> pa.Table:
         """The rows as the model takes them."""

@@ -7,25 +7,19 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
-from daskshap.explainers.description import describe_method
-from daskshap.explainers.method import Method
-from daskshap.explainers.sentinels import warn_of_sentinels
-from daskshap.reducers.sample import Sample
+from daskshap.explainers.description import describe_checks, describe_method
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.worst import Worst
 from daskshap.store.migrations import FORMAT_VERSION
+from daskshap.task import Task
 
 
-def describe(method: Method, summary: Summary, own: Summary | None = None) -> dict[str, Any]:
-    """`own` is the part of the summary that the method explained, if others did the rest."""
-    layout, total = summary.layout, summary.total
+def describe(task: Task, summary: Summary) -> dict[str, Any]:
+    method, layout, total = task.method, summary.layout, summary.total
     additivity, difference, nodes = summary[Worst].maxima.tolist()
     with_time = int(total.distributions.count[0, -1])
-
-    own = summary if own is None else own
-    if own.layout.features == method.game.model.schema.names:
-        warn_of_sentinels(method.game.model, own[Sample].inputs.T)  # no one sees a worker's
+    findings = summary[Worst].findings | task.checker.verdict.findings | method.game.tried
 
     def per_feature(counts: Any) -> dict[str, int]:
         pairs = zip(layout.features, counts[0], strict=True)
@@ -44,6 +38,7 @@ def describe(method: Method, summary: Summary, own: Summary | None = None) -> di
         "unseen": per_feature(total.unseen),
         "max_additivity_error": additivity,
         "max_library_difference": difference,
+        "checks": describe_checks(method.game.model, findings),
         "typical_stderr": summary[StandardErrors].typical,
         "versions": _versions(method.game.model.library),
     }

@@ -81,14 +81,6 @@ def latest_ledger(folder: Folder) -> Ledger | None:
     return max(whole, key=lambda ledger: ledger.serial, default=None)
 
 
-def stored_settings(folder: Folder) -> dict[str, Any]:
-    """Those of the last finished run, if there is one."""
-    if run := FinishedRun.if_whole(folder):
-        return dict(run.manifest["settings"])
-    ledger = latest_ledger(folder)
-    return (ledger and ledger.settings) or {}
-
-
 def read_whole(folder: Folder) -> tuple[FinishedRun, Ledger, Versions]:
     run = FinishedRun.find(folder)
     if run is None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any
 
 from pydantic import model_validator
@@ -12,7 +14,7 @@ from pydantic import model_validator
 from daskshap.errors import InputError
 from daskshap.job import Job
 from daskshap.options import shaped
-from daskshap.submit.certificates import new_certificate
+from daskshap.submit.certificates import security_in_files
 from daskshap.submit.queued import Queued, worker_job
 from daskshap.submit.resources import Resources, Workers
 from daskshap.submit.schedulers import SCHEDULERS
@@ -64,39 +66,43 @@ class Batch(Target):
         return Queued(command, log, request.wait, stdin=script, scheduler=scheduler)
 
     def joined(self, job: Job) -> tuple[Job, Any]:
-        def start() -> Any:
-            workers, scheduler = self.workers, SCHEDULERS[self.kind]
-            cluster_class = self._cluster_class()
-            require(scheduler.command)
-            network = {"interface": self.interface} if self.interface else {"host": self.host}
-            cluster = cluster_class(
-                **self._settings(workers),
+        return on_cluster(job), self._started
+
+    @contextmanager
+    def _started(self) -> Iterator[Any]:
+        scheduler, cluster_class = SCHEDULERS[self.kind], self._cluster_class()
+        require(scheduler.command)
+        network = {"interface": self.interface} if self.interface else {"host": self.host}
+        with (
+            nullcontext() if self._on_loopback else security_in_files() as security,
+            cluster_class(
+                **self._settings(self.workers),
                 job_cls=worker_job(cluster_class.job_cls, scheduler),
                 job_name="daskshap-worker",
                 log_directory="." if self.kind == "lsf" else None,  # or LSF mails each log
                 job_script_prologue=self.setup,
                 python=shlex.quote(sys.executable),
                 interface=self.interface,
+                security=security,
                 worker_extra_args=self._worker_arguments(),
                 scheduler_options=network | {"dashboard_address": _ANY_LOCAL_PORT},
-                **self._encryption(),
-            )
-            if not workers.jobs:
-                cluster.adapt(
-                    minimum_jobs=workers.minimum_jobs,
-                    maximum_jobs=workers.maximum_jobs,
-                    wait_count=30,
-                )
-                return cluster
-            cluster.scale(jobs=workers.jobs)
-            cluster.sync(cluster._correct_state)  # so that a refusal shows now
-            refusals = [each.refusal for each in cluster.workers.values()]
-            if all(refusals):  # a limit on jobs may refuse only some, and the rest can do the work
-                cluster.close()
-                raise refusals[0]
-            return cluster
+            ) as cluster,
+        ):
+            self._scale(cluster)
+            yield cluster
 
-        return on_cluster(job), start
+    def _scale(self, cluster: Any) -> None:
+        workers = self.workers
+        if not workers.jobs:
+            cluster.adapt(
+                minimum_jobs=workers.minimum_jobs, maximum_jobs=workers.maximum_jobs, wait_count=30
+            )
+            return
+        cluster.scale(jobs=workers.jobs)
+        cluster.sync(cluster._correct_state)  # so that a refusal shows now
+        refusals = [each.refusal for each in cluster.workers.values()]
+        if all(refusals):  # a limit on jobs may refuse only some, and the rest can do the work
+            raise refusals[0]
 
     @property
     def _on_loopback(self) -> bool:
@@ -105,26 +111,6 @@ class Batch(Target):
     def _worker_arguments(self) -> list[str]:
         arguments = ["--no-dashboard", "--dashboard-address", _ANY_LOCAL_PORT]
         return [*arguments, "--host", _LOOPBACK] if self._on_loopback else arguments
-
-    def _encryption(self) -> dict[str, Any]:
-        """The workers get the key in a file that only its owner may read, until the run ends."""
-        if self._on_loopback:
-            return {}
-        from distributed import Security
-
-        cert, key = new_certificate()
-        security = Security(
-            require_encryption=True,
-            tls_ca_file=cert,
-            tls_client_cert=cert,
-            tls_client_key=key,
-            tls_scheduler_cert=cert,
-            tls_scheduler_key=key,
-            tls_worker_cert=cert,
-            tls_worker_key=key,
-        )
-        # Workers start in the driver's folder. They get this path unquoted, so it must be plain.
-        return {"security": security, "shared_temp_directory": "."}
 
     def _cluster_class(self) -> Any:
         try:

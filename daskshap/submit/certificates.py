@@ -1,7 +1,11 @@
 """A certificate for one Dask cluster. Whoever reaches a scheduler without one could run code."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -35,3 +39,29 @@ def new_certificate() -> Certificate:
         pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     return Certificate(cert.decode(), private.decode())
+
+
+@contextmanager
+def security_in_files() -> Iterator[Any]:
+    """Dask's settings for a new certificate, in a folder that only its owner may read.
+
+    It lies in the current folder, where a batch scheduler starts the workers too. Its path is
+    relative, since dask-jobqueue hands it to a shell unquoted.
+    """
+    from distributed import Security
+
+    certificate = new_certificate()
+    with TemporaryDirectory(prefix=".daskshap-tls-", dir=".") as folder:
+        cert, key = (f"{Path(folder).name}/{name}.pem" for name in ("cert", "key"))
+        Path(cert).write_text(certificate.cert)
+        Path(key).write_text(certificate.key)
+        yield Security(
+            require_encryption=True,
+            tls_ca_file=cert,
+            tls_client_cert=cert,
+            tls_client_key=key,
+            tls_scheduler_cert=cert,
+            tls_scheduler_key=key,
+            tls_worker_cert=cert,
+            tls_worker_key=key,
+        )

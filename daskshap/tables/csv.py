@@ -14,6 +14,7 @@ import pyarrow as pa
 from daskshap.errors import InputError
 from daskshap.tables import text
 from daskshap.tables.reader import SCAN_ROWS, Needs, Reader
+from daskshap.tables.totals import evidence_of_total, may_be_total
 
 _SNIFFED_LINES = 1000
 _TOP_ROWS = 40  # among which the header is
@@ -29,6 +30,7 @@ class CsvReader(Reader):
         self._source = source
         self._separator = _separator("".join(islice(source, _SNIFFED_LINES)))
         self._spaced = False
+        self._last: tuple[int, list[str]] = (0, [])  # the latest record, after its line's number
         top = list(islice(self._rows(strict=False), _TOP_ROWS))
         # Titles above the header leave cells empty. So may the header, over an index column.
         filled = [sum(bool(cell.strip()) for cell in row[1:]) for row in top]
@@ -49,8 +51,20 @@ class CsvReader(Reader):
             self.groups[0] += len(batch)
             for each, column in zip(evidence, batch.columns, strict=False):
                 each.see(column)
+        self._refuse_total()
         self.readings |= text.readings(evidence, self._separator)
         super().learn(needs)
+
+    def _refuse_total(self) -> None:
+        """A spreadsheet may end in a row of sums, which would be explained as a record."""
+        line, last = self._last
+        if self.groups[0] > 1 and may_be_total(last):
+            earlier = islice(self._records(), self.groups[0] - 1)
+            if evidence := evidence_of_total(last, earlier, self.own):
+                raise InputError(
+                    f"line {line} looks like a row of totals: {evidence}. Delete it. If it is a "
+                    "record like the others, move it up from the end."
+                )
 
     def _stored(self, columns: list[str], size: int, start: int) -> tuple[int, Iterator[Any]]:
         return 0, self._batches(columns, size)
@@ -68,6 +82,7 @@ class CsvReader(Reader):
                     continue
                 if len(row) < width or (len(row) > width and any(row[width:])):
                     raise csv.Error(f"it has {len(row)} cells, but the header has {width}")
+                self._last = (rows.line_num, row)
                 yield row
         except csv.Error as error:
             raise InputError(

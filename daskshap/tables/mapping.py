@@ -94,10 +94,21 @@ def _conversion(stored: pa.DataType, declared: pa.DataType) -> pa.DataType | Non
     """To a type that has been widened since, or a time's zone, which is for the table to say."""
     if pa.types.is_timestamp(stored) and pa.types.is_timestamp(declared):
         return pa.timestamp(stored.unit, declared.tz)
+    if _has_gained_fields(stored, declared):
+        return declared  # Arrow matches fields by name, and fills the others with nulls
     simple = (
         pa.types.is_primitive(declared) or pa.types.is_decimal(declared) or declared == pa.string()
     )
     return declared if simple and plain(stored) != declared else None
+
+
+def _has_gained_fields(stored: pa.DataType, declared: pa.DataType) -> bool:
+    def is_among(old: list[Any], new: list[Any]) -> bool:
+        later = iter(new)  # in the same order, since fields that swap places may have swapped names
+        return all(any(x == name and is_among(inner, y) for x, y in later) for name, inner in old)
+
+    old, new = _nested_names(stored), _nested_names(declared)
+    return bool(old) and old != new and is_among(old, new)
 
 
 def _nested_names(kind: pa.DataType) -> list[Any]:

@@ -45,9 +45,13 @@ class Reader(ABC):
         self.dialect = dialect
         self.readings = readings  # of the columns that arrive as text
 
+    @property
+    def columns(self) -> list[str]:
+        return self.own + [name for name in self.file.partition if name not in self.own]
+
     def locate(self, needs: Needs) -> dict[str, str]:
         """The file's own name for each column."""
-        names = self.own + [name for name in self.file.partition if name not in self.own]
+        names = self.columns
         found: dict[str, int] = {}
         for purpose in dict.fromkeys(need.purpose for need in needs.values()):
             wanted = [name for name, need in needs.items() if need.purpose == purpose]

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+import xgboost
 from sklearn.linear_model import LogisticRegression
 
 import daskshap
@@ -13,6 +14,10 @@ from tests import jobs, samples
 from tests.oracles import assert_close
 
 X = samples.table(3000)
+
+
+def total(attribution):
+    return attribution.base_values + attribution.values.sum(axis=1)
 
 
 def spoil_codes(monkeypatch, label):
@@ -48,8 +53,11 @@ def test_a_wrong_binding_fails_a_job(tmp_path, table, monkeypatch):
 def test_a_wrong_link_is_caught(monkeypatch):
     model = samples.booster(X, samples.target(X) > 2, objective="binary:logistic")
     monkeypatch.setattr(importer, "_link", lambda *_: links.sigmoid(2))
-    with pytest.raises(daskshap.InputError, match="scale = 'raw'"):
-        daskshap.Explainer(model, X[:5], scale="response")(X[:20])
+    with pytest.warns(UserWarning, match=f"disagrees with xgboost {xgboost.__version__}"):
+        found = daskshap.Explainer(model, X[:5], scale="response")(X[:20])
+    assert_close(total(found), model.inplace_predict(X[:20]), 1e-6)
+    with pytest.raises(daskshap.InputError, match=r"treeshap cannot.*disagrees.*'auto'"):
+        daskshap.Explainer(model, X[:5], "treeshap", scale="response")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -92,3 +100,13 @@ def test_a_reference_of_another_model_is_named(tmp_path, table):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "the drift reference")
         jobs.run(tmp_path, True, model__path=tmp_path / "same.ubj", **reference)
+
+
+def test_the_manifest_says_what_was_compared(tmp_path, table):
+    library = f"xgboost {xgboost.__version__}"
+    checks = {"library": library, "compared": ["rows of the table"], "not_compared": []}
+    assert jobs.run(tmp_path).manifest["checks"] == checks
+    assert jobs.run(tmp_path).manifest["checks"] == checks  # on a night with nothing new
+    called = daskshap.Explainer(lambda rows: rows["wind"], table[["wind"]][:3], "exact")
+    checks = daskshap.summarize(table, called).manifest["checks"]
+    assert not checks["compared"] and "only called" in checks["not_compared"][0]

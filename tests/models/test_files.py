@@ -1,12 +1,17 @@
 import os
 import pickle
 
+import catboost
 import joblib
 import lightgbm
+import numpy as np
 import pytest
 import skops.io
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, SplineTransformer
 
 import daskshap
 from tests import samples
@@ -54,3 +59,17 @@ def test_a_file_cut_short_is_refused_by_name(tmp_path, form, share):
     with pytest.raises(daskshap.InputError, match=f"model.{form}: this is not a") as refusal:
         daskshap.Explainer(tmp_path / f"model.{form}")
     assert "\n" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("name", ["selection", "splines", "catboost", "own code"])
+def test_skops_files_of_other_parts(tmp_path, name):
+    rows = samples.numeric(samples.table(missing=False))
+    model = {
+        "selection": make_pipeline(SelectKBest(f_regression, k=3), Ridge()),
+        "splines": make_pipeline(SplineTransformer(), Ridge()),
+        "catboost": catboost.CatBoostRegressor(3, verbose=0, allow_writing_files=False),
+        "own code": make_pipeline(FunctionTransformer(np.nan_to_num), Ridge()),
+    }[name].fit(rows, rows["wind"])
+    skops.io.dump(model, path := tmp_path / "model.skops")
+    explainer = daskshap.Explainer(path, rows[:2], "exact", allow_pickle=name == "own code")
+    assert_close(explainer(rows[:5]).model_output, model.predict(rows[:5]), 1e-9)

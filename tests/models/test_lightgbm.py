@@ -111,3 +111,23 @@ def test_linear_leaves_are_never_taken_for_constants():
     with pytest.warns(UserWarning, match="kernelshap, because its leaves are linear"):
         explainer = daskshap.Explainer(booster, X[:5])
     assert_close(explainer(X[:9]).model_output, booster.predict(X[:9]), 1e-12)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_model_that_has_lost_its_labels_does_not_take_them_for_codes(tmp_path, ordered):
+    branch = np.random.default_rng(0).integers(1, 5, 400)
+    frame = pd.DataFrame({"branch": pd.Categorical(100 * branch, ordered=ordered)})
+    lightgbm.Dataset(frame, 2.0 * branch, params={"verbose": -1}).save_binary(tmp_path / "rows")
+    booster = lightgbm.train({"verbose": -1}, lightgbm.Dataset(tmp_path / "rows"), 9)
+    with pytest.raises(daskshap.InputError, match=r"'branch'.*categories ="):
+        daskshap.Explainer(booster)(frame)
+    stated = daskshap.Explainer(booster, categories={"branch": [100, 200, 300, 400]})
+    assert_close(stated(frame).model_output, booster.predict(frame), 1e-12)
+
+
+def test_names_may_hold_what_python_takes_for_the_end_of_a_line(tmp_path):
+    frame = X.rename(columns={"wind": "wind\x85", "temp": "te\u2028mp"})
+    booster = train(frame)
+    booster.save_model(tmp_path / "model.txt")
+    found = daskshap.Explainer(tmp_path / "model.txt")(frame)
+    assert_close(found.model_output, booster.predict(frame), 1e-12)

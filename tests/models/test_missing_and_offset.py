@@ -2,6 +2,7 @@
 
 import warnings
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -28,8 +29,11 @@ def test_a_sentinel_is_noticed_and_can_be_stated(tmp_path):
         frame, X["a"] + 5 * (frame["a"] < -9)
     )
     model.save_model(tmp_path / "model.json")
-    with pytest.warns(UserWarning, match=r"'a'.*explainer\.missing = -999"):
-        daskshap.Explainer(tmp_path / "model.json")(frame)
+    for rows in (frame, frame[:1], pd.concat([frame[:1], X])):
+        with pytest.raises(daskshap.InputError, match=r"'a'.*explainer\.missing = -999"):
+            daskshap.Explainer(tmp_path / "model.json")(rows)
+    with pytest.raises(daskshap.InputError, match=r"background.*explainer\.missing = -999"):
+        daskshap.Explainer(tmp_path / "model.json", frame)
     with warnings.catch_warnings(action="error"):
         daskshap.Explainer(tmp_path / "model.json", missing=np.nan)(frame)
         stated = daskshap.Explainer(tmp_path / "model.json", missing=-999)(frame)
@@ -69,3 +73,58 @@ def test_a_job_reads_the_offset_from_its_table(tmp_path):
     stored = jobs.values(jobs.run(tmp_path, explainer__offset="exposure", **changes))
     assert_close(stored[["base_value", "phi_a", "phi_b"]].sum(axis=1), margin, 1e-6)
     assert_close(stored["model_output"], margin, 1e-6)
+
+
+def with_catboost():
+    model = catboost.CatBoostRegressor(3, verbose=0, allow_writing_files=False)
+    return model.fit(X, COUNTS, baseline=OFFSET), None
+
+
+def with_a_large_offset():
+    return xgboost.XGBRegressor(n_estimators=3).fit(X, COUNTS, base_margin=OFFSET + 3), None
+
+
+@pytest.mark.parametrize(
+    ("train", "column"),
+    [
+        (with_xgboost, "log_exposure"),
+        (with_a_large_offset, "prior"),
+        (with_lightgbm, "years"),
+        (with_catboost, "prior"),
+    ],
+)
+def test_a_likely_offset_must_be_named_or_denied(train, column):
+    model, frame = train()[0], X.assign(**{column: OFFSET})
+    with pytest.raises(daskshap.InputError, match=rf"'{column}'.*explainer\.offset = false"):
+        daskshap.Explainer(model)(frame)
+    denied = daskshap.Explainer(model, offset=False)(frame)
+    assert_close(total(denied), total(daskshap.Explainer(model)(X)), 0)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("objective", ["reg:squarederror", "count:poisson", "binary:logistic"])
+def test_an_ordinary_model_is_not_asked_about(objective, seed):
+    labels = np.random.default_rng(seed).permutation(np.arange(400) % 2)
+    sampling = {"n_estimators": 2, "subsample": 0.5, "random_state": seed, "n_jobs": 1}
+    light = {"reg": "regression", "count": "poisson", "binary": "binary"}[objective.split(":")[0]]
+    for model in (
+        xgboost.XGBModel(objective=objective, **sampling),
+        lightgbm.LGBMModel(objective=light, subsample_freq=seed % 2, verbose=-1, **sampling),
+    ):
+        assert len(daskshap.Explainer(model.fit(X, labels))(X.assign(other=1)).values) == 400
+
+
+def test_a_job_asks_too_and_takes_the_answer_as_a_flag(tmp_path, call):
+    with_xgboost()[0].save_model(tmp_path / "model.json")
+    X.assign(exposure=OFFSET).to_parquet(tmp_path / "rows.parquet")
+    command = ("explain", "model.json", "rows.parquet", "--out", "out", "--engine", "serial")
+    code, _, said = call(*command)
+    assert code == 2 and "explainer.offset" in said
+    assert call(*command, "--offset", "false")[0] == 0
+
+
+def test_a_price_of_999_is_no_sentinel_unless_it_is_common(tmp_path):
+    booster = xgboost.XGBRegressor(n_estimators=3).fit(X, COUNTS).get_booster()
+    assert len(daskshap.Explainer(booster)(X[:1].assign(a=999)).values) == 1
+    with pytest.raises(daskshap.InputError, match="'a' holds 999"):
+        daskshap.Explainer(booster)(X.assign(a=X["a"].mask(X.index % 9 == 0, 999)))

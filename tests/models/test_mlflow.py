@@ -1,12 +1,20 @@
 """Against a real registry on SQLite."""
 
+import importlib
 import sys
+from contextlib import contextmanager
 
 import catboost
+import dask.dataframe as dd
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
+from distributed import Client
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import daskshap
 from tests import jobs, samples
@@ -146,3 +154,97 @@ def test_with_keep_new_rows_follow_an_alias_that_moves(mlflow, tmp_path):
     models.assert_explains(results, rows, 1 + rows["day"] // 3)
     uris = [each["model"]["uri"] for each in results.manifest["models"]]
     assert uris == ["models:/rain/1", "models:/rain/2"]
+
+
+SCRIPT = """
+import mlflow
+import helpers
+
+class Score(mlflow.pyfunc.PythonModel):
+    def load_context(self, context):
+        self.weight = context.model_config["weight"]
+
+    def predict(self, context, model_input, params=None):
+        return self.weight * helpers.scaled(model_input["wind"]).to_numpy()
+
+mlflow.models.set_model(Score())
+"""
+
+
+@pytest.fixture
+def helpers(tmp_path, monkeypatch):
+    """Writes a module that only the machine of training has, and imports it for a while."""
+
+    @contextmanager
+    def written(factor):
+        (tmp_path / "helpers.py").write_text(f"def scaled(x):\n    return {factor} * x\n")
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "dont_write_bytecode", True)
+            patch.setattr(sys, "path", [str(tmp_path), *sys.path])
+            sys.modules.pop("helpers", None)
+            yield importlib.import_module("helpers")
+        sys.modules.pop("helpers", None)
+
+    return written
+
+
+def test_code_and_configuration_reach_workers_and_tell_models_apart(
+    mlflow, helpers, tmp_path, table, scheduler
+):
+    (tmp_path / "score.py").write_text(SCRIPT)
+    table[["wind"]][:3].to_parquet(tmp_path / "background.parquet")
+    versions = {"first": (1, 2), "again": (1, 2), "configured": (5, 2), "edited": (1, 3)}
+    for name, (weight, factor) in versions.items():
+        with helpers(factor):
+            mlflow.pyfunc.save_model(
+                tmp_path / name,
+                python_model=str(tmp_path / "score.py"),
+                model_config={"weight": weight},
+                code_paths=[str(tmp_path / "helpers.py")],
+                pip_requirements=[],
+            )
+    job = {"model__allow_pickle": True, "explainer__background": tmp_path / "background.parquet"}
+    job |= {"cluster__engine": "dask", "cluster__address": scheduler, "explainer__method": "exact"}
+    jobs.run(tmp_path, model__path=tmp_path / "first", **job)
+    assert jobs.counts(jobs.run(tmp_path, model__path=tmp_path / "again", **job)) == (0, 600)
+    for name in ("configured", "edited"):
+        with pytest.raises(daskshap.InputError, match="the model changed"):
+            jobs.run(tmp_path, model__path=tmp_path / name, **job)
+        found = jobs.values(jobs.run(tmp_path, True, model__path=tmp_path / name, **job))
+        assert_close(found["model_output"], np.prod(versions[name]) * table["wind"], 1e-12)
+
+
+def test_an_unwrapped_flavour_brings_its_code_paths(mlflow, helpers, tmp_path, scheduler):
+    expected = {}
+    for factor in (2, 3):
+        with helpers(factor) as module:
+            model = make_pipeline(FunctionTransformer(module.scaled), Ridge(1e4)).fit(X, Y)
+            settings = {"serialization_format": "cloudpickle", "pip_requirements": []}
+            code = [str(tmp_path / "helpers.py")]
+            mlflow.sklearn.save_model(model, tmp_path / str(factor), code_paths=code, **settings)
+            expected[tmp_path / str(factor)] = model.predict(X[:9])
+    for path, predicted in expected.items():
+        explainer = daskshap.Explainer(path, X[:2], "exact", allow_pickle=True)
+        with Client(scheduler):
+            found = daskshap.explain(dd.from_pandas(X[:9], npartitions=2), explainer).compute()
+        assert_close(found["model_output"], predicted, 1e-12)
+
+
+def test_columns_are_cast_to_the_signature_where_nothing_is_lost(mlflow, tmp_path):
+    class Rule(mlflow.pyfunc.PythonModel):
+        def predict(self, context, rows, params=None):
+            texts = rows["plan"].str.len() + rows["zip"].str.len()
+            return rows["rate"] * texts + rows["visits"] + rows["paid"] + rows["since"].dt.day
+
+    rows = pd.DataFrame({"rate": np.float32([0.1, 0.7]), "plan": ["free", "premium"]})
+    rows = rows.assign(zip=["150", "9020"], visits=np.int32([3, 4]), paid=[True, False])
+    rows["since"] = pd.to_datetime(["2024-03-04", "2024-03-09"]).as_unit("ns")
+    signature = mlflow.models.infer_signature(rows)
+    path = tmp_path / "model"
+    mlflow.pyfunc.save_model(path, python_model=Rule(), signature=signature, pip_requirements=[])
+    loose = rows.astype({"plan": "category", "zip": int, "visits": float, "paid": int})
+    loose = loose.assign(rate=[0.1, 0.7], since=rows["since"].astype(str))
+    found = daskshap.Explainer(path, loose, "exact", allow_pickle=True)(loose)
+    assert_close(found.model_output, Rule().predict(None, rows), 1e-6)
+    with pytest.raises(daskshap.InputError, match=r"visits.*float64 to int32"):
+        daskshap.Explainer(path, loose.assign(visits=0.5), "exact", allow_pickle=True)

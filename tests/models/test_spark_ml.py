@@ -1,12 +1,16 @@
 """Against Spark's own `transform`."""
 
 import shutil
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import daskshap
+from daskshap.models.importers.spark.transformers import TRANSFORMERS, Transform
 from tests import jobs, samples
 from tests.oracles import assert_close
 
@@ -137,6 +141,8 @@ def test_pipelines_are_explained_in_their_original_columns(ml, rows, name, tmp_p
         "middle",
         "high",
     }
+    checks = daskshap.summarize(rows.limit(9), explainer).manifest["checks"]
+    assert "rows of the table" in checks["compared"] and not checks["not_compared"]
     ours, exact = (daskshap.Explainer(tmp_path / "model", table[:3], x) for x in ("auto", "exact"))
     assert_close(ours(table[3:9]).values, exact(table[3:9]).values, tolerance)
 
@@ -162,7 +168,9 @@ def test_a_fitted_pipeline_on_a_frame_and_a_saved_one_in_a_job(ml, rows, tmp_pat
     monkeypatch.delenv("JAVA_HOME", raising=False)
     done = jobs.command("run", job)
     assert done.returncode == 0, done.stderr
-    stored = jobs.values(daskshap.open_results(tmp_path / "out"))
+    results = daskshap.open_results(tmp_path / "out")
+    assert "no Spark session" in results.manifest["checks"]["not_compared"][0]
+    stored = jobs.values(results)
     assert_close(
         stored.filter(regex="^phi").to_numpy(), found.filter(regex="^phi").to_numpy(), 1e-12
     )
@@ -190,3 +198,79 @@ def test_what_cannot_be_read_is_named(ml, rows):
         daskshap.Explainer(model)
     with pytest.raises(daskshap.InputError, match="not fitted"):
         daskshap.Explainer(ml.regression.LinearRegression())
+
+
+def small(ml, spark, column, step):
+    """A tree that tells three values of one column apart, behind one step."""
+    table = pa.table({"x": column.take(np.arange(30) % 3), "y": np.arange(30) % 3 * 10.0})
+    table = table.append_column("id", pa.array(range(30)))
+    assembler = ml.feature.VectorAssembler(inputCols=[step.getOutputCol()], outputCol="features")
+    tree = ml.regression.DecisionTreeRegressor(labelCol="y")
+    frame = spark.createDataFrame(table).coalesce(1)
+    model = ml.Pipeline(stages=[step, assembler, tree]).fit(frame)
+    return model, table, theirs(model, frame)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([0.1, 0.2, 1e-5], pa.float32()),
+        pa.array([Decimal("0.10"), Decimal("0.30"), Decimal("7.00")]),
+        pa.array([True, False, None]),
+        pa.array([date(2024, 3, day) for day in (1, 2, 3)]),
+    ],
+    ids=lambda column: str(column.type),
+)
+def test_labels_of_any_type_are_indexed_as_spark_does(ml, spark, column):
+    indexer = ml.feature.StringIndexer(inputCol="x", outputCol="code", handleInvalid="keep")
+    if pa.types.is_date(column.type) or pa.types.is_boolean(column.type):
+        trained_on = column.cast(pa.string())  # since it takes only text and numbers
+        model, table, expected = small(ml, spark, trained_on, indexer)
+        table = table.set_column(0, "x", column.take(np.arange(30) % 3))
+    else:
+        model, table, expected = small(ml, spark, column, indexer)
+    assert_close(daskshap.Explainer(model)(table).model_output, expected, 1e-12)
+
+
+def test_an_imputer_in_place_and_a_type_that_the_table_does_not_show(ml, spark, tmp_path):
+    imputer = ml.feature.Imputer(inputCol="x", outputCol="x")
+    model, table, expected = small(ml, spark, pa.array([1, None, 2]), imputer)
+    assert_close(daskshap.Explainer(model)(table).model_output, expected, 1e-12)
+    with pytest.raises(daskshap.InputError, match=r"'x'.*explainer\.integers"):
+        daskshap.Explainer(model)(table.to_pandas())
+    stated = daskshap.Explainer(model, integers=["x"])(table.to_pandas())
+    assert_close(stated.model_output, expected, 1e-12)
+
+    model.save(str(tmp_path / "model"))
+    table.to_pandas().to_csv(tmp_path / "rows.csv")
+    job = {"model__path": tmp_path / "model", "data__path": tmp_path / "rows.csv"}
+    job |= {"data__time": None, "reduce__by": []}
+    with pytest.raises(daskshap.InputError, match=r"'x'.*explainer\.integers"):
+        jobs.run(tmp_path, **job)
+    results = jobs.run(tmp_path, client=spark, explainer__integers=["x"], **job)
+    assert_close(jobs.values(results)["model_output"], expected, 1e-12)
+    assert results.manifest["checks"]["compared"] == ["rows of the table"]
+
+
+def test_a_stage_after_the_predictor_is_refused_by_name(ml, rows):
+    tree = ml.regression.DecisionTreeRegressor(featuresCol="pair", labelCol="y")
+    after = ml.regression.IsotonicRegression(featuresCol="prediction", labelCol="y")
+    model = ml.Pipeline(stages=[tree, after.setPredictionCol("final")]).fit(rows)
+    with pytest.raises(daskshap.InputError, match="IsotonicRegressionModel comes after"):
+        daskshap.Explainer(model)
+
+
+def test_a_misread_stage_is_caught_wherever_spark_is_at_hand(ml, spark, tmp_path, monkeypatch):
+    step = ml.feature.Bucketizer(splits=[0, 1, 2, 3], inputCol="x", outputCol="bucket")
+    model, table, _ = small(ml, spark, pa.array([0.5, 1.5, 2.5]), step)
+    model.save(str(tmp_path / "model"))
+    pq.write_table(table, tmp_path / "rows.parquet")
+    monkeypatch.setitem(TRANSFORMERS, "Bucketizer", lambda *_: Transform(np.negative, 1))
+    job = {"model__path": tmp_path / "model", "data__path": tmp_path / "rows.parquet"}
+    for use in (
+        lambda: daskshap.Explainer(tmp_path / "model")(table),
+        lambda: daskshap.explain(spark.createDataFrame(table), daskshap.Explainer(model)),
+        lambda: jobs.run(tmp_path, client=spark, data__time=None, reduce__by=[], **job),
+    ):
+        with pytest.raises(daskshap.RunError, match="pyspark predicts"):
+            use()

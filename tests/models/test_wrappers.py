@@ -160,15 +160,20 @@ def assert_adds_up(attribution, expected, tolerance=1e-6):
     assert_close(attribution.base_values + attribution.values.sum(axis=1), expected, tolerance)
 
 
+def curve_of(fold):
+    """Of the margin, which some releases turn into a probability first."""
+    calibrate, margins = fold.calibrators[0].predict, fold.estimator.decision_function(TABLE)
+    of_margins = np.allclose(calibrate(margins), fold.predict_proba(TABLE)[:, 1])
+    return calibrate if of_margins else lambda margin: calibrate(expit(margin))
+
+
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 def test_calibration_follows_the_rule(method, tmp_path):
     inner = make_pipeline(encoder(), ensemble.GradientBoostingClassifier(n_estimators=8))
     model = CalibratedClassifierCV(inner, method=method, cv=2).fit(TABLE, LATE)
     skops.io.dump(model, tmp_path / "model.skops")
     found = daskshap.Explainer(tmp_path / "model.skops", TABLE[:30])(TABLE[30:60])
-    parts = [
-        (each.estimator, each.calibrators[0].predict) for each in model.calibrated_classifiers_
-    ]
+    parts = [(each.estimator, curve_of(each)) for each in model.calibrated_classifiers_]
     expected = by_the_rule(parts, lambda total: total / 2, TABLE[30:60], TABLE[:30])
     assert_close(found.values, expected, 1e-7)
     assert_adds_up(found, model.predict_proba(TABLE[30:60])[:, 1], 1e-8)

@@ -175,7 +175,7 @@ def test_lasting_storage_faults_are_clear_and_keep_finished_work(
     tmp_path, table, monkeypatch, number, message
 ):
     with monkeypatch.context() as patch, pytest.raises(daskshap.RunError, match=message):
-        failing(patch, number, range(5, 1000))
+        failing(patch, number, range(6, 1000))
         jobs.run(tmp_path)
     assert jobs.counts(jobs.run(tmp_path)) == (400, 200)
 

@@ -46,7 +46,7 @@ def test_a_job_gets_its_cores_and_memory_and_leaves_no_worker(awkward, sge):
         assert request["parallel environment"] == "threads range: 2"
         assert set(request["hard resource_list"].split(",")) >= wanted
 
-    [key] = log.parent.glob(".dask-jobqueue.worker.key.*")
+    [key] = log.parent.glob(".daskshap-tls-*")
     assert key.stat().st_mode & 0o077 == 0
     sge.hub.run("qrls", first)
     jobs.wait_for(lambda: sge.jobs() == {driver: "node1", first: "node2", second: None})

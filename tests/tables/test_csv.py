@@ -2,6 +2,7 @@
 
 import gzip
 
+import pandas as pd
 import pytest
 
 import daskshap
@@ -158,3 +159,21 @@ def test_a_row_with_an_extra_cell_is_named(tmp_path):
 def test_a_file_of_one_newline_is_named(tmp_path):
     with pytest.raises(daskshap.InputError, match=r"rows\.csv.*(line 1|no rows)"):
         run(tmp_path, "\n")
+
+
+SUMS = FRAME[["temp", "wind", "hour", "noise"]].sum().to_dict()
+
+
+@pytest.mark.parametrize(
+    "last", [SUMS | {"id": "Total"}, SUMS, {"id": "Grand total:"}, SUMS | {"carrier": "Summe"}]
+)
+@pytest.mark.parametrize("spelling", [{}, {"sep": ";", "decimal": ","}])
+def test_a_closing_row_of_totals_is_named(tmp_path, last, spelling):
+    content = pd.concat([FRAME, pd.DataFrame([last])]).to_csv(index=False, **spelling)
+    with pytest.raises(daskshap.InputError, match=r"rows\.csv.*line 62 .* totals.*Delete"):
+        run(tmp_path, content + "\n")
+
+
+def test_a_label_called_total_is_a_record(tmp_path):
+    frame = FRAME.assign(carrier=FRAME["carrier"].mask(FRAME.index % 10 == 9, "Total"))
+    assert run(tmp_path, frame.to_csv(index=False)).manifest["rows"] == 60

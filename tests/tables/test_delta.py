@@ -3,6 +3,7 @@ import pickle
 
 import deltalake
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import daskshap
@@ -113,4 +114,24 @@ def test_a_timestamp_is_in_utc_even_if_its_file_does_not_say_so(tmp_path):
 def test_an_empty_table_says_so(tmp_path, delta):
     deltalake.DeltaTable(tmp_path / "data").delete()
     with pytest.raises(daskshap.InputError, match="has no rows"):
+        jobs.run(tmp_path)
+
+
+def test_a_struct_that_gained_a_field_is_null_there_in_older_rows(tmp_path):
+    frame = jobs.rows(4)
+    shops = [{"city": "Oslo"}, {"city": "Rome", "floor": 2}]
+    for rows, shop in zip((frame[:2], frame[2:]), shops, strict=True):
+        table = lakes.as_arrow(rows.assign(shop=[shop] * 2))
+        deltalake.write_deltalake(tmp_path / "data", table, mode="append", schema_mode="merge")
+    jobs.run(tmp_path, data__keep=["id", "shop"])
+    stored = pq.read_table(tmp_path / "out" / "values").sort_by("id")["shop"].to_pylist()
+    assert stored == [{"city": "Oslo", "floor": None}] * 2 + [shops[1]] * 2
+
+
+def test_a_column_of_sparks_vectors_is_refused_with_a_remedy(tmp_path, delta):
+    [log] = (tmp_path / "data" / "_delta_log").glob("*.json")
+    vector = {"type": "udt", "class": "org.apache.spark.ml.linalg.VectorUDT"}
+    spelt = json.dumps(json.dumps(vector))[1:-1]
+    log.write_text(log.read_text().replace(r"\"double\"", spelt, 1))
+    with pytest.raises(daskshap.InputError, match="vector_to_array"):
         jobs.run(tmp_path)

@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.catalog import load_catalog
 from pyiceberg.manifest import DataFileContent
 from pyiceberg.types import DoubleType
 
@@ -95,4 +96,24 @@ def test_a_folder_with_rival_versions_is_refused(tmp_path, lake):
 def test_without_pyiceberg_the_extra_is_named(tmp_path, lake, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyiceberg", None)
     with pytest.raises(daskshap.InputError, match="extra `iceberg`"):
+        jobs.run(tmp_path)
+
+
+@pytest.mark.parametrize("appends", [1, 2, 9])
+def test_a_table_made_anew_in_its_folder_is_never_taken_for_the_dropped_one(tmp_path, appends):
+    catalog = load_catalog("lake", uri=f"sqlite:///{tmp_path}/lake.db", warehouse=str(tmp_path))
+    catalog.create_namespace("risk")
+    pruning = {"write.metadata.delete-after-commit.enabled": "true"}
+    pruning["write.metadata.previous-versions-max"] = "1"
+    for rows, count in ((FRAME[:50], 5), (FRAME[50:], appends)):
+        table = catalog.create_table(
+            "risk.rows", lakes.as_arrow(rows).schema, str(tmp_path / "data"), properties=pruning
+        )
+        for at in range(count):
+            table.append(lakes.as_arrow(rows[at::count]))
+        catalog.drop_table("risk.rows")
+    if appends > 5:
+        jobs.assert_explains(jobs.run(tmp_path), FRAME[50:])
+        return
+    with pytest.raises(daskshap.InputError, match="several histories"):
         jobs.run(tmp_path)

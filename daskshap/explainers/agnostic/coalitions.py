@@ -33,9 +33,12 @@ class Agnostic(Method):
 
     def ends(self, rows: Rows) -> tuple[Array, Array]:
         """The worths of no player and of all, each as (outputs, rows)."""
-        output = self.game.scaled(self.game.model.predict(rows), rows.target, rows.offset)
         base = self.game.background_means(self.background_raw, rows)
-        return self._chosen(base), self._chosen(output)
+        return self._chosen(base), self.outputs_for(rows)
+
+    def outputs_for(self, rows: Rows) -> Array:
+        raw = self.game.model.predict(rows)
+        return self._chosen(self.game.scaled(raw, rows.target, rows.offset))
 
     def worths(self, rows: Rows, present: Array) -> Array:
         """(outputs, rows, coalitions), from (rows, coalitions, players)."""

@@ -72,6 +72,10 @@ class Structured(Method, Generic[Form]):
             base, output = base + rows.offset, output + rows.offset
         return Explained(values, base, output, nodes=self.nodes)
 
+    def outputs_for(self, rows: Rows) -> Array:
+        output = self.predict(self.design(rows))
+        return output if rows.offset is None else output + rows.offset
+
     def pairs(self, rows: Rows) -> Array:
         return self.pair_values(self.design(rows), self.reference)
 

@@ -54,8 +54,8 @@ class Composed(Method):
             self.terms[term.place].append(term)
         self.bends = [bend for term in terms for bend in term.bends]
         # An isotonic step can magnify float32's rounding a thousandfold.
-        cornered = any(not link.smooth for bend in self.bends for link in bend.links)
-        self.magnifies = cornered and game.model.epsilon > 1e-9
+        steep = any(link.steep or not link.smooth for bend in self.bends for link in bend.links)
+        self.magnifies = steep and game.model.epsilon > 1e-9
         self.methods = LeafMethods(game, terms)
         self.weights = game.background.weights if game.background else np.ones(1)
         self.margins = self.methods.background_margins()
@@ -73,6 +73,11 @@ class Composed(Method):
             values, output = nudged(values, theirs - output), theirs
         nodes = max((method.nodes for method in self.methods), default=0)
         return Explained(values, self._base(rows), output, nodes=nodes)
+
+    def outputs_for(self, rows: Rows) -> Array:
+        raw = self.methods.margins_for(rows)[()][self.game.outputs]
+        raw = self._librarys(rows, raw) if self.magnifies else raw
+        return self.game.scaled(raw, rows.target, rows.offset)
 
     def pair_index(self) -> Array:
         return np.array(np.divmod(self._pair_keys, self.players))

@@ -66,15 +66,15 @@ class LeafMethods:
             )
         return margins
 
+    def margins_for(self, rows: Rows) -> Margins:
+        return self.margins({x.place: self.raw(x, self.design(x), {}) for x in self.leaves(rows)})
+
     def background_margins(self) -> Margins:
         """Without a background, the leaves' base values stand in for one row."""
-        background, known = self.game.background, {}
-        for leaf in self.leaves(
-            background.rows if background else Rows.none(self.game.model.schema)
-        ):
-            if background:
-                known[leaf.place] = self.raw(leaf, self.design(leaf), {})
-                continue
+        if self.game.background:
+            return self.margins_for(self.game.background.rows)
+        known = {}
+        for leaf in self.leaves(Rows.none(self.game.model.schema)):
             known[leaf.place] = np.zeros((len(leaf.model.outputs), 1))
             for output, method in self._methods[leaf.place].items():
                 known[leaf.place][output] = method.base

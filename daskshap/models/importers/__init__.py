@@ -25,6 +25,7 @@ class Request:
     background: bool = False  # whether there is one
     # Programs count on sampling for wrappers and target statistics, if they ask for it in any way.
     sampling: Obstacle | None = None
+    integers: list[str] | None = None  # the columns that were such in training, if that is known
     widths: dict[str, int] | None = None  # of a table's vector columns, once one has been seen
 
 
@@ -45,7 +46,7 @@ def import_model(fitted: Any, request: Request) -> Model:
             f"a {type(fitted).__name__} is not a model. Give a fitted model, the path of one, or a "
             "function from a table to outputs."
         )
-    model: Model = import_module(f"{__name__}.{library or 'sklearn'}").convert(fitted, request)
+    model: Model = import_module(f"{__name__}.{library or 'black_boxes'}").convert(fitted, request)
     return model
 
 

@@ -18,12 +18,15 @@ from daskshap.models import links
 from daskshap.models.forms import Trees
 from daskshap.models.given import with_categories
 from daskshap.models.importers import Categories, Request, not_fitted, without_sentinel
-from daskshap.models.model import Model, Obstacle, output_names
+from daskshap.models.model import Identity, Model, Obstacle
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Labels, Schema
+from daskshap.models.sentinels import suspects
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _LOG = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft")
+_MEAN_INTERCEPT = ("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie")
 _NO_RESPONSE = ("binary:logitraw", "multi:softmax")  # they predict a margin, and a class
 # The types of integer labels, by XGBoost's numbers for them.
 _LABEL_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], 9))
@@ -73,7 +76,7 @@ def convert(fitted: Any, request: Request) -> Model:
         classes,
         respond=None if objective in _NO_RESPONSE else partial(predict, margin=False),
         accept=partial(_accept, schema) if _recodes(schema, schema, supplied) else _matrix_only,
-        forgets_missing=bool(np.isnan(missing)),
+        identity=Identity(repr(float(missing))),
         offset_replaces=float(intercept[0]),
         obstacle=Obstacle("it is a gblinear booster, without trees"),
         design=partial(_design, missing),
@@ -87,7 +90,25 @@ def convert(fitted: Any, request: Request) -> Model:
     kept = stored["trees"][:used]
     every = zip(kept, _thresholds(kept), stored["tree_info"], weights, strict=False)
     trees = [tree for each in every for tree in _trees(*each)]
-    return replace(model, form=Trees(trees, intercept, "sum of hessians"))
+    return replace(
+        model,
+        form=Trees(trees, intercept, "sum of hessians"),
+        sentinels={} if wrapped else suspects(trees, schema),  # a wrapper knows its own
+        had_offset=bool(kept) and _had_offset(objective, sizes, kept[0]),
+    )
+
+
+def _had_offset(objective: str, sizes: dict[str, str], first: dict[str, Any]) -> bool:
+    """Without one, the intercept leaves the first tree no mean to correct.
+
+    Subsampling leaves it some, but far less than the tree gains by its first splits.
+    """
+    estimated = sizes.get("boost_from_average") == "1" and sizes["base_score"] != "[5E-1]"
+    single = first["tree_param"]["size_leaf_vector"] in ("0", "1")
+    gains = [gain for gain in first["loss_changes"][:15] if gain > 0]
+    if not (estimated and single and gains and objective in _MEAN_INTERCEPT):
+        return False
+    return bool(first["base_weights"][0] ** 2 * first["sum_hessian"][0] > 3 * np.median(gains))
 
 
 def _stored(booster: xgboost.Booster) -> Any:
@@ -155,9 +176,8 @@ def _schema(learner: dict[str, Any], encodings: list[Any], given: Categories) ->
     schema = Schema.of(learner["feature_names"], count, absent=np.nan, arrays_hold_codes=True)
     encodings = encodings or [{}] * count
     places = [at for at, kind in enumerate(learner["feature_types"]) if kind == "c"]
-    return schema.updated(
-        {at: _categorical(schema.names[at], encodings[at], given) for at in places}
-    )
+    features = {at: _categorical(schema.names[at], encodings[at], given) for at in places}
+    return schema.updated({at: replace(x, as_category=x.categorical) for at, x in features.items()})
 
 
 def _categorical(name: str, encoding: dict[str, Any], given: Categories) -> Feature:

@@ -16,6 +16,8 @@ _PLAIN_PARTS = {
     "collections.OrderedDict",
     "functools.partial",
     "numpy.dtype",
+    "scipy.interpolate._bsplines.BSpline",
+    "scipy.interpolate._bsplines._BSpline",
     "scipy.sparse._csr.csr_matrix",
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -25,6 +27,8 @@ _PLAIN_PARTS = {
     "sklearn.utils.validation.check_array",
 }
 _PLAIN_FAMILIES = (
+    r"catboost\.core\.CatBoost(Classifier|Regressor|Ranker)?",
+    r"sklearn\.feature_selection\._\w+\.(chi2|[fr]_regression|f_classif|mutual_info_\w+)",
     r"imblearn\.(combine|ensemble|over_sampling|pipeline|under_sampling)(\._\w+|\.base)*\.[A-Z]\w+",
     r"lightgbm\.(basic\.Booster|sklearn\.LGBM\w+)",
     r"sklearn\.(gaussian_process\.kernels|neural_network\._stochastic_optimizers)\.[A-Z]\w+",
@@ -63,7 +67,7 @@ def load_model(name: str, content: bytes, allow_pickle: bool) -> Any:
     if library == "joblib" and not allow_pickle:
         raise refuse_pickle("a pickle")
     try:
-        return _load(library, content)
+        return _load(library, content, allow_pickle)
     except InputError:
         raise
     except ImportError as error:
@@ -91,16 +95,17 @@ def _library(path: str, content: bytes) -> str:
     return found or "joblib"
 
 
-def _load(library: str, content: bytes) -> Any:
+def _load(library: str, content: bytes, allow_pickle: bool) -> Any:
     if library == "joblib":
         return import_module("joblib").load(io.BytesIO(content))
     if library == "skops":
         skops = import_module("skops.io")
         types = skops.get_untrusted_types(data=content)
-        if foreign := [name for name in types if not _is_plain_part(name)]:
+        foreign = [name for name in types if not _is_plain_part(name)]
+        if foreign and not allow_pickle:
             raise InputError(
-                f"it refers to {listing(foreign)}, which could run code. If you trust it, load it "
-                "with skops and save it with joblib, then set allow_pickle."
+                f"it refers to {listing(foreign)}, which could run code. If you trust it, set "
+                "allow_pickle (--allow-pickle)."
             )
         return skops.loads(content, trusted=types)
     importer = import_module(f"daskshap.models.importers.{library}")

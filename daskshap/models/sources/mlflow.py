@@ -1,8 +1,10 @@
 """MLflow's models: in a registry, in a run, in a folder, or already loaded."""
 
 import hashlib
+import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,10 +13,20 @@ from typing import Any
 
 import yaml
 
-from daskshap.errors import DaskshapError, InputError, RunError, first_line, naming
+from daskshap.errors import DaskshapError, InputError, RunError, naming, with_cause
 from daskshap.logs import log
+from daskshap.models.identities import identity_of
 from daskshap.models.importers.spark.saved import SavedStage
+from daskshap.models.schema import Feature
 from daskshap.models.sources import files
+from daskshap.models.sources.pyfuncs import (
+    LoadedPyfunc,
+    StoredPyfunc,
+    forget_modules,
+    input_types,
+    module_names,
+    write_files,
+)
 from daskshap.models.sources.source import Source
 from daskshap.storage import Folder
 
@@ -31,11 +43,15 @@ def is_pyfunc(fitted: Any) -> bool:
 
 
 def unwrapped(pyfunc: Any) -> Source:
-    fitted = pyfunc
-    if pyfunc.metadata.flavors.keys() & {*_FILE_KEYS, "spark"}:
+    described = pyfunc.metadata
+    source = Source(None, None, _signature(described), _notes(described))
+    if described.flavors.keys() & {*_FILE_KEYS, "spark"}:
         with suppress(NotImplementedError):
-            fitted = pyfunc.get_raw_model()
-    return Source(fitted, None, _signature(pyfunc.metadata), _notes(pyfunc.metadata))
+            return replace(source, fitted=pyfunc.get_raw_model())
+    settings = _settings(described, pyfunc.model_config)
+    with suppress(Exception):  # only a Python model has code of its own
+        settings += identity_of(pyfunc.unwrap_python_model()).digest
+    return replace(source, fitted=LoadedPyfunc(pyfunc), settings=settings)
 
 
 def open_uri(uri: str, allow_pickle: bool) -> Source:
@@ -46,11 +62,11 @@ def open_uri(uri: str, allow_pickle: bool) -> Source:
             log.info(f"The model {uri} is version {resolved['version']}.")
         with _without_progress_bar():
             folder = mlflow.artifacts.download_artifacts(resolved["uri"], dst_path=copy)
-        source = open_folder(Folder(folder), allow_pickle, resolved["uri"])
+        source = open_folder(Folder(folder), allow_pickle)
     return replace(source, notes=source.notes | resolved)
 
 
-def open_folder(folder: Folder, allow_pickle: bool, uri: str | None = None) -> Source:
+def open_folder(folder: Folder, allow_pickle: bool) -> Source:
     if not folder.exists(DESCRIPTION):
         raise InputError(f"it has no {DESCRIPTION} file. Give the path of a logged model.")
     with _mlflow() as mlflow:
@@ -63,13 +79,43 @@ def open_folder(folder: Folder, allow_pickle: bool, uri: str | None = None) -> S
         if known := next((name for name in _FILE_KEYS if name in flavours), None):
             name = flavours[known][_FILE_KEYS[known]]
             content = folder.read(name)
-            fitted = files.load_model(name, content, allow_pickle)
+            with _own_modules(folder, flavours[known].get("code"), allow_pickle):
+                fitted = files.load_model(name, content, allow_pickle)
             return replace(source, fitted=fitted, content=content)
         if not allow_pickle:
             raise files.refuse_pickle("a model of this MLflow flavour")
-        # By its URI, since it may go on reading its files after our copy is gone.
-        fitted = mlflow.pyfunc.load_model(uri or folder.url)
-        return replace(source, fitted=fitted, content=_digest(folder))
+        stored = _files(folder)
+        pyfunc = StoredPyfunc(stored)
+        settings = _settings(described, pyfunc.loaded.model_config)
+        return replace(source, fitted=pyfunc, content=_digest(stored), settings=settings)
+
+
+@contextmanager
+def _own_modules(folder: Folder, code: str | None, allow_pickle: bool) -> Iterator[None]:
+    """Those of `code_paths`. They cannot be imported afterwards, and so reach workers by value."""
+    if not (code and allow_pickle):
+        yield
+        return
+    with TemporaryDirectory() as copy:
+        write_files(_files(Folder(f"{folder.url}/{code}")), copy)
+        names = module_names(copy)
+        hidden = forget_modules(names)
+        sys.path.insert(0, copy)
+        try:
+            yield
+        finally:
+            sys.path.remove(copy)
+            forget_modules(names)
+            sys.modules.update(hidden)
+
+
+def _files(folder: Folder) -> dict[str, bytes]:
+    return {name: folder.read(name) for name in folder.listing() if "__pycache__" not in name}
+
+
+def _settings(described: Any, config: Any) -> str:
+    signature = described.signature and described.signature.to_dict()  # with the default params
+    return json.dumps([config, signature], sort_keys=True, default=str)
 
 
 def _resolved(mlflow: Any, uri: str) -> dict[str, Any]:
@@ -88,25 +134,26 @@ def _resolved(mlflow: Any, uri: str) -> dict[str, Any]:
     return {"uri": f"models:/{name}/{version}", "name": name, "version": int(version)}
 
 
-def _signature(described: Any) -> dict[str, Any]:
-    inputs = described.get_input_schema()
-    if inputs is None or inputs.is_tensor_spec() or not inputs.has_input_names():
-        return {}
-    return {
-        str(each.name): each.type.to_numpy() if hasattr(each.type, "to_numpy") else None
-        for each in inputs.inputs
-    }
+def _signature(described: Any) -> dict[str, Feature]:
+    return {name: _feature(name, kind) for name, kind in input_types(described).items()}
+
+
+def _feature(name: str, kind: str) -> Feature:
+    """A column of text is read as that, even if a file holds only digits there."""
+    if kind in ("boolean", "integer", "long", "float", "double"):
+        return Feature(name)
+    return Feature(name, "open" if kind == "string" else "any")
 
 
 def _notes(described: Any) -> dict[str, Any]:
     return {"run_id": described.run_id} if described.run_id else {}
 
 
-def _digest(folder: Folder) -> bytes:
+def _digest(stored: dict[str, bytes]) -> bytes:
     """Of its code and weights, but not of what says when and where it was registered."""
-    aside = re.compile(rf"(^|/)({DESCRIPTION}|registered_model_meta)$|__pycache__")
-    names = sorted(name for name in folder.listing() if not aside.search(name))
-    return b"".join(hashlib.sha256(folder.read(name)).digest() for name in names)
+    aside = re.compile(rf"(^|/)({DESCRIPTION}|registered_model_meta)$")
+    names = sorted(name for name in stored if not aside.search(name))
+    return b"".join(hashlib.sha256(stored[name]).digest() for name in names)
 
 
 @contextmanager
@@ -135,7 +182,7 @@ def _mlflow() -> Iterator[Any]:
     except (DaskshapError, MemoryError):
         raise
     except Exception as error:
-        said = first_line(error)
+        said = with_cause(error)
         if getattr(error, "error_code", None) in _PASSING and "API request" in said:
             raise RunError(f"MLflow's server failed: {said}. Run again once it is back.") from None
         raise InputError(

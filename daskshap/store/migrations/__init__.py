@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from daskshap.store.migrations import to_2
+from daskshap.store.migrations import to_2, to_3
 
-_STEPS = [to_2.migrate]
+_STEPS = [to_2.migrate, to_3.migrate]
 
 FORMAT_VERSION = 1 + len(_STEPS)
 

@@ -22,6 +22,11 @@ _HONOURED = {
     *("variantShredding", "variantType"),  # as long as the job needs no such column
 }
 _VECTOR = "deletion_vector"
+_NO_VECTORS = (
+    "deltalake cannot open a table that has a column of one of Spark's own types, such as a "
+    "vector. Store it as an array, with pyspark.ml.functions.vector_to_array, or read the table "
+    "with Spark and use daskshap.explain."
+)
 
 
 def is_delta(folder: Folder) -> bool:
@@ -38,7 +43,8 @@ def deltalake(folder: Folder) -> Iterator[Any]:
     try:
         yield library
     except library.exceptions.DeltaError as error:
-        raise TableError(f"cannot use the Delta table {folder.url}: {first_line(error)}.") from None
+        reason = _NO_VECTORS if "'udt'" in str(error) else f"{first_line(error)}."
+        raise TableError(f"cannot use the Delta table {folder.url}: {reason}") from None
 
 
 def delta_table(folder: Folder) -> Table:

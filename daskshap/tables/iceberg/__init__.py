@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 from daskshap.errors import DaskshapError, InputError, first_line, listing
 from daskshap.logs import log
@@ -34,15 +36,12 @@ def metadata_files(folder: Folder) -> dict[str, int]:
 def table_at(url: str, data: DataSection | None, period: Period | None) -> Table:
     """By its folder, or by a metadata file."""
     with _pyiceberg(url):
-        from pyiceberg.serializers import FromInputFile
-
         from daskshap.tables.iceberg.snapshot import current_files, static_table
         from daskshap.tables.iceberg.storage import OurStorage
 
         location = url if is_metadata_file(url) else _latest(Folder(url.rstrip("/")))
-        storage = OurStorage({})
-        metadata = FromInputFile.table_metadata(storage.new_input(location))
-        return current_files(static_table(metadata, location, storage), data, period)
+        table = static_table(_metadata(location), location, OurStorage({}))
+        return current_files(table, data, period)
 
 
 def table_in_catalog(data: DataSection, period: Period | None) -> Table:
@@ -63,12 +62,42 @@ def _latest(folder: Folder) -> str:
         latest = [name for name in versions if name.startswith(f"metadata/{hint}")] or latest
     firsts = [name for name, version in versions.items() if version == 0]
     if len(rivals := max(latest, firsts, key=len)) > 1 and not (hint and len(latest) == 1):
-        raise InputError(
-            f"the Iceberg table {folder.url} has several histories ({listing(rivals, 2)}). Give "
-            "the current metadata file, or data.catalog and data.table."
-        )
+        raise _several_histories(folder, rivals)
+    if not hint or hint.isdigit():
+        _refuse_successor(folder, versions, latest[0])
     log.info(f"Reading the Iceberg table {folder.url} as of {latest[0]}.")
     return f"{folder.url}/{latest[0]}"
+
+
+def _refuse_successor(folder: Folder, versions: dict[str, int], latest: str) -> None:
+    """A table that was made anew in a dropped one's folder counts its versions from 0 again.
+
+    So one of its files has the lowest number, a repeated one, or the last before a gap.
+    """
+    counts = Counter(versions.values())
+    suspects = {name for name, at in versions.items() if counts[at] > 1 or at + 1 not in counts}
+    suspects.add(min(versions, key=versions.__getitem__))
+    newest = _metadata(f"{folder.url}/{latest}")
+    for name in sorted(suspects - {latest}):
+        other = _metadata(f"{folder.url}/{name}")
+        is_later = other.last_updated_ms >= newest.last_updated_ms
+        if is_later and other.table_uuid != newest.table_uuid:
+            raise _several_histories(folder, [latest, name])
+
+
+def _several_histories(folder: Folder, rivals: list[str]) -> InputError:
+    return InputError(
+        f"the Iceberg table {folder.url} has several histories ({listing(rivals, 2)}). Give the "
+        "current metadata file, or data.catalog and data.table."
+    )
+
+
+def _metadata(location: str) -> Any:
+    from pyiceberg.serializers import FromInputFile
+
+    from daskshap.tables.iceberg.storage import OurStorage
+
+    return FromInputFile.table_metadata(OurStorage({}).new_input(location))
 
 
 @contextmanager

@@ -12,10 +12,12 @@ import pandas as pd
 from daskshap.arrays import Array
 from daskshap.models import links
 from daskshap.models.forms import Trees
+from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, not_fitted
 from daskshap.models.importers.catboost.probes import Statistics, as_json, from_json, label_decoder
 from daskshap.models.importers.catboost.trees import read_trees
-from daskshap.models.model import Model, Obstacle, output_names
+from daskshap.models.model import Model, Obstacle
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Feature, Schema
 
@@ -64,6 +66,7 @@ def convert(fitted: Any, request: Request) -> Model:
         respond=partial(_respond, fitted, predict, link, count),
         accept=partial(_accept, names, categorical),
         obstacle=Obstacle("it splits on text or embedding features"),
+        had_offset=loss == "RMSE" and _skipped_the_mean(dict(fitted.get_metadata()), bias),
         notes={"rounds": fitted.tree_count_},
     )
     if textual or fitted.get_embedding_feature_indices():
@@ -84,7 +87,10 @@ def convert(fitted: Any, request: Request) -> Model:
     combines = [(at,) for at in range(len(names))] + statistics.inputs if statistics else None
     intercept = np.broadcast_to(np.asarray(bias, float), count)
     form = Trees(trees, intercept, "sum of sample weights", combines)
-    return replace(model, form=form, design=partial(_design, decoders, statistics, names))
+    design = partial(_design, decoders, statistics, names)
+    hashed = [features.get(key) for key in ("categorical_features", "ctrs")]
+    identity = identity_of(json.dumps([hashed, stored.get("ctr_data")], sort_keys=True))
+    return replace(model, form=form, design=design, identity=identity)
 
 
 def _loss(metadata: dict[str, str]) -> str:
@@ -94,6 +100,14 @@ def _loss(metadata: dict[str, str]) -> str:
         if name := settings.get("loss_function", settings).get("type"):
             return str(name)
     return _UNKNOWN
+
+
+def _skipped_the_mean(metadata: dict[str, str], bias: Any) -> bool:
+    """CatBoost starts from the labels' mean, unless it has a baseline or is told not to."""
+    settings = json.loads(metadata.get("params") or "{}")
+    skipped = settings.get("boosting_options", {}).get("boost_from_average") is False
+    told = "boost_from_average" in settings.get("flat_params", {"boost_from_average": None})
+    return skipped and not told and not np.any(bias)
 
 
 def _link(fitted: Any, loss: str, class_outputs: int) -> links.Link:

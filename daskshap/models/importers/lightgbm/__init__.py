@@ -16,14 +16,17 @@ from daskshap.models.forms import Trees
 from daskshap.models.given import is_category, with_categories
 from daskshap.models.importers import Categories, Request, not_fitted
 from daskshap.models.importers.lightgbm.categories import Column, owners_in, sure_owners
-from daskshap.models.model import Model, Obstacle, output_names
+from daskshap.models.model import Model, Obstacle
+from daskshap.models.outputs import output_names
 from daskshap.models.schema import Feature, Labels, Schema
 
 _AS_ZERO, _ZERO, _NAN = range(3)  # a node's missing type
+_MEAN_INTERCEPT = ("regression", "binary", "poisson", "gamma", "tweedie")
 
 
 def load(content: bytes) -> lightgbm.Booster:
-    text = "\n".join(content.decode("utf-8-sig").splitlines()) + "\n"
+    # Not `splitlines`, which also ends a line at characters that a feature's name may hold.
+    text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig")) + "\n"
     sizes = re.search(r"^tree_sizes=(.*)$", text, re.MULTILINE)
     if "\nend of trees\n" not in text or (
         "\nparameters:" in text and "\nend of parameters" not in text
@@ -64,13 +67,27 @@ def convert(fitted: Any, request: Request) -> Model:
         classes,
         respond=partial(own.predict, num_threads=1),
         obstacle=Obstacle("its leaves are linear models (linear_tree)", "Train without that."),
+        had_offset=_had_offset(objective, text, stored),
         notes={"rounds": rounds},
     )
     if not any(tree.get("is_linear") == "1" for tree in stored):
         trees = [_tree(tree, index % count, scale) for index, tree in enumerate(stored)]
         model = replace(model, form=Trees(trees, np.zeros(count), "count of rows"))
-    lists = [tuple(each) for each in booster.pandas_categorical or []]
-    return _with_labels(model, header, text, lists, request.categories)
+    return _with_labels(model, header, text, booster.pandas_categorical, request.categories)
+
+
+def _had_offset(objective: str, text: str, trees: list[dict[str, str]]) -> bool:
+    """Without one, LightGBM adds the labels' mean to its first tree, and marks it as not shrunk.
+
+    It skips a mean of zero. Then that tree has no mean to correct, unless it samples its rows.
+    """
+    plain = "[boost_from_average: 1]" in text and "[boosting: gbdt]" in text
+    if not (plain and trees and objective.split()[0] in _MEAN_INTERCEPT):
+        return False
+    sampled = re.search(r"bagging_freq: [1-9]|data_sample_strategy: goss", text)
+    unclear = sampled and objective.startswith(("binary", "regression"))  # their mean is often 0
+    root = float((trees[0].get("internal_value") or "0").split()[0])
+    return trees[0].get("shrinkage") != "1" and abs(root) > 1e-6 and not unclear
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -139,13 +156,17 @@ def _tree(stored: dict[str, str], output: int, scale: float) -> Tree:
 
 
 def _with_labels(
-    model: Model, header: dict[str, str], text: str, lists: list[Labels], given: Categories
+    model: Model, header: dict[str, str], text: str, stored: list[Any] | None, given: Categories
 ) -> Model:
     """Labels that neither the model nor `given` places are left for a table to settle."""
     setting = re.search(r"^\[categorical_feature: ([\d,]*)\]$", text, re.MULTILINE)
     declared = {int(index) for index in re.findall(r"\d+", setting[1] if setting else "")}
     given = {name.replace(" ", "_"): labels for name, labels in given.items()}
-    known, columns, count = {}, [], len(lists)
+    lists: list[Labels] = [tuple(each) for each in stored or []]
+    count = len(lists)
+    known = {}
+    columns = []
+    listed = set()  # the known features that own a list
     for at, seen in enumerate(header["feature_infos"].split(" ")):
         name = model.schema.names[at]
         values = [] if seen == "none" else [float(each) for each in seen.strip("[]").split(":")]
@@ -155,16 +176,27 @@ def _with_labels(
         known[at] = given[name]
         if given[name] in lists:
             lists.remove(given[name])
+            listed.add(at)
+    if stored is None:  # trained on an array or a binary file, which may have been of codes
+        coded = {x.place: Feature(x.name, recognises=_are_codes) for x in columns if x.may_be_codes}
+        model = replace(model, schema=model.schema.updated(coded))
 
     def owned_by(owners: tuple[int, ...]) -> Model:
         labels = known | dict(zip(owners, lists, strict=False))
-        features = {at: Feature(model.schema.names[at], "label", labels[at]) for at in labels}
+        names, typed = model.schema.names, {*listed, *owners}
+        features = {
+            at: Feature(names[at], "label", labels[at], as_category=at in typed) for at in labels
+        }
         schema = model.schema.updated(features)
         return replace(model, schema=schema, accept=partial(_accept, schema, count))
 
     if (owners := sure_owners(lists, columns)) is not None:
         return owned_by(owners)
     return replace(owned_by(()), settle=lambda table: owned_by(owners_in(table, lists, columns)))
+
+
+def _are_codes(labels: Labels) -> bool:
+    return labels == tuple(range(len(labels)))
 
 
 def _accept(schema: Schema, lists: int, data: Any) -> Any:
@@ -174,7 +206,7 @@ def _accept(schema: Schema, lists: int, data: Any) -> Any:
     typed = [at for at in data if is_category(data[at])]
     labelled = [at for at, feature in enumerate(schema.features) if feature.categorical]
     owners = typed if len(typed) == lists else labelled
-    if len(owners) != lists:
+    if len(labelled) > lists or len(owners) != lists:
         raise ValueError("LightGBM takes codes for the labels that `categories` gave")
     features = {
         at: replace(feature, kind="label" if at in owners else "number")

@@ -27,6 +27,11 @@ class Column(NamedTuple):
     seen: list[float]  # its codes, or its least and greatest number; none if no tree can use it
     declared: bool  # as categorical
 
+    @property
+    def may_be_codes(self) -> bool:
+        whole = not any(each % 1 for each in self.seen)
+        return bool(self.seen) and (self.declared or (whole and min(self.seen) == 0))
+
     def may_own(self, labels: Labels) -> bool:
         least = -1 if self.declared else 0
         return all(least <= each < len(labels) and not each % 1 for each in self.seen)

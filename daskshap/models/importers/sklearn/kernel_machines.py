@@ -11,7 +11,8 @@ from sklearn.kernel_ridge import KernelRidge
 
 from daskshap.arrays import Array
 from daskshap.models.forms import ProductKernel
-from daskshap.models.model import Model, Obstacle, output_names
+from daskshap.models.model import Model, Obstacle
+from daskshap.models.outputs import output_names
 
 _MACHINES = (svm.SVR, svm.NuSVR, svm.SVC, svm.NuSVC, svm.OneClassSVM)
 

@@ -10,7 +10,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from daskshap.models import links
 from daskshap.models.forms import Linear
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model
+from daskshap.models.outputs import output_names
 
 _LOGISTIC = (
     linear_model.LogisticRegression,

@@ -10,7 +10,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from daskshap.models import links
 from daskshap.models.forms import Network
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model
+from daskshap.models.outputs import output_names
 
 _ACTIVATIONS: dict[str, Any] = {
     "identity": links.same,

@@ -10,10 +10,11 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from daskshap.errors import InputError, first_line
+from daskshap.errors import InputError, with_cause
 from daskshap.models.binding import bind
+from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, import_model
-from daskshap.models.importers.sklearn import accept_as_fitted, as_fitted
+from daskshap.models.importers.black_boxes import accept_as_fitted, as_fitted
 from daskshap.models.importers.sklearn.provenance import Origin, Trace
 from daskshap.models.model import Model, Obstacle
 from daskshap.models.rows import Rows
@@ -34,6 +35,7 @@ def convert(fitted: Pipeline, request: Request) -> Model:
     if origins is None:  # it will be sampled, and so a wrapper at its end stays whole
         request = replace(request, sampling=Obstacle())
     inner = import_model(fitted[-1], request)
+    identity = identity_of([step for _, step in front.steps], inner.identity.digest)
     for encoder in trace.encoders:
         _tolerate_unseen(encoder)
     encoded = {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
@@ -55,7 +57,7 @@ def convert(fitted: Pipeline, request: Request) -> Model:
             native=lambda rows: _for_library(last, transformed(rows)),
             accept=lambda data: _accepted(last, transform(accept_as_fitted(names, data))),
             settle=settle if last.settle and origins else None,
-            forgets_missing=False,
+            identity=identity,
         )
         if origins is None:
             remedy = "The last step alone can be explained in terms of the transformed columns."
@@ -104,8 +106,8 @@ def _transform(front: Pipeline, data: Any) -> Any:
             data = step.transform(data)
     except Exception as error:
         raise InputError(
-            f"the pipeline's {type(step).__name__} raised {type(error).__name__}: "
-            f"{first_line(error)}. Give the columns as they were in training."
+            f"the pipeline's {type(step).__name__} raised {with_cause(error)}. Give the columns as "
+            "they were in training."
         ) from error
     return data
 

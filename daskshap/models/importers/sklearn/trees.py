@@ -13,7 +13,8 @@ from daskshap.arrays import Array
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most
 from daskshap.models import links
 from daskshap.models.forms import Trees
-from daskshap.models.model import Model, Obstacle, output_names
+from daskshap.models.model import Model, Obstacle
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Schema, labelled
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn import ensemble, model_selection, multioutput
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
@@ -14,9 +15,13 @@ from sklearn.pipeline import Pipeline
 from daskshap.arrays import Array
 from daskshap.models import links
 from daskshap.models.forms import Linear, Network
+from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, import_model
-from daskshap.models.importers.sklearn import curves
-from daskshap.models.model import Model, Obstacle, Part, output_names
+from daskshap.models.importers.black_boxes import black_box, recorded_names
+from daskshap.models.importers.sklearn import targets
+from daskshap.models.importers.sklearn.calibration import Calibration, UnknownRule
+from daskshap.models.model import Model, Obstacle, Part
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Schema
 from daskshap.models.sums import summed
@@ -34,9 +39,12 @@ def passes_on(fitted: Any) -> bool:
     return isinstance(fitted, (FrozenEstimator, *_THRESHOLDS))
 
 
-def read_inner(fitted: Any, wrapper: Model, request: Request) -> Model:
+def read_inner(fitted: Any, request: Request) -> Model:
     estimator = _inner(fitted)
     inner = import_model(estimator, replace(request, sampling=None))
+    if not hasattr(fitted, "estimator_") and not isinstance(fitted, FrozenEstimator):
+        fitted = estimator  # a threshold that was never fitted has no record of its columns
+    wrapper = black_box(fitted, names_of(fitted))
     if obstacle := inner.obstacle if inner.form is None else request.sampling:
         return replace(wrapper, obstacle=obstacle)
     same_output = hasattr(fitted, _MARGIN) or inner.link.response is links.same
@@ -51,10 +59,7 @@ def names_of(fitted: Any) -> list[str] | None:
 
     CatBoost keeps its names elsewhere, and LightGBM has underscores where the others need spaces.
     """
-    own = list(getattr(fitted, "feature_names_in_", getattr(fitted, "feature_names_", ())))
-    made_up = all(name in ("", str(at), f"Column_{at}") for at, name in enumerate(own))
-    found = [] if made_up else [own]
-    found += filter(None, map(names_of, _members(fitted)))
+    found = filter(None, [recorded_names(fitted), *map(names_of, _members(fitted))])
     return max(found, key=lambda names: "".join(names).count(" "), default=None)
 
 
@@ -133,9 +138,13 @@ def _calibrated(fitted: Any, wrapper: Model, request: Request) -> Model:
         )
     parts = []
     for fold in fitted.calibrated_classifiers_:
-        method = _MARGIN if hasattr(fold.estimator, _MARGIN) else _CHANCES
-        part = _part(fold.estimator, method, request)
-        curve = curves.calibration(fold.calibrators[0], method == _CHANCES, part.links)
+        try:
+            calibration = Calibration(fold)
+            part = _part(fold.estimator, calibration.method, request)
+            curve = calibration.link(part)
+        except UnknownRule:
+            why = f"daskshap does not know how scikit-learn {sklearn.__version__} calibrates it"
+            raise _NoSum(why, "The estimator inside it can be explained exactly.") from None
         parts.append(replace(part, links=(*part.links, curve)))
     return _mean(wrapper, parts)
 
@@ -202,11 +211,12 @@ def _passed_through(weights: Array, schema: Schema) -> Part:
 def _transformed_target(fitted: Any, wrapper: Model, request: Request) -> Model:
     part = _part(fitted.regressor_, _PREDICTION, request)
     count = len(part.weights)
-    if (line := curves.straight_inverse(fitted.transformer_, count)) is not None:
+    if (line := targets.straight_inverse(fitted.transformer_, count)) is not None:
         return summed(wrapper, [replace(part, weights=np.diag(line.slopes))], line.intercepts)
-    curve = curves.inverse(fitted.transformer_, count)
+    curve = targets.inverse(fitted.transformer_, count)
     if curve is None:
         raise _NoSum("it may transform its targets together", "Explain its regressor_.")
+    wrapper = replace(wrapper, identity=identity_of(fitted.transformer_))
     return _mean(wrapper, [replace(part, links=(*part.links, curve))])
 
 

@@ -14,7 +14,8 @@ from daskshap.models import links
 from daskshap.models.forms import Linear, Trees
 from daskshap.models.importers import Request
 from daskshap.models.importers.spark.saved import SavedStage, matrix, vector
-from daskshap.models.model import Model, output_names
+from daskshap.models.model import Model
+from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Schema
 
@@ -116,7 +117,7 @@ def _xgboost(stage: SavedStage) -> Model:
 
 
 def _predict(form: Trees | Linear, rows: Array) -> Array:
-    """What the methods that only call a model ask, since Spark itself may not be here."""
+    """What the methods that only call a model ask, since workers have no Spark."""
     if isinstance(form, Linear):
         return np.asarray(rows @ form.weights.T + form.intercept)
     output = np.zeros((len(rows), len(form.intercept)))

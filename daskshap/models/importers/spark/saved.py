@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -26,10 +27,12 @@ _SEARCHES = ("CrossValidatorModel", "TrainValidationSplitModel")
 @dataclass(frozen=True)
 class SavedStage:
     files: dict[str, bytes]  # by their names in its folder
+    url: str | None = None  # of that folder
 
     @classmethod
     def in_folder(cls, folder: Folder) -> SavedStage:
-        return cls({name: folder.read(name) for name in folder.listing() if "part-" in name})
+        names = [name for name in folder.listing() if "part-" in name]
+        return cls({name: folder.read(name) for name in names}, folder.url)
 
     @classmethod
     def of(cls, fitted: Any) -> SavedStage:
@@ -69,6 +72,13 @@ class SavedStage:
     def params(self) -> dict[str, Any]:
         return dict(self.metadata.get("defaultParamMap", {}) | self.metadata["paramMap"])
 
+    @property
+    def settings(self) -> str:
+        """All that it was given and has learnt, without the random id that Spark gave it."""
+        learnt = self.table().to_pylist() if any(x.startswith("data/") for x in self.files) else []
+        said = json.dumps([self.kind, self.params, learnt], sort_keys=True, default=str)
+        return re.sub(r"_[0-9a-f]{12}__output", "", said)
+
     def stages(self) -> list[SavedStage]:
         """Without the pipelines and searches around them."""
         if self.kind in _SEARCHES:
@@ -97,7 +107,8 @@ class SavedStage:
     def _within(self, folder: str) -> SavedStage:
         start = f"{folder}/"
         names = (name for name in self.files if name.startswith(start))
-        return SavedStage({name.removeprefix(start): self.files[name] for name in names})
+        files = {name.removeprefix(start): self.files[name] for name in names}
+        return SavedStage(files, self.url and f"{self.url}/{folder}")
 
     def _parts(self, folder: str) -> list[bytes]:
         names = sorted(name for name in self.files if name.startswith(f"{folder}/part-"))

@@ -1,12 +1,10 @@
-"""Calibrators and transforms of targets, as links."""
+"""The inverse of a target's transform, as a line or as a link."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 from sklearn import preprocessing
-from sklearn.isotonic import IsotonicRegression
 
 from daskshap.arrays import Array
 from daskshap.models.links import Link
@@ -18,32 +16,11 @@ _SCALERS = (
     preprocessing.StandardScaler,
 )
 _SMOOTH = (np.exp, np.exp2, np.expm1, np.sinh, np.square, expit)
-_LEAST_CHANCE = 1e-12  # that temperature scaling adds before it takes a logarithm
 
 
 class Line(NamedTuple):
     slopes: Array
     intercepts: Array
-
-
-def calibration(calibrator: Any, of_chances: bool, before: tuple[Link, ...]) -> Link:
-    link = partial(Link, "score", "probability")
-    if isinstance(calibrator, IsotonicRegression):
-        knots, levels = calibrator.X_thresholds_, calibrator.y_thresholds_
-        return link(lambda score: np.interp(score, knots, levels), smooth=False)
-    if hasattr(calibrator, "a_"):
-        slope, shift = float(calibrator.a_), float(calibrator.b_)
-        return link(lambda score: expit(-(slope * score + shift)))
-    sharpness = float(calibrator.beta_)
-    if not of_chances:
-        return link(lambda margin: expit(2 * sharpness * margin))
-    # A forest's probabilities reach 0 and 1, where the curve is infinitely steep.
-    return link(lambda chance: expit(sharpness * _log_odds(chance)), smooth=bool(before))
-
-
-def _log_odds(chance: Array) -> Array:
-    chance = np.clip(chance, 0, 1)
-    return np.asarray(np.log(chance + _LEAST_CHANCE) - np.log(1 - chance + _LEAST_CHANCE))
 
 
 def straight_inverse(transformer: Any, targets: int) -> Line | None:
