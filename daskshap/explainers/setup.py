@@ -183,8 +183,8 @@ def _in_a_form_that_works(model: Model, rows: Rows, framed: bool) -> tuple[Model
     if model.library == "function" or len(schema.features) == 1:
         raise refusals[like.takes]
     raise InputError(
-        f"{refusals[like.takes]} It was given the columns {listing(schema.names)}. If it takes only some, "
-        "such as one of text, list them in `features`."
+        f"{refusals[like.takes]} It was given the columns {listing(schema.names)}. If it "
+        "takes only some, such as one of text, list them in `features`."
     )
 
 

@@ -71,7 +71,9 @@ def arrow_column(table: Any, index: int) -> pa.Array:
 
 
 def rows_at(table: Any, chosen: Array) -> Any:
-    if isinstance(table, pd.DataFrame | pa.Table):
+    if isinstance(table, pa.Table):  # `take` refuses Polars' views of text
+        return pa.concat_tables([table[:0], *(table.slice(row, 1) for row in chosen)])
+    if isinstance(table, pd.DataFrame):
         return table.take(chosen)
     return (table.tocsr() if sparse.issparse(table) else table)[chosen]
 

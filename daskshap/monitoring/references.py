@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ import pandas as pd
 from daskshap import times
 from daskshap.arrays import Array
 from daskshap.errors import InputError
+from daskshap.logs import log
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.rearranging import inputs_as
@@ -89,31 +89,31 @@ def in_period(starts: Array, reference: Reference, layout: Layout) -> Array:
     return np.asarray(inside)
 
 
-def check_same_meaning(manifest: dict[str, Any], reference: dict[str, Any]) -> None:
-    for key in ("unit", "game"):
-        if reference[key] != manifest[key]:
-            raise InputError(
-                f"the drift reference's {key} is {reference[key]!r}, not {manifest[key]!r}. "
-                "Explain it with the same model and options."
-            )
-    if models := differing_models(manifest, reference):
-        warnings.warn(
-            f"{models} Alerts may come from the models' difference, not the data's. Explain the "
-            "reference's rows with this model.",
-            stacklevel=2,
+def usable_part(
+    other: Summary, theirs: dict[str, Any], layout: Layout, ours: dict[str, Any]
+) -> Summary:
+    """Of a reference from other results. `theirs` and `ours` are the two manifests."""
+    fingerprints = {each["model_fingerprint"] for each in (theirs, ours)}
+    if len(fingerprints) > 1:
+        log.warning(
+            f"Only inputs are compared, since the drift reference was explained with "
+            f"{_model_name(theirs)}, and these rows with {_model_name(ours)}. To compare values "
+            "too, have this model explain the reference's rows."
         )
+        return inputs_as(other, layout)
+    for key in ("unit", "game"):
+        if theirs[key] != ours[key]:
+            raise InputError(
+                f"the drift reference's {key} is {theirs[key]!r}, not {ours[key]!r}. "
+                "Explain it with the same options."
+            )
+    _check_comparable(layout, other.layout)
+    return other
 
 
-def differing_models(manifest: dict[str, Any], reference: dict[str, Any]) -> str | None:
-    """A sentence, if they do differ."""
-    which = "model_fingerprint"
-    if not (manifest[which] and reference[which]) or manifest[which] == reference[which]:
-        return None
-    theirs, own = (
-        f"{each.get('model_source') or each['model']['kind']} ({each[which][:8]})"
-        for each in (reference, manifest)
-    )
-    return f"the drift reference was explained with {theirs}, and these rows with {own}."
+def _model_name(manifest: dict[str, Any]) -> str:
+    fingerprint = manifest["model_fingerprint"] or manifest["model_hash"]
+    return f"{manifest.get('model_source') or manifest['model']['kind']} ({fingerprint[:8]})"
 
 
 def against(versions: Versions, latest: Version) -> Versions:
@@ -127,7 +127,7 @@ def against(versions: Versions, latest: Version) -> Versions:
     return replace(versions, each=[*earlier, latest])
 
 
-def check_comparable(layout: Layout, other: Layout) -> None:
+def _check_comparable(layout: Layout, other: Layout) -> None:
     for what in ("outputs", "players", "features", "labels"):
         if getattr(layout, what) != getattr(other, what):
             raise InputError(

@@ -65,7 +65,7 @@ def _inspect(
     bounds = np.array(_bounds(reader.groups, job.row_seconds, file))
     rows = np.diff(bounds)  # of each piece, in the period
     located = reader.locate(job.needs) if len(rows) else {}
-    if located:
+    if located and job.version not in job.earlier:
         game, in_use = job.task.method.game, [*located.values(), *file.partition]
         require_clear_offset(game.model, game.options, reader.columns, in_use)
     stored = [name for name in job.data.copied if located and located[name] not in file.partition]

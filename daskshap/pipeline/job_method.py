@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError, listing, naming
-from daskshap.explainers.doubts import require_clear_offset, require_fractions
+from daskshap.explainers.doubts import require_fractions
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.trial import tried_method

@@ -7,11 +7,9 @@ from typing import Any
 from daskshap.errors import InputError, naming
 from daskshap.explainers.description import describe_method
 from daskshap.job import Job
-from daskshap.logs import log
-from daskshap.monitoring.references import check_comparable, check_same_meaning, differing_models
+from daskshap.monitoring.references import usable_part
 from daskshap.pipeline.prepared import PreparedJob
 from daskshap.pipeline.recognition import is_the_same
-from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
 from daskshap.store.names import output_folder
 from daskshap.store.reading import read_whole
@@ -35,15 +33,7 @@ def checked_reference(job: Job, prepared: PreparedJob) -> Summary | None:
     same = is_the_same(run.manifest, other, prepared.task.method, prepared.origin)
     theirs = run.manifest["model_fingerprint"] or run.manifest["model_hash"]
     stored = run.manifest | {"model_fingerprint": own["model_fingerprint"] if same else theirs}
-    if job.model.on_change == "keep" and (models := differing_models(own, stored)):
-        log.warning(
-            f"Only inputs are compared, since {models} With drift.reference.data, each model "
-            "explains the reference's rows itself."
-        )
-        return inputs_as(other, prepared.layout)
-    check_same_meaning(own, stored)
-    check_comparable(prepared.layout, other.layout)
-    return other
+    return usable_part(other, stored, prepared.layout, own)
 
 
 def reference_job(job: PreparedJob, files: list[DataFile]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pandas as pd
 from daskshap.errors import InputError, listing
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import incidents_table
-from daskshap.monitoring.references import against, check_comparable, check_same_meaning
+from daskshap.monitoring.references import against, usable_part
 from daskshap.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
@@ -201,12 +201,10 @@ class SummaryResults:
                 return drift_of(self._versions, settings)
             run, _, versions = read_whole(output_folder(chosen.path))
             reference = SummaryResults(versions, run.manifest)
-        check_same_meaning(self.manifest, reference.manifest)
-        check_comparable(self._summary.layout, reference._summary.layout)
+        layout = self._summary.layout
+        other = usable_part(reference._summary, reference.manifest, layout, self.manifest)
         bare = [Version(each.number, each.summary) for each in self._versions.each]
-        compared = against(
-            replace(self._versions, each=bare), replace(bare[-1], reference=reference._summary)
-        )
+        compared = against(replace(self._versions, each=bare), replace(bare[-1], reference=other))
         return drift_of(compared, settings | {"reference": "other results"})
 
 

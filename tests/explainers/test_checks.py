@@ -1,6 +1,6 @@
 """The library's own prediction catches mistakes in binding and in links."""
 
-import warnings
+import re
 
 import numpy as np
 import pytest
@@ -90,16 +90,16 @@ def test_a_function_may_call_another_explainer():
     assert_close(outer(frame).values, np.c_[2 * (wind - wind[:3].mean()), 0 * wind], 1e-12)
 
 
-def test_a_reference_of_another_model_is_named(tmp_path, table):
+def test_a_reference_of_another_model_gives_only_its_inputs(tmp_path, table, caplog):
     samples.booster(rounds=3).save_model(tmp_path / "old.json")
     jobs.run(tmp_path, model__path=tmp_path / "old.json", output__path=tmp_path / "old")
     reference = {"drift__reference": {"path": str(tmp_path / "old")}}
-    with pytest.warns(UserWarning, match=r"old\.json.*model\.json"):
-        jobs.run(tmp_path, **reference)
+    assert not jobs.run(tmp_path, **reference).drift()["alert"].any()  # the rows are the same
+    assert re.search(r"Only inputs.*old\.json.*model\.json", caplog.text)
+    caplog.clear()
     samples.booster(rounds=3).save_model(tmp_path / "same.ubj")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "the drift reference")
-        jobs.run(tmp_path, True, model__path=tmp_path / "same.ubj", **reference)
+    jobs.run(tmp_path, True, model__path=tmp_path / "same.ubj", **reference)
+    assert "Only inputs" not in caplog.text
 
 
 def test_the_manifest_says_what_was_compared(tmp_path, table):

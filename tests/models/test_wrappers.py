@@ -181,7 +181,7 @@ def test_calibration_follows_the_rule(method, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
-def test_a_reference_from_before_calibrating_again_is_another_models(method):
+def test_a_reference_from_before_calibrating_again_is_another_models(method, caplog):
     frozen = FrozenEstimator(light().fit(X, LATE))
     rows = X.assign(ts=pd.Timestamp("2024-03-04"))
 
@@ -191,10 +191,10 @@ def test_a_reference_from_before_calibrating_again_is_another_models(method):
         return daskshap.summarize(rows, explainer, time="ts")
 
     reference = summarize(slice(150))
-    with warnings.catch_warnings(action="error"):
-        summarize(slice(150)).drift(reference)
-    with pytest.warns(UserWarning, match="the drift reference was explained with"):
-        summarize(slice(150, None)).drift(reference)
+    summarize(slice(150)).drift(reference)
+    assert "Only inputs" not in caplog.text
+    summarize(slice(150, None)).drift(reference)
+    assert "Only inputs" in caplog.text
 
 
 @pytest.mark.parametrize("scale", ["raw", "response"])

@@ -24,7 +24,7 @@ def test_the_output_folder(tmp_path, table):
     manifest = json.loads((out / "manifest.json").read_text())
     assert manifest == results.manifest
     assert [manifest[key] for key in ("format_version", "method", "game", "scale")] == [
-        2,
+        3,
         "treeshap",
         "path-dependent",
         "raw",
