@@ -107,7 +107,7 @@ def nights(
 def empty_tasks(count: int, client: Client, scheduler: psutil.Process) -> dict[str, str]:
     script = (
         "from daskshap.engines.choice import open_engine\n"
-        "from daskshap.sections import ClusterSection\n"
+        "from daskshap.config.sections import ClusterSection\n"
         f"engine = open_engine(ClusterSection(address='{client.scheduler.address}'), None)\n"
         f"engine.gather(abs, range({count}))\n"
         "engine.close()"

@@ -22,7 +22,7 @@ MEASURED = """
 import sys, time
 import daskshap, pandas as pd
 from daskshap.pipeline.shard import Shard  # all that a worker has loaded
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables.labels import LabelTable
 from daskshap.tables.listing import list_table
 import pyarrow.parquet as pq, pyarrow as pa, xgboost

@@ -16,7 +16,7 @@ import daskshap
 from benchmarks import jobs
 from benchmarks.measure import print_table, timed
 from daskshap import demo
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables.formats import open_reader
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need

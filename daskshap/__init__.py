@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from daskshap.explainers.explainer import Explainer
     from daskshap.frames.explain import explain
     from daskshap.frames.summarize import summarize
-    from daskshap.job import Job
+    from daskshap.config.job import Job
     from daskshap.pipeline.run import run
     from daskshap.results.stored import Results, open_results
 
@@ -72,7 +72,7 @@ __all__ = [
 _HOMES = {
     "Attribution": "explainers.attribution",
     "Explainer": "explainers.explainer",
-    "Job": "job",
+    "Job": "config.job",
     "Results": "results.stored",
     "compare": "comparing.of_frame",
     "explain": "frames.explain",

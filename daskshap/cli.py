@@ -14,10 +14,10 @@ import click
 
 from daskshap import __version__
 from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
-from daskshap.flags import FLAGS, job_flags, job_of_flags
-from daskshap.job import Job, json_schema
+from daskshap.config.flags import FLAGS, job_flags, job_of_flags
+from daskshap.config.job import Job, json_schema
 from daskshap.logs import Laps, log
-from daskshap.sections import edges_of
+from daskshap.config.sections import edges_of
 
 _DRIFT_EXIT = 3
 _SETTING = "SECTION.KEY=VALUE"

@@ -9,7 +9,7 @@ import pandas as pd
 
 import daskshap
 from daskshap import cli, plots
-from daskshap.options import keys
+from daskshap.config.options import keys
 from tests import jobs
 
 

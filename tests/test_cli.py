@@ -6,7 +6,7 @@ import pytest
 
 import daskshap
 from daskshap import cli
-from daskshap.options import Options
+from daskshap.config.options import Options
 from tests import jobs
 
 

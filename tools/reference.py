@@ -11,9 +11,9 @@ import click
 import daskshap
 from daskshap import cli, plots
 from daskshap.comparing.comparison import Comparison
-from daskshap.flags import FLAGS
-from daskshap.job import json_schema
-from daskshap.options import keys, meaning_of
+from daskshap.config.flags import FLAGS
+from daskshap.config.job import json_schema
+from daskshap.config.options import keys, meaning_of
 from daskshap.results.summarised import SummaryResults
 
 DOCS = Path(__file__).parent.parent / "docs"

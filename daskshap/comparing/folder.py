@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from daskshap.comparing.comparison import Comparison
 from daskshap.comparing.page import page
 from daskshap.errors import InputError, listing
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.storage import Folder
 from daskshap.store.lock import claimed, may_exist
 from daskshap.store.names import BROADCASTS, COPIES, DRAFTS, MARK, REPORT, output_folder

@@ -17,11 +17,11 @@ from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, naming
 from daskshap.frames.columns import listed
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.logs import counted, log, progress
 from daskshap.pipeline.plan import Piece, Plan
 from daskshap.retries import retried
-from daskshap.sections import OutputSection
+from daskshap.config.sections import OutputSection
 from daskshap.task import Task
 
 MakeComparer = Callable[[Sequence[Task]], Comparer]

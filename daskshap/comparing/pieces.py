@@ -14,7 +14,7 @@ from daskshap.engines.broadcast import Broadcast
 from daskshap.engines.engine import Engine
 from daskshap.errors import naming
 from daskshap.explainers.setup import read_model
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.models.vectors import UnknownWidths
 from daskshap.pipeline.explaining import with_copies
 from daskshap.pipeline.loading import load_model

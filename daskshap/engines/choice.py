@@ -6,7 +6,7 @@ from typing import Any
 from daskshap.engines.engine import Engine
 from daskshap.engines.local import LocalEngine
 from daskshap.errors import InputError
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 
 def open_engine(settings: ClusterSection, client: Any) -> Engine:

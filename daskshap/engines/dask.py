@@ -21,7 +21,7 @@ from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.logs import duration, log
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,

@@ -8,7 +8,7 @@ from multiprocessing import resource_tracker
 
 from daskshap.engines.engine import Engine, Item, Result
 from daskshap.explainers.threads import cores
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 _WORTH_A_CLUSTER = 4  # seconds of work
 

@@ -17,7 +17,7 @@ from daskshap.explainers.players import Players
 from daskshap.explainers.reasons import Reasoner
 from daskshap.models.binding import rebound
 from daskshap.models.rows import Rows
-from daskshap.options import Reasons, validated
+from daskshap.config.options import Reasons, validated
 
 _SHOWN_ROWS, _SHOWN_FEATURES = 5, 8
 

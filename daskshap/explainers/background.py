@@ -12,7 +12,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.errors import InputError, first_line
 from daskshap.models.rows import Rows
-from daskshap.options import Options
+from daskshap.config.options import Options
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from daskshap.models.rows import Rows
 from daskshap.models.schema import find_columns
 from daskshap.models.sentinels import sentinel_in
 from daskshap.models.tabular import feature_places
-from daskshap.options import Options
+from daskshap.config.options import Options
 
 _OFFSET_NAME = re.compile(r"base.?margin|init.?score", re.IGNORECASE)
 _EXPOSURE_NAME = re.compile(r"((log|ln).?)?(exposure|offset)(.?(log|ln))?", re.IGNORECASE)

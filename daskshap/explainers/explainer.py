@@ -26,7 +26,7 @@ from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import as_table, column_names, column_types
 from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
-from daskshap.options import Options, documented, validated
+from daskshap.config.options import Options, documented, validated
 
 
 class Explainer:

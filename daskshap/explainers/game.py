@@ -20,7 +20,7 @@ from daskshap.models.model import Model
 from daskshap.models.rows import Rows
 from daskshap.models.tabular import column_names
 from daskshap.models.targets import bind_offsets, bind_targets
-from daskshap.options import Options
+from daskshap.config.options import Options
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from daskshap.explainers.players import Players
 from daskshap.kernels.ranking import largest
 from daskshap.models.rows import Rows
 from daskshap.models.schema import find_columns
-from daskshap.options import Reasons
+from daskshap.config.options import Reasons
 
 _SIGNS = {"up": 1, "down": -1, "both": 0}
 

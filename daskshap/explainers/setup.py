@@ -26,7 +26,7 @@ from daskshap.models.sources.pyfuncs import Pyfunc
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import arrow_column, as_table, column_names
 from daskshap.models.vectors import unpacked
-from daskshap.options import Options
+from daskshap.config.options import Options
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000

@@ -13,7 +13,7 @@ from daskshap.explainers.explainer import Explainer
 from daskshap.explainers.reasons import Reasoner
 from daskshap.explainers.threads import in_threads
 from daskshap.frames.columns import Selection, is_polars, is_spark, listed, outputs, renamed, select
-from daskshap.options import Reasons, validated
+from daskshap.config.options import Reasons, validated
 from daskshap.task import Task
 
 

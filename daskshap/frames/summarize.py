@@ -8,14 +8,14 @@ from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
 from daskshap.frames.columns import listed, outputs, select
 from daskshap.frames.reduction import reduced
-from daskshap.options import validated
+from daskshap.config.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import merge
 from daskshap.results.description import describe
 from daskshap.results.summarised import SummaryResults
-from daskshap.sections import DataSection, ReduceSection
+from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.store.summaries import encode_part, merge_parts
 from daskshap.task import Task
 

@@ -15,7 +15,7 @@ from daskshap.monitoring.seasons import Season, season_of
 from daskshap.monitoring.views import view_of, windows_seen
 from daskshap.reducers.columns import texts
 from daskshap.reducers.versions import MODEL_VERSION, Version, Versions
-from daskshap.sections import DriftSection
+from daskshap.config.sections import DriftSection
 
 
 class Drift:

@@ -25,7 +25,7 @@ from daskshap.monitoring.thresholds import (
 )
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
-from daskshap.sections import DriftSection
+from daskshap.config.sections import DriftSection
 
 _MOST_ORDINARY = 56  # windows; each is compared with all the others
 

@@ -18,7 +18,7 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
-from daskshap.sections import Reference
+from daskshap.config.sections import Reference
 
 _WELL_LABELLED = 0.8  # of the usual share
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from daskshap.arrays import Array
-from daskshap.sections import DriftSection
+from daskshap.config.sections import DriftSection
 
 LEAST_WINDOWS = 6
 LEAST_ROWS = 30

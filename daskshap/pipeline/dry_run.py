@@ -1,11 +1,11 @@
 """Say what a run would do."""
 
 from daskshap.explainers.threads import cores
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.pipeline.estimate import estimate, outline
 from daskshap.pipeline.opening import open_dry_run
 from daskshap.pipeline.planning import plan_run
-from daskshap.sections import Edges
+from daskshap.config.sections import Edges
 
 
 def dry_run(job: Job, overwrite: bool, only: Edges | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from daskshap.errors import InputError
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.logs import log
 from daskshap.pipeline import model_versions
 from daskshap.pipeline.prepared import PreparedJob

@@ -17,7 +17,7 @@ from daskshap.pipeline.labelling import digest_of, labelled, targets_by_file
 from daskshap.pipeline.prepared import TASK_SECONDS, PreparedJob
 from daskshap.reducers.cells import Cell, cells_of, times_of, windows_of
 from daskshap.reducers.summary import check_size, count_cells
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.store.records import FileRecord
 from daskshap.tables import types
 from daskshap.tables.files import DataFile, size_and_date

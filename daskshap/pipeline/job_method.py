@@ -13,7 +13,7 @@ from daskshap.explainers.doubts import require_fractions
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.trial import tried_method
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.logs import log
 from daskshap.models.columns import numbers
 from daskshap.models.model import SETTLING_ROWS, Model
@@ -21,8 +21,8 @@ from daskshap.models.schema import Feature, Schema
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import arrow_column
 from daskshap.models.vectors import UnknownWidths, widths_in
-from daskshap.options import Options
-from daskshap.sections import Dialect
+from daskshap.config.options import Options
+from daskshap.config.sections import Dialect
 from daskshap.tables.background import read_background
 from daskshap.tables.files import Table
 from daskshap.tables.formats import open_reader

@@ -7,7 +7,7 @@ from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, with_cause
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
-from daskshap.sections import ModelSection
+from daskshap.config.sections import ModelSection
 
 
 def load_model(section: ModelSection) -> tuple[Source, UserCode]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from daskshap.errors import InputError
 from daskshap.explainers.description import describe_method
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.models.schema import Feature, Schema
 from daskshap.pipeline.prepared import EarlierModel, PreparedJob
 from daskshap.reducers.layout import Layout

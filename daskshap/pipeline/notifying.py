@@ -11,7 +11,7 @@ from daskshap.pipeline.destinations import Destination, destinations
 from daskshap.report import wording
 from daskshap.report.plot_data import PlotData
 from daskshap.retries import retried
-from daskshap.sections import NotifySection
+from daskshap.config.sections import NotifySection
 from daskshap.storage import Folder
 from daskshap.store import notified
 from daskshap.store.names import report_url

@@ -14,7 +14,7 @@ from daskshap.engines.choice import open_engine
 from daskshap.engines.engine import Engine
 from daskshap.errors import InputError, RunError, listing
 from daskshap.explainers.checks import is_checked
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.logs import Laps, Stopwatch, counted, log
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.seasons import check_season
@@ -27,7 +27,7 @@ from daskshap.pipeline.reference_checks import checked_reference
 from daskshap.reducers.rearranging import union_of
 from daskshap.reducers.summary import Summary
 from daskshap.retries import retried
-from daskshap.sections import Edges
+from daskshap.config.sections import Edges
 from daskshap.store.lock import check_ours, claimed
 from daskshap.store.names import output_folder
 from daskshap.tables.files import DataFile, Table

@@ -14,7 +14,7 @@ from daskshap.explainers.description import fingerprint_of
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
 from daskshap.models.sources.source import Source
@@ -23,7 +23,7 @@ from daskshap.pipeline.job_method import job_method, needs_of_features
 from daskshap.pipeline.loading import load_model
 from daskshap.pipeline.recognition import origin_of, stored_model
 from daskshap.reducers.layout import Layout
-from daskshap.sections import DataSection
+from daskshap.config.sections import DataSection
 from daskshap.store.delta import delta_names
 from daskshap.store.names import output_folder
 from daskshap.store.reading import FinishedRun

@@ -6,7 +6,7 @@ from typing import Any
 
 from daskshap.errors import InputError, naming
 from daskshap.explainers.description import describe_method
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.monitoring.references import usable_part
 from daskshap.pipeline.prepared import PreparedJob
 from daskshap.pipeline.recognition import is_the_same

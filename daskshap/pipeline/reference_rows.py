@@ -33,7 +33,7 @@ from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary, merge
 from daskshap.reducers.versions import Version, Versions
 from daskshap.retries import retried
-from daskshap.sections import Dialect, Reference
+from daskshap.config.sections import Dialect, Reference
 from daskshap.store.names import digest
 from daskshap.store.records import FileRecord, Ledger
 from daskshap.store.summaries import encode_part, merge_parts

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.logs import Laps
 from daskshap.pipeline.committing import commit_run
 from daskshap.pipeline.explaining import explain_new_pieces
@@ -18,7 +18,7 @@ from daskshap.pipeline.planning import plan_run
 from daskshap.pipeline.reference_rows import with_reference
 from daskshap.results.stored import Results
 from daskshap.retries import retried
-from daskshap.sections import Edges, edges_of
+from daskshap.config.sections import Edges, edges_of
 from daskshap.store import unreported
 from daskshap.store.names import output_folder
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from daskshap.errors import DaskshapError
 from daskshap.reducers.layout import Layout
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.store.records import FileRecord
 from daskshap.tables.files import size_and_date
 from daskshap.tables.formats import open_reader

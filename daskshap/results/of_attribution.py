@@ -12,7 +12,7 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch
 from daskshap.reducers.summary import summarise
 from daskshap.results.summarised import SummaryResults
-from daskshap.sections import DataSection, ReduceSection
+from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.times import NO_TIME
 
 _ID = "row"

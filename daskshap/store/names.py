@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from daskshap.errors import refuse_credentials
-from daskshap.job import anchored
+from daskshap.config.job import anchored
 from daskshap.storage import Folder
 
 MANIFEST = "manifest.json"

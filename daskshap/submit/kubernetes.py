@@ -10,8 +10,8 @@ from pydantic import Field
 
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError
-from daskshap.job import Job, is_registry_uri, locations
-from daskshap.options import Section, shaped
+from daskshap.config.job import Job, is_registry_uri, locations
+from daskshap.config.options import Section, shaped
 from daskshap.store.names import digest
 from daskshap.submit.kubectl import JOB_LABEL, Scheduled, Started
 from daskshap.submit.submission import Request, Sendable, Target, on_cluster

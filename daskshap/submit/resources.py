@@ -9,7 +9,7 @@ from typing import Annotated
 from dask.utils import parse_bytes
 from pydantic import Field, field_validator, model_validator
 
-from daskshap.options import Section, shaped
+from daskshap.config.options import Section, shaped
 
 Memory = Annotated[str, shaped(r"\d+(\.\d+)? ?[KMGT]i?B", "Write it like 4GB or 500MiB")]
 Directive = Annotated[str, shaped(r"[^\r\n]+", "Each must be one line of text")]

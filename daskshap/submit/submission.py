@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from daskshap.errors import InputError, RunError
-from daskshap.job import Job
-from daskshap.options import Section
-from daskshap.sections import Location
+from daskshap.config.job import Job
+from daskshap.config.options import Section
+from daskshap.config.sections import Location
 
 Echo = Callable[[str], None]
 

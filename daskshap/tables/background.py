@@ -5,7 +5,7 @@ import pyarrow as pa
 
 from daskshap.errors import InputError, naming
 from daskshap.explainers.background import lowest
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables.files import Table
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import Needs, common_readings

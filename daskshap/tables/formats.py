@@ -13,7 +13,7 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from daskshap.errors import InputError, first_line
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables.files import DataFile
 from daskshap.tables.parquet import ParquetReader
 from daskshap.tables.reader import Reader

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from daskshap.arrays import Array
 from daskshap.errors import InputError, RunError, TableError, first_line, naming
 from daskshap.reducers.cells import as_text
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs

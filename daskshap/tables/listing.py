@@ -8,7 +8,7 @@ from pathlib import Path
 from fsspec.utils import glob_translate
 
 from daskshap.errors import InputError, listing
-from daskshap.sections import DataSection
+from daskshap.config.sections import DataSection
 from daskshap.storage import Folder
 from daskshap.tables import iceberg
 from daskshap.tables.delta import delta_table, is_delta

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from daskshap.models.schema import Schema, find_columns
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.tables import text
 from daskshap.tables.files import DataFile
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from daskshap.errors import InputError
 from daskshap.models.schema import MISSING_TEXTS
-from daskshap.sections import Dialect
+from daskshap.config.sections import Dialect
 from daskshap.times import EPOCHS, OFFSET, is_placeholder, parse
 
 Role = Literal["number", "label", "open", "time", "any", "kept", "segment"]

@@ -9,8 +9,8 @@ import tomllib
 import pytest
 
 import daskshap
-from daskshap.job import json_schema
-from daskshap.options import keys
+from daskshap.config.job import json_schema
+from daskshap.config.options import keys
 from tests import jobs
 from tools import reference
 

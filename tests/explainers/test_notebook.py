@@ -11,7 +11,7 @@ import shap
 
 import daskshap
 from daskshap import plots
-from daskshap.options import Options
+from daskshap.config.options import Options
 from tests import jobs, samples
 from tests.oracles import assert_close
 

@@ -21,7 +21,7 @@ from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_bel
 from daskshap.models.forms import Trees
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
-from daskshap.options import Options
+from daskshap.config.options import Options
 from tests import oracles
 from tests.oracles import assert_close
 

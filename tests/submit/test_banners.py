@@ -6,7 +6,7 @@ import re
 import pytest
 
 from daskshap.errors import RunError
-from daskshap.job import Job
+from daskshap.config.job import Job
 from daskshap.submit.submission import Request
 from daskshap.submit.targets import load_target
 from tests import jobs

@@ -12,7 +12,7 @@ DASKSHAP = (sys.executable, "-m", "daskshap")
 WITHOUT_EXECUTORS = f"""
 from pyspark.sql import SparkSession
 from daskshap.engines.spark.engine import SparkEngine
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 settings = {{"spark.submit.deployMode": "client", "spark.executor.memory": "64g"}}
 session = SparkSession.builder.master("{MASTER}").config(map=settings).getOrCreate()

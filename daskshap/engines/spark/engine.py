@@ -16,7 +16,7 @@ from daskshap.engines.spark.drivers import Classic, Connect
 from daskshap.engines.spark.failures import is_not_from_py4j, reported
 from daskshap.engines.spark.sessions import open_session
 from daskshap.errors import RunError
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 _JOBS = 32  # Spark reports only whole jobs, so progress needs several
 

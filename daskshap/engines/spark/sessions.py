@@ -8,7 +8,7 @@ from typing import Any
 from daskshap.engines.spark.background import in_background
 from daskshap.engines.spark.failures import known, reason
 from daskshap.errors import InputError, RunError
-from daskshap.sections import ClusterSection
+from daskshap.config.sections import ClusterSection
 
 _NO_MASTER = "Check that it runs, and check cluster.address or the cluster file's master."
 

@@ -11,7 +11,7 @@ from typing import Any
 from daskshap.errors import DaskshapError, InputError, first_line, listing
 from daskshap.logs import log
 from daskshap.retries import is_storage_fault
-from daskshap.sections import DataSection
+from daskshap.config.sections import DataSection
 from daskshap.storage import Folder
 from daskshap.tables.files import Table
 from daskshap.times import Period

@@ -19,7 +19,7 @@ from pyiceberg.transforms import IdentityTransform
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.sections import DataSection
+from daskshap.config.sections import DataSection
 from daskshap.storage import Folder
 from daskshap.tables.files import (
     NEVER_CHANGES,

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, mod
 from pydantic.json_schema import SkipJsonSchema
 
 from daskshap.errors import InputError, refuse_credentials
-from daskshap.options import Options, Section, setting, shaped
+from daskshap.config.options import Options, Section, setting, shaped
 
 
 def _location(path: Any) -> Any:

@@ -13,8 +13,8 @@ from typing import Any
 from pydantic import Field, ValidationError, model_validator
 
 from daskshap.errors import InputError, naming, refuse_credentials
-from daskshap.options import Reasons, Section, described, keys, setting
-from daskshap.sections import (
+from daskshap.config.options import Reasons, Section, described, keys, setting
+from daskshap.config.sections import (
     ClusterSection,
     DataSection,
     DriftSection,

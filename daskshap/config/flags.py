@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 import click
 
-from daskshap.job import Job, typed
-from daskshap.options import choices_of, keys
+from daskshap.config.job import Job, typed
+from daskshap.config.options import choices_of, keys
 
 
 def _flag_name(key: str) -> str:
