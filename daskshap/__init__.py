@@ -43,13 +43,13 @@ from daskshap.errors import DaskshapError, InputError, RunError
 
 if TYPE_CHECKING:
     from daskshap.comparing.of_frame import compare
+    from daskshap.config.job import Job
     from daskshap.explainers.attribution import Attribution
     from daskshap.explainers.explainer import Explainer
     from daskshap.frames.explain import explain
     from daskshap.frames.summarize import summarize
-    from daskshap.config.job import Job
-    from daskshap.pipeline.run import run
     from daskshap.results.stored import Results, open_results
+    from daskshap.runs.night import run
 
 __version__ = "0.2.0"
 
@@ -77,7 +77,7 @@ _HOMES = {
     "compare": "comparing.of_frame",
     "explain": "frames.explain",
     "open_results": "results.stored",
-    "run": "pipeline.run",
+    "run": "runs.night",
     "summarize": "frames.summarize",
 }
 

@@ -13,11 +13,11 @@ from typing import Any
 import click
 
 from daskshap import __version__
-from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
 from daskshap.config.flags import FLAGS, job_flags, job_of_flags
 from daskshap.config.job import Job, json_schema
-from daskshap.logs import Laps, log
 from daskshap.config.sections import edges_of
+from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
+from daskshap.logs import Laps, log
 
 _DRIFT_EXIT = 3
 _SETTING = "SECTION.KEY=VALUE"
@@ -72,7 +72,9 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "--only", metavar="START..END", help="Change only this period; END is excluded."
         ),
         click.option(
-            "--fail-on-drift", is_flag=True, help="Exit with 3 if a new or changed window alerts."
+            "--fail-on-drift",
+            is_flag=True,
+            help="Exit with 3 if a new or changed window alerts, or an incident is open.",
         ),
         click.option(
             "--fail-on-incident",
@@ -126,6 +128,7 @@ def explain(
 @click.option("--set", "settings", multiple=True, metavar=_SETTING, help="Change a job key.")
 @click.option("--set-old", multiple=True, metavar=_SETTING, help="Change it for OLD alone.")
 @click.option("--set-new", multiple=True, metavar=_SETTING, help="Change it for NEW alone.")
+@click.option("--dry-run", is_flag=True, help="Print what would be done, and stop.")
 def compare(
     old: str,
     new: str,
@@ -134,6 +137,7 @@ def compare(
     settings: tuple[str, ...],
     set_old: tuple[str, ...],
     set_new: tuple[str, ...],
+    dry_run: bool,
     **flags: Any,
 ) -> None:
     """Show how the model NEW differs from OLD, and why, on the table DATA."""
@@ -146,14 +150,14 @@ def compare(
         if setting in set_old + set_new and not key.startswith(_OF_ONE_MODEL):
             raise InputError(f"{key} is the same for both models. Give it with --set.")
 
-    from daskshap.comparing.of_table import compare_jobs
+    from daskshap.comparing import of_table
     from daskshap.comparing.terminal import overview
     from daskshap.store.names import output_folder, report_url
 
-    try:
-        comparison = compare_jobs(old_job, new_job)
-    except KeyboardInterrupt:  # unlike a job, it keeps no finished work
-        raise RunError("stopped. Run again to start afresh.") from None
+    if dry_run:
+        click.echo(of_table.dry_run(old_job, new_job))
+        return
+    comparison = of_table.compare_jobs(old_job, new_job)
     click.echo(f"{overview(comparison._findings())}\n\nReport: {report_url(output_folder(out))}")
 
 
@@ -260,9 +264,8 @@ def _execute(
     client: Any = None,
 ) -> int:
     laps = Laps()  # before the imports, which are much of a short run
-    from daskshap.pipeline import dry_run as planning
-    from daskshap.pipeline.run import running
     from daskshap.report.terminal import as_json, overview
+    from daskshap.runs import night
     from daskshap.store.names import output_folder, report_url
 
     if (fail_on_drift or fail_on_incident) and not job.drift:
@@ -272,15 +275,15 @@ def _execute(
         raise InputError("--json describes a finished run. Leave it out with --dry-run.")
     edges = None if only is None else edges_of(only)
     if dry_run:
-        click.echo(planning.dry_run(job, overwrite, edges))
+        click.echo(night.dry_run(job, overwrite, edges))
         return 0
-    with running(job, client, overwrite, edges, laps) as results:
+    with night.running(job, client, overwrite, edges, laps) as results:
         data, report = results._plot_data(), report_url(output_folder(results.path))
         alerts = results.new_alerts() if job.drift else None
         if json:
             click.echo(as_json(data, report))
         else:
             click.echo(f"{overview(data, results.importance(), alerts)}\n\nReport: {report}")
-    drifted = fail_on_drift and alerts is not None and len(alerts)
-    paging = fail_on_incident and any(each.pages for each in data.incidents)
-    return _DRIFT_EXIT if drifted or paging else 0
+    paging = any(each.pages for each in data.incidents)
+    drifted = fail_on_drift and (paging or (alerts is not None and len(alerts)))
+    return _DRIFT_EXIT if drifted or (fail_on_incident and paging) else 0

@@ -60,6 +60,10 @@ class StorageError(RunError):
     """Storage kept failing, which may be so for one worker alone."""
 
 
+class RefusalError(RunError):
+    """Storage does not accept the job's credentials."""
+
+
 @contextmanager
 def naming(source: str) -> Iterator[None]:
     """Say which file or table an error is about."""

@@ -1,11 +1,14 @@
 """Try again after a fault of storage, which may pass; never after bad data or a refusal."""
 
-import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
-from daskshap.errors import RunError, StorageError, first_line
+import tenacity
 
+from daskshap.errors import RefusalError, StorageError, first_line
+
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _PAUSES = (0.2, 1, 4)  # seconds before each retry
@@ -14,25 +17,38 @@ _CLIENTS = ("aiohttp", "azure", "botocore", "gcsfs", "google")
 _NO_CREDENTIALS = ("NoCredentialsError", "ClientAuthenticationError", "DefaultCredentialsError")
 
 
-def retried(function: Callable[..., Result], *arguments: Any) -> Result:
-    pauses = iter(_PAUSES)
-    while True:
+def retried(
+    function: Callable[Arguments, Result], answers: tuple[type[Exception], ...] = ()
+) -> Callable[Arguments, Result]:
+    """A decorator. The errors in `answers` are for the caller, and so are not tried again."""
+
+    def may_pass(error: BaseException) -> bool:
+        return is_storage_fault(error) and not _is_refusal(error) and not isinstance(error, answers)
+
+    @wraps(function)
+    def patient(*arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
+        attempts = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(may_pass),
+            wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+            stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+            reraise=True,
+        )
         try:
-            return function(*arguments)
+            return attempts(function, *arguments, **named)
         except Exception as error:
-            if is_refusal(error):
-                raise RunError(
+            if _is_refusal(error):
+                raise RefusalError(
                     f"no permission for the job's storage: {first_line(error)}. Check its "
                     "credentials and their rights, and run again; finished work is kept."
                 ) from None
-            if not is_storage_fault(error):
-                raise
-            if (pause := next(pauses, None)) is None:
+            if may_pass(error):
                 raise StorageError(
                     f"storage failed {len(_PAUSES) + 1} times in a row: {first_line(error)}. "
                     "Run again once it is back; finished work is kept."
                 ) from None
-        time.sleep(pause)
+            raise
+
+    return patient
 
 
 def is_storage_fault(error: BaseException) -> bool:
@@ -41,10 +57,10 @@ def is_storage_fault(error: BaseException) -> bool:
     return isinstance(error, OSError) or type(error).__module__.startswith(_CLIENTS)
 
 
-def is_refusal(error: BaseException) -> bool:
+def _is_refusal(error: BaseException) -> bool:
     """Each client has its own way to say 401 or 403."""
     if error.__cause__ and type(error) is RuntimeError:
-        return is_refusal(error.__cause__)
+        return _is_refusal(error.__cause__)
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     return is_storage_fault(error) and (
         isinstance(error, PermissionError)

@@ -1,19 +1,28 @@
-"""A folder on any fsspec file system, whose files appear whole or not at all."""
+"""A folder on any fsspec file system, whose files appear whole or not at all.
+
+Each request is tried again after a fault of storage. Whoever reads from an open file must do that
+for the whole task.
+"""
 
 import errno
+import io
 import os
 import posixpath
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from daskshap.errors import InputError, RunError, first_line, refuse_credentials
+from daskshap.retries import retried
 
 _EXTRAS = {
     "s3": "s3",
@@ -25,6 +34,9 @@ _EXTRAS = {
     "az": "azure",
 }
 _COPY_SECONDS = 600
+_FETCHED_WHOLE = 2**23  # bytes, which take about as long as a few requests
+
+_request = partial(retried, answers=(FileNotFoundError,))
 
 
 @dataclass(frozen=True)
@@ -40,26 +52,42 @@ class Folder:
     def local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
+    @property
+    def is_object_store(self) -> bool:
+        return self.url.partition("://")[0] in _EXTRAS
+
     def path(self, name: str = "") -> str:
         return str(posixpath.join(file_system(self.url)[1], name).rstrip("/") or "/")
 
     def open(self, name: str, size: int | None = None) -> IO[bytes]:
-        """With the file's `size`, a remote one fetches just the ranges that are read."""
+        """With the file's `size`, a large remote one fetches just the ranges that are read."""
         if self.local:
             return open(self.path(name), "rb")
-        if size is None or self.url.partition("://")[0] not in _EXTRAS:
+        if size is None or not self.is_object_store:
             return self.fs.open(self.path(name))
+        if size <= _FETCHED_WHOLE:
+            return io.BytesIO(self.read(name))
         return self.fs.open(self.path(name), cache_type="none", size=size)
 
-    def read(self, name: str) -> bytes:
-        if not self.local:
-            return bytes(self.fs.cat_file(self.path(name)))
-        with self.open(name) as file:
-            return file.read()
+    @_request
+    def read(self, name: str, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.fs.cat_file(self.path(name), start=start, end=end))
 
+    @_request
     def exists(self, name: str) -> bool:
         return bool(self.fs.exists(self.path(name)))
 
+    @_request
+    def is_file(self, name: str = "") -> bool:
+        return bool(self.fs.isfile(self.path(name)))
+
+    @_request
+    def children(self, name: str = "") -> set[str]:
+        """The names of the files and folders that lie directly in a subfolder."""
+        paths = {path.rstrip("/") for path in self.fs.ls(self.path(name), detail=False)}
+        return set(map(posixpath.basename, paths - {self.path(name)}))
+
+    @_request
     def listing(self, name: str = "") -> dict[str, Any]:
         """Every file below a subfolder, by its name there, with its details."""
         root = self.path(name)
@@ -76,18 +104,14 @@ class Folder:
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         """An exception inside leaves nothing behind."""
         if not self.local:
-            upload = self.fs.open(self.path(name), "wb", autocommit=False)
-            try:
-                yield upload
-            except BaseException:
-                upload.discard()
-                raise
-            upload.close()
-            upload.commit()
+            with TemporaryDirectory() as scratch:
+                with self._space(scratch), open(spool := Path(scratch, "upload"), "wb") as file:
+                    yield file
+                self._upload(partial(self.fs.put_file, str(spool)), name)
             return
         draft = posixpath.join(self.drafts, uuid.uuid4().hex)
         try:
-            with self._space():
+            with self._space(self.url):
                 os.makedirs(self.path(self.drafts), exist_ok=True)
                 with open(self.path(draft), "wb") as file:
                     yield file
@@ -98,9 +122,21 @@ class Folder:
             with suppress(FileNotFoundError):
                 os.remove(self.path(draft))
 
+    @retried
     def write(self, name: str, content: bytes) -> None:
+        if not self.local:
+            self._upload(lambda path: self.fs.pipe_file(path, content), name)
+            return
         with self.writing(name) as file:
             file.write(content)
+
+    @retried
+    def _upload(self, put: Callable[[str], None], name: str) -> None:
+        if self.is_object_store:  # where an upload shows only once it is whole
+            put(self.path(name))
+        else:
+            put(draft := self.path(posixpath.join(self.drafts, uuid.uuid4().hex)))
+            self.fs.mv(draft, self.path(name))
 
     def create(self, name: str, content: bytes) -> None:
         """Of several who try this, all but one get a FileExistsError."""
@@ -108,26 +144,33 @@ class Folder:
             self.fs.pipe_file(self.path(name), content, mode="create")
             return
         os.makedirs(posixpath.dirname(self.path(name)), exist_ok=True)
-        with self._space(), open(self.path(name), "xb") as file:
+        with self._space(self.url), open(self.path(name), "xb") as file:
             file.write(content)
 
     def move(self, name: str, to: str) -> None:
         if self.local:
-            os.makedirs(posixpath.dirname(self.path(to)), exist_ok=True)
-            os.replace(self.path(name), self.path(to))
+            self._rename(name, to)
         else:
             self._copy(name, to)
-            self.fs.rm_file(self.path(name))
+            self.remove(name)
 
+    @retried
+    def _rename(self, name: str, to: str) -> None:
+        with self._space(self.url):
+            os.makedirs(posixpath.dirname(self.path(to)), exist_ok=True)
+            os.replace(self.path(name), self.path(to))
+
+    @retried
     def _copy(self, name: str, to: str) -> None:
         """Azure answers before a copy has ended, and until then shows an empty file."""
-        size, deadline = self.fs.size(self.path(name)), time.monotonic() + _COPY_SECONDS
+        deadline = time.monotonic() + _COPY_SECONDS
         self.fs.cp_file(self.path(name), self.path(to))
-        while not self.exists(to) or self.fs.size(self.path(to)) != size:
+        while self.fs.size(self.path(to)) != self.fs.size(self.path(name)):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the copy to {self.url}/{to} did not end")
             time.sleep(0.2)
 
+    @retried
     def remove(self, name: str) -> None:
         """Also the folders that this leaves empty."""
         with suppress(FileNotFoundError):
@@ -137,14 +180,14 @@ class Folder:
                 os.rmdir(self.path(name))
 
     @contextmanager
-    def _space(self) -> Iterator[None]:
+    def _space(self, place: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise RunError(
-                f"the disk that holds {self.url} is full ({error.strerror}). Free some space and "
+                f"the disk that holds {place} is full ({error.strerror}). Free some space and "
                 "run again; finished work is kept."
             ) from None
 

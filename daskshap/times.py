@@ -14,6 +14,7 @@ from daskshap.errors import InputError, first_line
 Period = tuple[int, int]  # the end is excluded
 
 NO_TIME = int(np.iinfo(np.int64).min)  # NumPy's NaT
+ALWAYS = (NO_TIME, -NO_TIME - 1)  # the one period that also holds rows without a time
 OFFSET = r"[T ]\d.*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 EPOCHS = {"epoch_s": "s", "epoch_ms": "ms", "epoch_us": "us", "epoch_ns": "ns"}
 # What databases write for no time at all, and Python may not parse.
@@ -139,6 +140,13 @@ def period(start: datetime | None, end: datetime | None, zone: str) -> Period:
     if first >= last:
         raise InputError(f"the period ends ({end}) no later than it starts ({start}).")
     return first, last
+
+
+def period_of(edges: tuple[Any, Any], zone: str) -> Period | None:
+    """Relative times are resolved once, so that all of a run has one period."""
+    now = datetime.now(UTC)
+    start, end = (resolved(edge, zone, now) for edge in edges)
+    return period(start, end, zone) if start or end else None
 
 
 def edges(period: Period, zone: str) -> list[str | None]:

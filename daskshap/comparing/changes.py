@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from daskshap.arrays import Array
-from daskshap.comparing.top_rows import TopRow, best_of
+from daskshap.comparing.top_rows import Reason, TopRow, best_of
 from daskshap.errors import TableError, listing
 from daskshap.kernels.changes import SUMS
+from daskshap.store.seals import sealed, unsealed
 
 # The series are the features' attributions, and then these two.
 FEATURES = slice(0, -2)
@@ -52,6 +57,42 @@ def merge(parts: Iterable[Changes | None]) -> Changes | None:
     for part in filter(None, parts):
         whole = part if whole is None else whole.merged(part)
     return whole
+
+
+def encode(changes: Changes) -> bytes:
+    """As JSON, with the ids of the top rows in Arrow's format, which keeps their types."""
+    ids, sink = [row.ids for rows in changes.top for row in rows], pa.BufferOutputStream()
+    table = pa.Table.from_pylist(ids)
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write(table)
+    record = vars(changes) | {
+        "rows": changes.rows.tolist(),
+        "sums": base64.b64encode(np.ascontiguousarray(changes.sums)).decode(),
+        "shape": changes.sums.shape,
+        "top": [[row._replace(ids={}) for row in rows] for rows in changes.top],
+        "ids": base64.b64encode(sink.getvalue()).decode(),
+    }
+    return sealed(json.dumps(record).encode())
+
+
+def decode(stored: bytes) -> Changes:
+    with unsealed(stored) as (content, _):
+        record = json.loads(content)
+        ids = iter(pa.ipc.open_stream(base64.b64decode(record["ids"])).read_all().to_pylist())
+
+    def top_row(order: Any, _: Any, *numbers: Any) -> TopRow:
+        old, new, base_change, reasons = numbers
+        own = [Reason(*each) for each in reasons]
+        return TopRow(tuple(order), next(ids, {}), old, new, base_change, own)
+
+    return Changes(
+        by=record["by"],
+        segments=record["segments"],
+        rows=np.array(record["rows"]),
+        sums=np.frombuffer(base64.b64decode(record["sums"])).reshape(record["shape"]),
+        top=[[top_row(*row) for row in rows] for rows in record["top"]],
+        unseen=list(map(Counter, record["unseen"])),
+    )
 
 
 def check_size(by: list[str], segments: int, outputs: int, series: int) -> None:

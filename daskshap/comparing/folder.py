@@ -1,17 +1,17 @@
 """The folder that `daskshap compare` writes."""
 
 import json
-import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from daskshap.comparing.comparison import Comparison
 from daskshap.comparing.page import page
-from daskshap.errors import InputError, listing
 from daskshap.config.job import Job
+from daskshap.errors import InputError, listing
 from daskshap.storage import Folder
+from daskshap.store.heartbeat import Heartbeat
 from daskshap.store.lock import claimed, may_exist
-from daskshap.store.names import BROADCASTS, COPIES, DRAFTS, MARK, REPORT, output_folder
+from daskshap.store.names import BROADCASTS, DRAFTS, MARK, PARTS, REPORT, SCRATCH, output_folder
 from daskshap.tables.listing import reaches
 
 DESCRIPTION = "comparison.json"
@@ -42,7 +42,7 @@ def check_folder(folder: Folder, jobs: list[Job]) -> None:
             f"the output folder {folder.url} and the input {inside[0]} lie one inside the other. "
             "Choose an output folder elsewhere."
         )
-    if folder.fs.isfile(folder.path()):
+    if folder.is_file():
         raise InputError(f"the output {folder.url} is a file. Choose a new or empty folder.")
     if foreign := _foreign(folder):
         raise InputError(
@@ -52,10 +52,7 @@ def check_folder(folder: Folder, jobs: list[Job]) -> None:
 
 
 def _foreign(folder: Folder) -> list[str]:
-    paths = folder.fs.ls(folder.path(), detail=False) if may_exist(folder) else []
-    names = {
-        posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != folder.path()
-    }
+    names = folder.children() if may_exist(folder) else set()
     # Without the mark, a report.html is someone else's.
     ours = {REPORT, DESCRIPTION, *_TABLES} if work_folder(folder).exists(MARK) else set()
     return sorted(names - ours - {WORK})
@@ -65,13 +62,18 @@ def _foreign(folder: Folder) -> list[str]:
 def holding(folder: Folder) -> Iterator[None]:
     """One comparison at a time, which leaves no copy of a model or of the input behind."""
     work = work_folder(folder)
-    with claimed(work):
+
+    def clear(*parents: str) -> None:
+        for parent in parents:
+            for name in work.listing(parent):
+                work.remove(f"{parent}/{name}")
+
+    with Heartbeat() as heartbeat, claimed(work, heartbeat):
         try:
             yield
+            clear(PARTS)  # after a failure, they let the next comparison go on
         finally:
-            for parent in (BROADCASTS, COPIES, DRAFTS):
-                for name in work.listing(parent):
-                    work.remove(f"{parent}/{name}")
+            clear(BROADCASTS, SCRATCH, DRAFTS)
 
 
 def write(folder: Folder, comparison: Comparison, data: dict[str, object]) -> None:

@@ -4,94 +4,149 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 
-from daskshap.arrays import packed
 from daskshap.comparing import folder as output
-from daskshap.comparing.changes import Changes, merge
+from daskshap.comparing.changes import Changes, decode, encode, merge
 from daskshap.comparing.comparer import Comparer
 from daskshap.comparing.comparison import Comparison
-from daskshap.comparing.matching import SIDES
 from daskshap.comparing.pair import Pair
-from daskshap.comparing.pieces import Shared, TwoJobs, has_feature_names, read
+from daskshap.comparing.setups import setups_of
 from daskshap.comparing.tables import check_kept
-from daskshap.engines.choice import open_engine
-from daskshap.engines.engine import Engine
-from daskshap.errors import InputError, naming
-from daskshap.frames.columns import listed
 from daskshap.config.job import Job
-from daskshap.logs import counted, log, progress
-from daskshap.pipeline.plan import Piece, Plan
+from daskshap.engines.broadcast import Broadcast
+from daskshap.engines.choice import open_engine, planned_workers
+from daskshap.engines.engine import Engine
+from daskshap.errors import naming
+from daskshap.explainers.description import fingerprint_of
+from daskshap.frames.columns import listed
+from daskshap.logs import counted, log
 from daskshap.retries import retried
-from daskshap.config.sections import OutputSection
+from daskshap.scan import estimate
+from daskshap.scan.pieces import Chunk
+from daskshap.scan.setup import Setup
+from daskshap.scan.shards import (
+    Batches,
+    Shard,
+    require_rows,
+    rows_of,
+    scan,
+    shards_of,
+    table_of,
+    whole_table,
+)
+from daskshap.scan.workers import Workers
+from daskshap.storage import Folder
+from daskshap.store.names import PARTS, digest
+from daskshap.store.overlay import overlaid
+from daskshap.store.seals import DamagedError
+from daskshap.tables.files import DataFile, Table
+from daskshap.tables.formats import open_reader
+from daskshap.tables.listing import list_input
 from daskshap.task import Task
+from daskshap.times import period_of
 
 MakeComparer = Callable[[Sequence[Task]], Comparer]
 
 
 def compare_jobs(old: Job, new: Job) -> Comparison:
     """Writes the output folder. The jobs differ only in their models and how they are explained."""
-    folder = output.comparison_folder(old.output.path)
-    kept = old.data.copied
-    check_kept(kept)
-    retried(output.check_folder, folder, [old, new])
-    work = OutputSection(path=output.work_folder(folder).url, values=False)
-    jobs = [job.model_copy(update={"output": work}) for job in _with_own_features([old, new])]
-    both = TwoJobs.open(*jobs)
+    folder, kept = output.comparison_folder(old.output.path), old.data.copied
+    table, setups = _checked(old, new, folder, output.work_folder(folder))
     with output.holding(folder), closing(open_engine(old.cluster, None)) as engine:
-        shared, plan = both.planned(engine)
-        methods = [each.task.method for each in both.prepared]
-        columns = retried(both.columns, plan.pieces[0])
-        pair = Pair.of(methods, columns, [job.model.source for job in jobs])
-        log.info(f"Comparing the models on {counted(plan.rows, 'row')}.")
-        if plan.unlabelled_rows:
-            log.warning(f"Leaving out {counted(plan.unlabelled_rows, 'row')} without a label.")
+        # They travel apart, because each model may have code of its own.
+        both = [Workers.of(engine, setup) for setup in setups]
+        workers = max(both, key=lambda each: each.setup.row_seconds)  # which sizes the pieces
+        workers.check(table)
+        shards = _shards(workers, table, setups)
+        methods = [setup.task.method for setup in setups]
+        columns = _columns(shards[0][0].source.file, old)
+        pair = Pair.of(methods, columns, [old.model.source, new.model.source])
         make = partial(Comparer, matching=pair.matching, by=listed(old.reduce.by), kept=kept)
-        changes = merge(_parts(engine, plan, shared, make))
-        assert changes is not None  # planning refuses a table without rows
+        changes = merge(_changes(workers, [each.shared for each in both], shards, make, [old, new]))
+        assert changes is not None  # a table without rows has been refused
         comparison = Comparison(pair, changes, kept)
         data = old.data.model_dump(mode="json", exclude_defaults=True, exclude={"features", "keep"})
-        retried(output.write, folder, comparison, data)
+        output.write(folder, comparison, data)
     return comparison
 
 
-def _with_own_features(jobs: list[Job]) -> list[Job]:
-    """One list of features for both must not rename those of the one model that has names."""
-    features = jobs[0].data.features
-    if not features or features != jobs[1].data.features:
-        return jobs
-    named = [has_feature_names(job) for job in jobs]
-    if named[0] == named[1]:
-        return jobs
-    at = named.index(True)
-    log.info(f"The {SIDES[at]} model names its features, so --features is only for the other.")
-    data = jobs[at].data.model_copy(update={"features": None})
-    return [job.model_copy(update={"data": data}) if job is jobs[at] else job for job in jobs]
+def dry_run(old: Job, new: Job) -> str:
+    folder = output.comparison_folder(old.output.path)
+    with overlaid(output.work_folder(folder)) as work:
+        table, setups = _checked(old, new, folder, work)
+        costlier = max(setups, key=lambda setup: setup.row_seconds)
+        shards = _shards(Workers.of(Engine(), costlier), table, setups)
+        tasks, workers = [setup.task for setup in setups], planned_workers(old.cluster)
+        return "\n".join(
+            [*estimate.listed(shards), estimate.estimate(costlier, tasks, shards, workers)]
+        )
 
 
-def _parts(
-    engine: Engine, plan: Plan, shared: Shared, make: MakeComparer
+def _checked(old: Job, new: Job, folder: Folder, work: Folder) -> tuple[Table, list[Setup]]:
+    check_kept(old.data.copied)
+    output.check_folder(folder, [old, new])
+    period = period_of((old.data.start, old.data.end), old.data.timezone)
+    table = list_input(old.data, period)
+    return table, setups_of([old, new], table, period, work)
+
+
+def _shards(workers: Workers, table: Table, setups: list[Setup]) -> list[Shard]:
+    pieces, records, faults = whole_table(workers, table.files)
+    waiting = sum(each.unlabelled for record in records.values() for each in record.windows)
+    require_rows(workers.setup, rows_of(pieces), waiting, faults)
+    log.info(f"Comparing the models on {counted(rows_of(pieces), 'row')}.")
+    if waiting:
+        log.warning(f"Leaving out {counted(waiting, 'row')} without a label.")
+    return shards_of(pieces, sum(setup.row_seconds for setup in setups))
+
+
+@retried
+def _columns(file: DataFile, job: Job) -> list[str]:
+    with naming(str(file)), open_reader(file, job.data) as reader:
+        return reader.columns
+
+
+def _changes(
+    workers: Workers,
+    shared: list[Broadcast[Setup]],
+    shards: list[Shard],
+    make: MakeComparer,
+    jobs: list[Job],
 ) -> Iterator[Changes | None]:
-    seconds = 2 * plan.seconds  # at most, as the plan counts the costlier model
-    outcomes = engine.map(partial(_compare_shard, shared, make), plan.shards, seconds)
-    with progress(plan.rows) as advance, closing(outcomes):
-        for at, changes in outcomes:
-            advance(sum(piece.rows for piece in plan.shards[at]))
-            yield changes
+    """Each shard's are stored, so that a comparison that was stopped goes on."""
+    setups, folder = [each.open() for each in shared], workers.setup.folder
+    games = [setup.task.method.game for setup in setups]
+    key = digest(
+        [fingerprint_of(setup.task.method) for setup in setups],
+        [game.background and game.background.digest() for game in games],
+        [job.model_dump(mode="json", include={"data", "explainer", "reduce"}) for job in jobs],
+    )
+    stored, left = folder.listing(PARTS), []
+    for shard in shards:
+        name, changes = _name(key, workers.setup, shard), None
+        with suppress(DamagedError):
+            changes = decode(folder.read(f"{PARTS}/{name}")) if name in stored else None
+        left += [] if changes else [shard]
+        yield changes
+    if len(left) < len(shards):
+        log.info(f"Reusing {counted(len(shards) - len(left), 'shard')} from the last attempt.")
+    row_seconds = sum(setup.row_seconds for setup in setups)
+    for _, content in scan(workers, left, partial(_compare, key, shared, make), row_seconds):
+        yield decode(content)
 
 
-def _compare_shard(shared: Shared, make: MakeComparer, pieces: list[Piece]) -> Changes | None:
+def _name(key: str, setup: Setup, shard: Shard) -> str:
+    return digest(key, [piece.key(setup) for piece in shard])
+
+
+def _compare(
+    key: str, shared: list[Broadcast[Setup]], make: MakeComparer, setup: Setup, shard: Shard
+) -> bytes:
     comparer = make([each.open().task for each in shared])
-    groups = packed(pieces, lambda piece: piece.rows, comparer.batch_rows)
-    return merge(_compare_group(comparer, shared, group) for group in groups)
 
+    def compare(chunks: list[Chunk]) -> Changes | None:
+        return comparer.in_batches([table_of(chunks)])
 
-def _compare_group(comparer: Comparer, shared: Shared, pieces: list[Piece]) -> Changes | None:
-    """Small pieces share one batch, since kernels are slow on few rows."""
-    if len(pieces) > 1:
-        with suppress(InputError):  # alone, each piece shows whether the fault is its own
-            return comparer.together([table for piece in pieces for table in read(shared, piece)])
-    return merge(_compare_piece(comparer, shared, piece) for piece in pieces)
-
-
-def _compare_piece(comparer: Comparer, shared: Shared, piece: Piece) -> Changes | None:
-    with naming(str(piece.file)):
-        return comparer.in_batches(read(shared, piece))
+    changes = merge(Batches(setup, shard, comparer.batch_rows).map(compare))
+    assert changes is not None
+    setup.folder.write(f"{PARTS}/{_name(key, setup, shard)}", content := encode(changes))
+    return content

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_origin
 
 import click
 
 from daskshap.config.job import Job, typed
-from daskshap.config.options import choices_of, keys
+from daskshap.config.options import choices_of, keys, kinds_of
 
 
 def _flag_name(key: str) -> str:
@@ -32,17 +32,18 @@ def job_flags(
     for name, (key, field) in reversed(FLAGS.items()):
         if not wanted(key):
             continue
-        flag, kinds = f"--{name.replace('_', '-')}", [field.annotation, *get_args(field.annotation)]
+        flag = f"--{name.replace('_', '-')}"
+        kinds = kinds_of(field)
         choices = choices_of(field) or None
         settings: dict[str, Any] = {"type": choices and click.Choice(choices), "default": None}
-        if field.annotation is bool:
-            flag += f"/--no-{flag[2:]}" if field.default else ""
+        if kinds == [bool]:
+            flag += f"/--no-{flag[2:]}" if field.default is not False else ""
             settings["is_flag"] = True
-        elif field.annotation == dict[str, str]:
+        elif kinds == [dict[str, str]]:
             settings = {"multiple": True, "metavar": "NAME=TEXT", "callback": _named_texts}
-        elif "dict[" in str(field.annotation):
+        elif get_origin(kinds[0]) is dict:
             settings = {"multiple": True, "metavar": "NAME=A,B", "callback": _named_lists}
-        elif "list[" in str(field.annotation):
+        elif get_origin(kinds[0]) is list:
             settings = {"multiple": True, "metavar": "A,B", "callback": _one_list}
         elif int in kinds or float in kinds:
             settings["type"] = int if int in kinds else float

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,8 +11,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
 
-from daskshap.errors import InputError, naming, refuse_credentials
-from daskshap.config.options import Reasons, Section, described, keys, setting
+from daskshap.config.options import Reasons, Section, described, keys, kinds_of, setting
 from daskshap.config.sections import (
     ClusterSection,
     DataSection,
@@ -25,6 +23,7 @@ from daskshap.config.sections import (
     OutputSection,
     ReduceSection,
 )
+from daskshap.errors import InputError, naming, refuse_credentials
 
 
 class Job(Section):
@@ -190,5 +189,5 @@ def _apply(sections: dict[str, Any], change: str) -> None:
             sections[parent] = {}
         sections = sections[parent]
     value, field = typed(text), dict(keys(Job)).get(key)
-    takes_text = field and re.match(r"<class 'str'>|str \||.*Annotated\[str", str(field.annotation))
+    takes_text = field and kinds_of(field) == [str]
     sections[last] = text if takes_text and not isinstance(value, str) else value

@@ -1,6 +1,7 @@
 """The options of explainers and of reasons: keywords in Python, keys of a job, and flags."""
 
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import (
     BaseModel,
@@ -169,15 +170,28 @@ def keys(kind: type[BaseModel], prefix: str = "") -> list[tuple[str, Any]]:
     found = []
     for name, field in kind.model_fields.items():
         found.append((prefix + name, field))
-        for inner in (field.annotation, *getattr(field.annotation, "__args__", ())):
+        for inner in (field.annotation, *get_args(field.annotation)):
             if isinstance(inner, type) and issubclass(inner, BaseModel):
                 found += keys(inner, f"{prefix}{name}.")
     return found
 
 
+def kinds_of(field: Any) -> list[Any]:
+    """The types that a key may have, without their validators."""
+
+    def alternatives(kind: Any) -> list[Any]:
+        if get_origin(kind) is Annotated:
+            return alternatives(get_args(kind)[0])
+        if get_origin(kind) in (Union, UnionType):
+            return [each for inner in get_args(kind) for each in alternatives(inner)]
+        return [] if kind is NoneType else [kind]
+
+    return alternatives(field.annotation)
+
+
 def choices_of(field: Any) -> tuple[Any, ...]:
     """The words that a key may be, if it takes only some."""
-    kinds = [field.annotation, *get_args(field.annotation)]
+    kinds = kinds_of(field)
     listed = (get_args(kind) for kind in kinds if get_origin(kind) is Literal)
     return () if str in kinds else next(listed, ())
 

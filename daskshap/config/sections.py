@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from daskshap.errors import InputError, refuse_credentials
 from daskshap.config.options import Options, Section, setting, shaped
+from daskshap.errors import InputError, refuse_credentials
 
 
 def _location(path: Any) -> Any:
@@ -297,7 +297,12 @@ class NotifySection(Section):
 class OutputSection(Section):
     path: Location = setting(..., "A new or empty folder, outside the input.")
     values: bool = setting(True, "Store every row's values, and not only the summaries.")
-    retain: bool = setting(False, "Keep the results of input files that expire.")
+    retain: bool | None = setting(
+        None,
+        "Whether results stay when their rows expire. By default they do in a job with a time "
+        "column. With `false`, the results mirror the table. With `true`, they also stay where "
+        "a run would otherwise stop to ask.",
+    )
     format: Literal["parquet", "delta"] = setting(
         "parquet", "With `delta`, `values/` is also a Delta table."
     )

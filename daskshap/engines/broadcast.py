@@ -12,8 +12,9 @@ import cloudpickle
 
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, RunError, first_line
+from daskshap.storage import Folder
+from daskshap.store.names import BROADCASTS
 from daskshap.store.seals import checksum
-from daskshap.store.staging import Staging
 
 Content = TypeVar("Content")
 
@@ -29,12 +30,12 @@ class Broadcast(Generic[Content]):
 
     digest: str
     pickled: bytes | None = field(repr=False)
-    staging: Staging | None = None
+    folder: Folder | None = None
     code: UserCode = field(default_factory=UserCode, repr=False)
 
     @classmethod
     def of(
-        cls, content: Content, staging: Staging | None = None, code: UserCode | None = None
+        cls, content: Content, folder: Folder | None = None, code: UserCode | None = None
     ) -> Broadcast[Content]:
         try:
             pickled = cloudpickle.dumps(content)
@@ -44,12 +45,16 @@ class Broadcast(Generic[Content]):
                 "Make it a function in a module that they can import."
             ) from None
         digest = checksum(pickled)
-        if staging:
-            staging.folder.write(staging.broadcast_name(digest), pickled)
-        broadcast = cls(digest, None if staging else pickled, staging, code or UserCode())
+        broadcast = cls(digest, None if folder else pickled, folder, code or UserCode())
+        if folder:
+            folder.write(broadcast.name, pickled)
         with _OPENING:
             broadcast._keep(content)
         return broadcast
+
+    @property
+    def name(self) -> str:
+        return f"{BROADCASTS}/{self.digest}"
 
     def open(self) -> Content:
         with _OPENING:
@@ -60,8 +65,8 @@ class Broadcast(Generic[Content]):
 
     def _loaded(self) -> Any:
         pickled = self.pickled or b""
-        if self.staging:
-            pickled = self.staging.folder.read(self.staging.broadcast_name(self.digest))
+        if self.folder:
+            pickled = self.folder.read(self.name)
         # The digest came with the task, so only what the driver wrote is ever unpickled.
         if checksum(pickled) != self.digest:
             raise RunError("the model in the output folder changed during the run. Run again.")

@@ -3,10 +3,11 @@
 from functools import partial
 from typing import Any
 
+from daskshap.config.sections import ClusterSection
 from daskshap.engines.engine import Engine
 from daskshap.engines.local import LocalEngine
 from daskshap.errors import InputError
-from daskshap.config.sections import ClusterSection
+from daskshap.explainers.threads import cores
 
 
 def open_engine(settings: ClusterSection, client: Any) -> Engine:
@@ -29,3 +30,8 @@ def open_engine(settings: ClusterSection, client: Any) -> Engine:
     if callable(client):
         return DaskEngine(lambda owned: on_cluster(client(), owned), settings.timeout)
     raise InputError(f"client is a {type(client).__name__}. Give a Dask Client or a SparkSession.")
+
+
+def planned_workers(settings: ClusterSection) -> int:
+    """For an estimate, without reaching a cluster."""
+    return 1 if settings.engine == "serial" else settings.workers or cores()

@@ -17,11 +17,11 @@ from distributed import Client, KilledWorker, LocalCluster, Security, fire_and_f
 from distributed.comm.core import FatalCommClosedError
 
 from daskshap.arrays import packed
+from daskshap.config.sections import ClusterSection
 from daskshap.engines.engine import Outcomes, Remote, pickled, result_of, runner
 from daskshap.engines.malloc import MALLOC
 from daskshap.errors import InputError, RunError, first_line
 from daskshap.logs import duration, log
-from daskshap.config.sections import ClusterSection
 
 _LOCAL_SETTINGS = {
     "distributed.worker.profile.enabled": False,

@@ -30,7 +30,7 @@ class Engine:
     ) -> Generator[tuple[int, Result], None, None]:
         """Each item's number and result, as they finish. `seconds` is a guess at the whole work."""
         for at, item in enumerate(items):
-            yield at, retried(function, item)
+            yield at, retried(function)(item)
 
     def gather(
         self, function: Callable[[Item], Result], items: Sequence[Item], seconds: float = 0
@@ -98,7 +98,7 @@ def _outcome(task: Callable[[], Any], driver: int) -> bytes:
     """Our own errors return as results, so that no engine retries them or wraps them in its own."""
     try:
         with nullcontext() if os.getpid() == driver else one_thread():
-            return pickle.dumps(retried(task))
+            return pickle.dumps(retried(task)())
     except DaskshapError as error:
         return pickle.dumps(type(error)(str(error)))
 

@@ -6,9 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from multiprocessing import resource_tracker
 
+from daskshap.config.sections import ClusterSection
 from daskshap.engines.engine import Engine, Item, Result
 from daskshap.explainers.threads import cores
-from daskshap.config.sections import ClusterSection
 
 _WORTH_A_CLUSTER = 4  # seconds of work
 

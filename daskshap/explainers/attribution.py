@@ -11,13 +11,13 @@ import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import Array
+from daskshap.config.options import Reasons, validated
 from daskshap.explainers.axes import AXES, FEATURE, OUTPUT, PARTNER, ROW, keys_by_axis, places
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.players import Players
 from daskshap.explainers.reasons import Reasoner
 from daskshap.models.binding import rebound
 from daskshap.models.rows import Rows
-from daskshap.config.options import Reasons, validated
 
 _SHOWN_ROWS, _SHOWN_FEATURES = 5, 8
 

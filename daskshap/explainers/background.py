@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.config.options import Options
 from daskshap.errors import InputError, first_line
 from daskshap.models.rows import Rows
-from daskshap.config.options import Options
 
 
 @dataclass(frozen=True)

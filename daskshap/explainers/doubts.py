@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.config.options import Options
 from daskshap.errors import TableError, listing
 from daskshap.models import links
 from daskshap.models.model import Model
@@ -15,7 +16,6 @@ from daskshap.models.rows import Rows
 from daskshap.models.schema import find_columns
 from daskshap.models.sentinels import sentinel_in
 from daskshap.models.tabular import feature_places
-from daskshap.config.options import Options
 
 _OFFSET_NAME = re.compile(r"base.?margin|init.?score", re.IGNORECASE)
 _EXPOSURE_NAME = re.compile(r"((log|ln).?)?(exposure|offset)(.?(log|ln))?", re.IGNORECASE)

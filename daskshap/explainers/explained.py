@@ -38,8 +38,11 @@ class Explained:
         def by_output(name: str) -> Array:
             return np.asarray(table[name]).reshape(-1, outputs).T
 
-        values = np.stack([by_output(f"phi_{name}") for name in players], axis=1)
-        return cls(values, by_output("base_value"), by_output("model_output"))
+        def by_player(prefix: str) -> Array:
+            return np.stack([by_output(prefix + name) for name in players], axis=1)
+
+        stderr = by_player("stderr_") if f"stderr_{players[0]}" in table.column_names else None
+        return cls(by_player("phi_"), by_output("base_value"), by_output("model_output"), stderr)
 
     def table(
         self, players: list[str], outputs: list[str], kept: Any = None, after: Any = None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.config.options import Options, documented, validated
 from daskshap.explainers import shap_habits
 from daskshap.explainers.attribution import Attribution
 from daskshap.explainers.axes import FEATURE, OUTPUT, PARTNER, ROW
@@ -26,7 +27,6 @@ from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import as_table, column_names, column_types
 from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
-from daskshap.config.options import Options, documented, validated
 
 
 class Explainer:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from daskshap.arrays import Array, slices
+from daskshap.config.options import Options
 from daskshap.errors import InputError, listing
 from daskshap.explainers.background import Background
 from daskshap.explainers.doubts import require_clear_columns
@@ -20,7 +21,6 @@ from daskshap.models.model import Model
 from daskshap.models.rows import Rows
 from daskshap.models.tabular import column_names
 from daskshap.models.targets import bind_offsets, bind_targets
-from daskshap.config.options import Options
 
 
 @dataclass(frozen=True)

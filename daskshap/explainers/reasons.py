@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskshap.arrays import Array
+from daskshap.config.options import Reasons
 from daskshap.explainers.players import Players
 from daskshap.kernels.ranking import largest
 from daskshap.models.rows import Rows
 from daskshap.models.schema import find_columns
-from daskshap.config.options import Reasons
 
 _SIGNS = {"up": 1, "down": -1, "both": 0}
 

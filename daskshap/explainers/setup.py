@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from daskshap.config.options import Options
 from daskshap.errors import InputError, listing, naming, suggestion
 from daskshap.explainers.background import Background
 from daskshap.explainers.doubts import require_clear_columns
@@ -26,14 +27,9 @@ from daskshap.models.sources.pyfuncs import Pyfunc
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import arrow_column, as_table, column_names
 from daskshap.models.vectors import unpacked
-from daskshap.config.options import Options
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000
-
-_BEGUN = Obstacle(
-    "the output folder was begun that way", "--overwrite, or a new folder, gives exact values."
-)
 
 
 def read_model(
@@ -41,9 +37,8 @@ def read_model(
     options: Options,
     background: bool,
     widths: dict[str, int] | None = None,
-    sampled: bool = False,
 ) -> Model:
-    """`background` says whether there is one, and `sampled` that earlier results were sampled."""
+    """`background` says whether there is one."""
     fitted = source.fitted
     if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
         link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
@@ -52,7 +47,7 @@ def read_model(
         categories={name: tuple(labels) for name, labels in options.categories.items()},
         raw=options.scale == "raw",
         background=background,
-        sampling=_BEGUN if sampled else _sampling_asked(options),
+        sampling=_sampling_asked(options),
         integers=options.integers,
         widths=widths,
     )
@@ -98,9 +93,6 @@ def _signed(schema: Schema, signature: dict[str, Feature]) -> Schema:
 def _sampling_asked(options: Options) -> Obstacle | None:
     if options.method in ("kernelshap", "permutation", "exact"):
         return Obstacle(f"method is {options.method!r}")
-    given = [key for key in ("samples", "tolerance", "max_features") if getattr(options, key)]
-    if options.method == "auto" and given:
-        return Obstacle(f"`{given[0]}` is set", "Remove it for exact values.")
     return None
 
 

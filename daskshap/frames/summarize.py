@@ -4,18 +4,18 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from daskshap.config.options import validated
+from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
 from daskshap.frames.columns import listed, outputs, select
 from daskshap.frames.reduction import reduced
-from daskshap.config.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import merge
 from daskshap.results.description import describe
 from daskshap.results.summarised import SummaryResults
-from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.store.summaries import encode_part, merge_parts
 from daskshap.task import Task
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from daskshap import times
 from daskshap.arrays import Array
+from daskshap.config.sections import DriftSection
 from daskshap.errors import InputError, listing, naming
 from daskshap.models.schema import place_of
 from daskshap.reducers.layout import Layout
-from daskshap.config.sections import DriftSection
 
 _NEVER = -times.NO_TIME - 1
 

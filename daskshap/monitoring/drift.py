@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.config.sections import DriftSection
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.incidents import Incident, incidents_of
 from daskshap.monitoring.judges import Court
@@ -15,7 +16,6 @@ from daskshap.monitoring.seasons import Season, season_of
 from daskshap.monitoring.views import view_of, windows_seen
 from daskshap.reducers.columns import texts
 from daskshap.reducers.versions import MODEL_VERSION, Version, Versions
-from daskshap.config.sections import DriftSection
 
 
 class Drift:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.config.sections import DriftSection
 from daskshap.monitoring.comparison import Comparison
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.pasts import pooled_past, stacked
@@ -25,7 +26,6 @@ from daskshap.monitoring.thresholds import (
 )
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
-from daskshap.config.sections import DriftSection
 
 _MOST_ORDINARY = 56  # windows; each is compared with all the others
 

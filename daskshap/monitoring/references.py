@@ -11,6 +11,7 @@ import pandas as pd
 
 from daskshap import times
 from daskshap.arrays import Array
+from daskshap.config.sections import Reference
 from daskshap.errors import InputError
 from daskshap.logs import log
 from daskshap.reducers.cells import ALL_ROWS
@@ -18,7 +19,6 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
-from daskshap.config.sections import Reference
 
 _WELL_LABELLED = 0.8  # of the usual share
 

@@ -33,11 +33,16 @@ class Interactions(Reducer):
     sums: Array  # (windows, 2, outputs, pairs then own effects): of |φij| and of φij
 
     @classmethod
+    def none(cls, layout: Layout) -> Interactions:
+        nothing = np.empty(0, np.int64)
+        return cls(nothing, nothing, np.empty((0, 2, len(layout.outputs), layout.pair_count)))
+
+    @classmethod
     def update(cls, batch: Batch) -> Interactions:
-        layout, nothing = batch.layout, np.empty(0, np.int64)
-        if layout.pairs is None or layout.interaction_rows:  # a sample is known only at the end
-            return cls(nothing, nothing, np.empty((0, 2, len(layout.outputs), layout.pair_count)))
-        assert batch.method is not None
+        layout = batch.layout
+        # A sample is known only at the end.
+        if layout.pairs is None or layout.interaction_rows or batch.method is None:
+            return cls.none(layout)
         return cls._of_rows(batch.method, batch.rows, batch.explained.values, batch.windows)
 
     @classmethod
@@ -77,7 +82,10 @@ class Interactions(Reducer):
         return cls(windows, rows, sums)
 
     def cut(self, cut: Cut) -> Interactions:
-        chosen = np.isin(self.windows, cut.windows)
+        return self.of_windows(cut.windows)
+
+    def of_windows(self, windows: Array) -> Interactions:
+        chosen = np.isin(self.windows, windows)
         return Interactions(self.windows[chosen], self.rows[chosen], self.sums[chosen])
 
     def results(self, cells: Cells) -> dict[str, pd.DataFrame | None]:
@@ -89,7 +97,10 @@ class Interactions(Reducer):
         timed = self.windows != NO_TIME
         rows = np.r_[self.rows.sum(), self.rows[timed]]
         sums = np.concatenate([self.sums.sum(axis=0, keepdims=True), self.sums[timed]])
-        means = np.where(place >= 0, sums[..., place], 0) / rows[:, None, None, None]
+        means = (
+            np.where(place >= 0, sums[..., place], 0)
+            / np.where(rows, rows, np.nan)[:, None, None, None]
+        )
         window, output, pair = np.indices(means[:, 0].shape).reshape(3, -1)
         columns = {
             "feature_a": texts(layout.players, first[pair]),

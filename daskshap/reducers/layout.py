@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.explainers.method import Method
 from daskshap.explainers.players import Players
 from daskshap.models.schema import Schema
-from daskshap.config.sections import DataSection, ReduceSection
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 400_000

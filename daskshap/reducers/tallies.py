@@ -78,7 +78,9 @@ class Tallies(Reducer):
 
     @property
     def rows(self) -> Array:
-        return np.asarray(self.seen.max(axis=1))
+        """A cell may lack its rows' inputs, or their attributions."""
+        counted = self.moments[..., COUNT].max(axis=1).astype(np.int64)
+        return np.asarray(np.maximum(self.seen.max(axis=1), counted))
 
     def nulls(self, layout: Layout) -> Array:
         return self.seen - self.distributions.count[:, layout.inputs] - self.unseen

@@ -6,16 +6,15 @@ from datetime import UTC, datetime
 
 from daskshap.errors import InputError
 from daskshap.logs import counted, duration
-from daskshap.retries import retried
 from daskshap.storage import Folder
 from daskshap.store.names import MANIFEST, report_url
 from daskshap.store.status import Status, latest
 
 
 def status_of(folder: Folder) -> Status:
-    if status := retried(latest, folder):
+    if status := latest(folder):
         return status
-    if retried(folder.exists, MANIFEST):
+    if folder.exists(MANIFEST):
         raise InputError(
             f"{folder.url} has results, but its last run kept no status. The next run will."
         )

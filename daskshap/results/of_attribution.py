@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.explainers.attribution import Attribution
 from daskshap.explainers.method import every_pair
 from daskshap.reducers.interactions import Interactions
@@ -12,7 +13,6 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch
 from daskshap.reducers.summary import summarise
 from daskshap.results.summarised import SummaryResults
-from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.times import NO_TIME
 
 _ID = "row"

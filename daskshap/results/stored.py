@@ -2,10 +2,10 @@
 
 import os
 from datetime import datetime
-from functools import partial
-from itertools import groupby
+from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -13,9 +13,10 @@ from daskshap.arrays import packed
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.monitoring.drift import Drift
 from daskshap.reducers.versions import Versions
-from daskshap.results.inputs import inputs_of
+from daskshap.results.inputs import InputFinder
 from daskshap.results.summarised import SummaryResults, drift_of
 from daskshap.store.names import output_folder, report_url
+from daskshap.store.pooling import taken_in
 from daskshap.store.reading import FinishedRun, read_whole
 from daskshap.store.records import Ledger
 from daskshap.store.values import ValuesFile, values_files
@@ -47,6 +48,11 @@ class Results(SummaryResults):
         self._folder = run.folder
         self._ledger = ledger
 
+    @cached_property
+    def _current(self) -> Ledger:
+        """Others may have compacted a Delta output since the run."""
+        return taken_in(self._folder, self._ledger)
+
     def values(self) -> Any:
         """Open every row's values.
 
@@ -62,7 +68,7 @@ class Results(SummaryResults):
         import dask
         import dask.dataframe as dd
 
-        files = values_files(self._folder, self._ledger)
+        files = values_files(self._folder, self._current)
         most_rows = _PARTITION_ROWS / len(self.manifest["outputs"])
         groups = packed(files, lambda file: file.rows, most_rows)
         empty = files[0].empty()
@@ -92,24 +98,26 @@ class Results(SummaryResults):
     def _inputs(self, key: str, value: Any, most: int) -> list[dict[str, Any]]:
         """For the first lines of `row`, their features; empty where the table has lost them."""
         files, wanted = self._search(key, value)
+        ledger = self._current
         layouts = {each.number: each.summary.layout for each in self._versions.each}
-        found = list[dict[str, Any]]()
-        pieces = zip(self._ledger.with_values(), files, strict=True)
-        for (name, version), own in groupby(pieces, lambda pair: (pair[0].file, pair[0].model)):
-            layout = layouts.get(version, self._summary.layout)
-            lines = sum(len(table) for _, file in own for table in file.matching(key, wanted))
-            if lines:
-                source = (self.manifest["inputs"]["path"], name, self._ledger.files[name])
-                rows = [
-                    row for row in inputs_of(*source, layout, key, wanted) for _ in layout.outputs
-                ]
-                found += rows if len(rows) == lines else [{}] * lines
+        finder = InputFinder(self.manifest["inputs"]["path"], self._folder, ledger, key, wanted)
+        owners = {each.name: part for part in ledger.parts for each in part.values}
+        found, outputs = list[dict[str, Any]](), len(self.manifest["outputs"])
+        for values, file in zip(ledger.readable_values(), files, strict=True):
+            lines = file.lines_with(key, wanted)
+            if len(lines) and values.name in owners:
+                part = owners[values.name]
+                layout = layouts.get(part.model, self._summary.layout)
+                rows = finder.of(part, values, np.unique(lines // outputs), layout)
+                found += [row for row in rows for _ in range(outputs)][: len(lines)]
+            else:  # others have compacted the file
+                found += [{}] * len(lines)
             if len(found) >= most:
                 break
         return found[:most]
 
     def _search(self, key: str, value: Any) -> tuple[list[ValuesFile], pa.Scalar]:
-        files = values_files(self._folder, self._ledger)
+        files = values_files(self._folder, self._current)
         empty = files[0].empty()
         kept = [name for name in empty.column_names if not name.startswith(("phi_", "stderr_"))]
         if key not in kept:
@@ -124,7 +132,7 @@ class Results(SummaryResults):
             raise InputError(f"{key} holds {kind} values, and {value!r} is not one.") from None
 
     def new_alerts(self) -> pd.DataFrame:
-        """Find the alerts that `--fail-on-drift` acts on.
+        """Find the alerts that the last run brought.
 
         Returns:
             The lines of `drift()` that alert and are not muted, in the windows that the last run

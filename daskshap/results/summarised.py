@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from daskshap.config.options import validated
+from daskshap.config.sections import DriftSection
 from daskshap.errors import InputError, listing
 from daskshap.monitoring.drift import Drift
 from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.references import against, usable_part
-from daskshap.config.options import validated
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 from daskshap.report.plot_data import PlotData
-from daskshap.config.sections import DriftSection
 from daskshap.storage import write_page
 from daskshap.store.names import output_folder
 from daskshap.store.reading import read_whole

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from daskshap.errors import InputError
-from daskshap.logs import log
+from daskshap.errors import InputError, first_line
+from daskshap.retries import retried
 from daskshap.storage import Folder
-from daskshap.store.names import VALUES
+from daskshap.store.names import OLD_LOGS, VALUES
 from daskshap.store.records import Ledger
 from daskshap.store.values import ValuesFile, values_files
 from daskshap.tables.delta import LOG, added_files, deltalake
@@ -67,49 +67,81 @@ def _is_in_delta(kind: pa.DataType) -> bool:
     return not (too_fine or no_date or kind in _WIDER or pa.types.is_decimal256(kind))
 
 
+@retried
 def commit_values(folder: Folder, ledger: Ledger, outputs: int) -> None:
     """Make the log list the ledger's files. Whatever an earlier run left, that is one commit."""
-    files, values = values_files(folder, ledger), Folder(f"{folder.url}/{VALUES}")
+    files, values = values_files(folder, ledger), values_folder(folder)
     found = values.listing()
     keys = [ledger.spelling.get(key, key) for key in files[0].keys]
+    table = opened_table(folder)
     with deltalake(values) as library:
-        schema = library.Schema.from_arrow(_schema(files[0], ledger))
-        adds = {
-            each.path: each for each in (_add(library, x, values, found, outputs) for x in files)
-        }
-        table = _opened(library, folder, values)
-        if table is None or (table.schema(), table.metadata().partition_columns) != (schema, keys):
+        schema = _schema(files[0], ledger)
+        adds = [_add(library, file, values, found, outputs) for file in files]
+        # Delta cannot partition a table anew. Only `--overwrite` asks for that.
+        if table is None or table.metadata().partition_columns != keys:
             create = library.transaction.create_table_with_add_actions
-            create(values.url, schema, list(adds.values()), "overwrite", keys)
-            return
-        listed = added_files(table)
-        paths = map(unquote, listed["path"].to_pylist())
-        sizes = dict(zip(paths, listed["size_bytes"].to_pylist(), strict=True))
-        actions = [add for path, add in adds.items() if sizes.get(path) != add.size]
-        remove = library.transaction.RemoveAction
-        actions += [remove(path, True, _now(), sizes[path]) for path in sizes.keys() - adds.keys()]
-        if actions:
-            table.create_write_transaction(actions, "append", schema, keys)
+            create(values.url, library.Schema.from_arrow(schema), adds, "overwrite", keys)
+        elif _columns(library.Schema.from_arrow(schema)) != _columns(table.schema()):
+            _change_columns(library, table, schema, adds)
+        elif actions := _differences(library, table, adds):
+            table.create_write_transaction(actions, "append", table.schema(), keys)
 
 
-def remove_log(folder: Folder) -> None:
+def values_folder(folder: Folder) -> Folder:
+    return Folder(f"{folder.url}/{VALUES}")
+
+
+def opened_table(folder: Folder) -> Any:
+    """None if there is no log."""
+    values = values_folder(folder)
+    if not values.listing(LOG):
+        return None
+    with deltalake(values) as library:
+        try:
+            table = library.DeltaTable(values.url)
+            added_files(table)
+        except library.exceptions.DeltaError as error:
+            if "object store" in str(error).lower():
+                raise OSError(str(error)) from None
+            raise InputError(
+                f"deltalake cannot read the log of the output {values.url}: {first_line(error)}. "
+                f"If another program has upgraded the table, upgrade deltalake. If the log is "
+                f"damaged, move {LOG} away, and the next run starts a new one."
+            ) from None
+    return table
+
+
+def set_log_aside(folder: Folder) -> None:
+    """It would go on to list files that are gone."""
+    aside = f"{OLD_LOGS}/{_now()}"
     for name in sorted(folder.listing(f"{VALUES}/{LOG}"), reverse=True):
+        folder.move(f"{VALUES}/{LOG}/{name}", f"{aside}/{name}")
         folder.remove(f"{VALUES}/{LOG}/{name}")
 
 
-def _opened(library: Any, folder: Folder, values: Folder) -> Any:
-    if not values.listing(LOG):
-        return None
-    try:
-        table = library.DeltaTable(values.url)
-        added_files(table)
-    except library.exceptions.DeltaError as error:
-        if "object store" in str(error).lower():
-            raise OSError(str(error)) from None
-        log.warning(f"The Delta log of {values.url} is damaged; the run starts a new one.")
-        remove_log(folder)
-        return None
-    return table
+def _columns(schema: Any) -> list[tuple[str, pa.DataType]]:
+    """Without the comments that others may have given them."""
+    return [(field.name, field.type) for field in pa.schema(schema.to_arrow())]
+
+
+def _differences(library: Any, table: Any, adds: list[Any]) -> list[Any]:
+    listed = added_files(table)
+    paths = map(unquote, listed["path"].to_pylist())
+    sizes = dict(zip(paths, listed["size_bytes"].to_pylist(), strict=True))
+    gone = sizes.keys() - {add.path for add in adds}
+    removals = [library.transaction.RemoveAction(x, True, _now(), sizes[x]) for x in gone]
+    return [add for add in adds if sizes.get(add.path) != add.size] + removals
+
+
+def _change_columns(library: Any, table: Any, schema: pa.Schema, adds: list[Any]) -> None:
+    """The table keeps its id, its properties and its comments."""
+    notes = {field.name: field.metadata or {} for field in pa.schema(table.schema().to_arrow())}
+    commented = pa.schema(field.with_metadata(notes.get(field.name, {})) for field in schema)
+    new = library.Schema.from_arrow(commented)
+    if "timestamp_ntz" in new.to_json() and "timestamp_ntz" not in table.schema().to_json():
+        feature = library.TableFeatures.TimestampWithoutTimezone
+        table.alter.add_feature(feature, allow_protocol_versions_increase=True)
+    table.create_write_transaction(adds, "overwrite", new, table.metadata().partition_columns)
 
 
 def _schema(file: ValuesFile, ledger: Ledger) -> pa.Schema:

@@ -6,7 +6,6 @@ can, and the ticket stays: so a stalled run that wakes finds it, and stops.
 
 import os
 import socket
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from pydantic import BaseModel, ValidationError
 from daskshap.errors import RunError
 from daskshap.retries import retried
 from daskshap.storage import Folder
+from daskshap.store.heartbeat import Heartbeat
 from daskshap.store.names import LOCK
 from daskshap.store.seals import checksum
 
@@ -52,6 +52,7 @@ class Lease:
         )
         self.lost = False
 
+    @retried
     def take(self) -> None:
         seen = self._read(LOCK)
         holder = self._successor(seen)
@@ -108,35 +109,25 @@ class Lease:
         content = note.model_dump_json().encode()
         if mode == "create":
             self.folder.create(name, content)
-        elif self.folder.local:  # or a reader could find it half written
-            self.folder.write(name, content)
         else:
-            self.folder.fs.pipe_file(self.folder.path(name), content)
+            self.folder.write(name, content)
 
 
 @contextmanager
-def leased(folder: Folder, lock: str) -> Iterator[Callable[[], None]]:
+def leased(folder: Folder, lock: str, heartbeat: Heartbeat) -> Iterator[Callable[[], None]]:
     lease = Lease(folder, lock)
-    finished = threading.Event()
-    turn = threading.Lock()
 
     def confirm() -> None:
-        with turn:
+        with heartbeat.turn:
             lease.renew()
 
-    def keep_alive() -> None:
-        while not finished.wait(LEASE_SECONDS / 6):
-            with suppress(Exception):  # the run confirms its lease itself, before it commits
-                confirm()
-
-    retried(lease.take)
-    retried(confirm)
-    threading.Thread(target=keep_alive, daemon=True).start()
+    lease.take()
+    confirm()
     try:
-        yield confirm
+        with heartbeat.repeating(lease.renew, LEASE_SECONDS / 6):
+            yield confirm
     finally:
-        finished.set()
-        with turn, suppress(Exception):  # then it expires
+        with suppress(Exception):  # then it expires
             lease.give_up()
 
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from daskshap.errors import InputError, first_line, listing
-from daskshap.retries import is_refusal, retried
+from daskshap.errors import InputError, RefusalError, first_line, listing
 from daskshap.storage import Folder
+from daskshap.store.heartbeat import Heartbeat
 from daskshap.store.lease import busy, leased
-from daskshap.store.names import DRAFTS, LOCK, MARK, PIECES, RUN, STATE
+from daskshap.store.names import DRAFTS, LOCK, MARK, PARTS, RUN, STATE
 from daskshap.store.reading import FinishedRun
 
 _BOOT = Path("/proc/sys/kernel/random/boot_id")  # the same in all containers of one machine
@@ -20,17 +20,15 @@ _BOOT = Path("/proc/sys/kernel/random/boot_id")  # the same in all containers of
 def check_ours(folder: Folder) -> None:
     if folder.exists(MARK) or not may_exist(folder):
         return
-    if folder.fs.isfile(folder.path()):
+    if folder.is_file():
         raise InputError(f"the output {folder.url} is a file. Choose a new or empty folder.")
-    if folder.listing(RUN) or folder.listing(PIECES) or FinishedRun.if_whole(folder):
+    if folder.listing(RUN) or folder.listing(PARTS) or FinishedRun.if_whole(folder):
         return  # it has only lost its mark
-    names = {name.rstrip("/") for name in folder.fs.ls(folder.path(), detail=False)}
-    names.discard(folder.path())
     # A run that is killed as it starts may leave nothing but its lock, and a draft of that.
     early = (LOCK, DRAFTS)
     only_lock = all(f"{STATE}/{name}".startswith(early) for name in folder.listing(STATE))
-    ours = {folder.path(STATE)} if only_lock else set()
-    if foreign := sorted(os.path.basename(name) for name in names - ours):
+    ours = {STATE} if only_lock else set()
+    if foreign := sorted(folder.children() - ours):
         raise InputError(
             f"the output folder {folder.url} holds {listing(foreign, 3)}, which daskshap did not "
             "write. Choose a new or empty folder."
@@ -39,30 +37,25 @@ def check_ours(folder: Folder) -> None:
 
 def may_exist(folder: Folder) -> bool:
     """Credentials for `out/*` do not reach `out` itself, but may list what is below it."""
-    try:
+    with suppress(RefusalError):
         return folder.exists("")
-    except Exception as error:
-        if not is_refusal(error):
-            raise
-    try:
-        return bool(folder.fs.ls(folder.path()))
-    except Exception as error:  # clients look at `out` itself once they find nothing below it
-        if not (is_refusal(error) or isinstance(error, FileNotFoundError)):
-            raise
+    # Clients look at `out` itself once they find nothing below it.
+    with suppress(RefusalError, FileNotFoundError):
+        return bool(folder.children())
     return False
 
 
 @contextmanager
-def claimed(folder: Folder) -> Iterator[Callable[[], None]]:
+def claimed(folder: Folder, heartbeat: Heartbeat) -> Iterator[Callable[[], None]]:
     """Gives a function that raises if the claim has since been lost."""
-    new = not retried(folder.exists, MARK)
+    new = not folder.exists(MARK)
     if folder.local:
         _make_writable(folder)
     elif new:
-        retried(_check_abilities, folder)
-    with _locked_on_this_machine(folder) as lock, leased(folder, lock) as confirm:
+        _check_abilities(folder)
+    with _locked_on_this_machine(folder) as lock, leased(folder, lock, heartbeat) as confirm:
         if new:
-            retried(folder.fs.pipe_file, folder.path(MARK), b"daskshap keeps its state here.\n")
+            folder.write(MARK, b"daskshap keeps its state here.\n")
         yield confirm
 
 

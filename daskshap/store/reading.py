@@ -13,10 +13,11 @@ from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 from daskshap.storage import Folder
 from daskshap.store.migrations import FORMAT_VERSION, migrated
+from daskshap.store.migrations.to_2 import first_model
 from daskshap.store.names import MANIFEST, RUN, digest
-from daskshap.store.records import Ledger, RunRecord, State
+from daskshap.store.records import Ledger, ModelRecord, RunRecord, State
 from daskshap.store.seals import DamagedError, unsealed
-from daskshap.store.summaries import decode
+from daskshap.store.summaries import decode, stored_layout
 
 Parsed = TypeVar("Parsed")
 
@@ -49,7 +50,11 @@ class FinishedRun:
     def ledger(self) -> Ledger | None:
         """Like the summaries, None if it is damaged or gone."""
         name = self.state.ledger
-        return _read_ledger(self.folder, name) or _read_ledger(self.folder, spare(name))
+        ledger = _read_ledger(self.folder, name) or _read_ledger(self.folder, spare(name))
+        if ledger and not ledger.models and (own := self.summary(self.state.versions[0].summary)):
+            model = ModelRecord(**first_model(self.manifest, stored_layout(own.layout)))
+            return ledger.model_copy(update={"models": [model]})
+        return ledger
 
     def summary(self, name: str | None) -> Summary | None:
         return _if_whole(self.folder, name, decode) if name else None

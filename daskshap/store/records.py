@@ -1,62 +1,114 @@
 """The schemas of the stored JSON records. A change here needs a migration."""
 
+import posixpath
 from collections import Counter
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from daskshap.reducers.versions import Version, Versions
+from daskshap.times import NO_TIME, Period
 
 
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+class FileWindow(NamedTuple):
+    start: int
+    rows: int  # with a label, if they need one
+    unlabelled: int
+    cells: int
+
+
 class FileRecord(Record):
-    """What inspecting an input file found. It holds while the stamp and dialect are the same."""
+    """What inspecting an input file found."""
+
+    home: int  # stands for this version of the file, as it is read
+    asked: str  # a digest of the settings and the version of the labels that it was inspected for
+    stamp: str
+    dialect: str
+    readings: dict[str, str]
+    types: str | None  # of the kept columns
+    span: tuple[int, int, int]  # earliest time, latest time, and rows without one
+    pieces: list[tuple[int, int, int]]  # first row, end, and rows to explain
+    windows: list[FileWindow]  # of its rows in the period
+    labels: str | None = None  # the digest of those that were joined to its rows
+    fault: str | None = None  # why only an earlier model can read it
+    settled: Period | None = None  # within this, the folder has taken in all of its rows
+
+    def extent(self, period: Period) -> Period | None:
+        """The part of a period in which it has rows."""
+        earliest, latest, timeless = self.span
+        start, end = max(period[0], earliest), min(period[1], latest + 1)
+        if timeless and period[0] == NO_TIME:
+            return NO_TIME, max(end, NO_TIME + 1)
+        return (start, end) if start < end else None
+
+    def is_settled(self, period: Period) -> bool:
+        if (extent := self.extent(period)) is None:
+            return True
+        return bool(self.settled and self.settled[0] <= extent[0] and extent[1] <= self.settled[1])
+
+
+class Home(Record):
+    """The version of an input file in which some stored rows were last seen."""
+
+    id: int
+    name: str
+    has_rows: bool = True  # whether it still had any of them
+
+
+class ValuesRecord(Record):
+    name: str  # below `values/`
+    rows: int  # of the input
+    state: Literal["own", "pooled", "lost"] = "own"  # pooled: others have compacted it
+
+    @property
+    def folder(self) -> str:
+        """That of its partition, with a closing slash."""
+        return self.name.removesuffix(posixpath.basename(self.name))
+
+
+class PartWindow(NamedTuple):
+    start: int
+    rows: int
+    absent: int  # of them, those that the table lacks
+    unlabelled: int  # and those whose label it lacks
+
+
+class Origin(Record):
+    """How the rows of a part without an index were read from its one file."""
 
     stamp: str
     dialect: str
-    identity: str
     readings: dict[str, str]
-    types: str | None  # of the kept columns
-    span: list[int]  # earliest time, latest time, and rows without one
-    clip: list[int] | None  # the period, if it left rows out
-    pieces: list[list[int]]  # first row, end, and rows to explain
-    cells: list[list[int]]  # each window's start, and its number of cells
-    revision: int = 0  # rises when a release reads the same bytes differently
-    labels: str | None = None  # the digest of those that were joined to its rows
-    unlabelled: list[
-        tuple[int, int]
-    ] = []  # each window's start, and its rows that wait for a label
-    model: int = 1  # the version whose columns were inspected
+    labels: str | None
+    period: Period | None
 
-    def reaches_into(self, period: tuple[int, int]) -> bool:
-        earliest, latest, _ = self.span
-        return period[0] <= latest and earliest < period[1]
 
-    def lies_within(self, period: tuple[int, int]) -> bool:
-        earliest, latest, timeless = self.span
-        return period[0] <= earliest and latest < period[1] and not timeless
+class Part(Record):
+    """Some stored rows of one model version, with a summary and an index of their own."""
 
-    def has_content_of(self, other: "FileRecord") -> bool:
-        return (self.identity, self.dialect) == (other.identity, other.dialect)
+    key: str  # changes whenever what its summary says does
+    model: int
+    rows: int
+    windows: list[PartWindow] = []
+    homes: list[Home]
+    values: list[ValuesRecord]  # one file for each partition
+    summary: str
+    index: str | None
+    partial: bool = False  # whether its summary lacks what only missing inputs could give
+    origin: Origin | None = None
+    pieces: list[str] = []  # only in its index: the keys of those that a run made it of
 
     @property
-    def period(self) -> list[int]:
-        """That of which it takes rows."""
-        return self.clip or [-(2**63), 2**63]
+    def retained(self) -> int:
+        return sum(each.absent + each.unlabelled for each in self.windows)
 
-
-class PieceRecord(Record):
-    """A finished piece: some consecutive rows of one input file."""
-
-    key: str
-    file: str
-    rows: int
-    values: str | None  # below `values/`
-    model: int = 1  # the version that explained it
-    stale: bool = False  # whether a backfill kept it, though its file had changed
+    @property
+    def lost(self) -> int:
+        return sum(each.rows for each in self.values if each.state == "lost")
 
 
 class ModelRecord(Record):
@@ -67,63 +119,64 @@ class ModelRecord(Record):
     description: dict[str, Any]  # for the manifest
     columns: dict[str, Any]  # the role of each one that it reads
     layout: dict[str, Any]
-    features: list[dict[str, Any]] = []  # how it binds rows; format 1 has no piece that needs it
+    features: list[dict[str, Any]]  # how it binds rows
     missing: float | None = None
 
 
 class Ledger(Record):
     """All that makes up a finished run."""
 
-    pieces: list[PieceRecord] = []
+    parts: list[Part] = []
     files: dict[str, FileRecord] = {}
     types: str | None = None  # of the kept columns
     text_keys: list[str] = []  # partition keys that are text, whatever they look like
-    stamps: dict[str, str] = {}  # of the pieces' own files when they were known to be whole
-    # Retained pieces can be damaged, and never made again.
-    lost: list[str] = []  # the keys of those without values
-    uncounted: list[str] = []  # and of those that the summaries leave out
-    # With these, the ledger stands in for a lost manifest.
-    settings: dict[str, Any] | None = None
-    generation: int = 0
+    date_keys: list[str] = []
+    stamps: dict[str, str] = {}  # of the parts' own files when they were known to be whole
     serial: int = 0  # rises with every run
-    hashes_footers: bool = False  # of remote files too, as a folder from format 1 goes on doing
-    table_version: int | None = None  # of the input, if it is a Delta table
-    gone: list[str] = []  # the retained files that such a table no longer had
     is_delta: bool = False  # whether `values/` has a log of ours
+    pooled: list[ValuesRecord] = []  # the files into which others have compacted some of ours
     spelling: dict[str, str] = {}  # the stored names of the columns that Delta would not take
     models: list[ModelRecord] = []  # the job's own is the last
     columns: str | None = None  # the types of all versions' results, if versions are kept
-    unlabelled: list[tuple[int, int]] | None = (
-        None  # as in a file's record, if the job needs labels
-    )
-    patched: list[str] = []  # files of whose rows a run has replaced or dropped only some
-    behind: list[str] = []  # those of them whose other rows are not up to date
-    overhanging: list[str] = []  # those with stored rows beyond their record's period or times
+    unlabelled: list[tuple[int, int]] | None = None  # rows by window, if the job needs labels
 
-    def with_values(self) -> list[PieceRecord]:
-        lost = set(self.lost)
-        return [piece for piece in self.pieces if piece.values and piece.key not in lost]
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    @property
+    def retained(self) -> int:
+        return sum(part.retained for part in self.parts)
+
+    @property
+    def lost(self) -> int:
+        return sum(part.lost for part in self.parts)
+
+    def values(self, state: str) -> list[ValuesRecord]:
+        return [each for part in self.parts for each in part.values if each.state == state]
+
+    def readable_values(self) -> list[ValuesRecord]:
+        return self.values("own") + self.pooled
+
+    def by_window(self, count: str) -> Counter[int]:
+        """The sums of a field of `PartWindow`, where they are not zero."""
+        rows: Counter[int] = Counter()
+        for part in self.parts:
+            for each in part.windows:
+                rows[each.start] += getattr(each, count)
+        return +rows
+
+    def with_parts(self, parts: list[Part]) -> "Ledger":
+        return self.model_copy(update={"parts": parts})
 
     def with_summaries(self, versions: list[Version]) -> Versions:
         unlabelled = None if self.unlabelled is None else dict(self.unlabelled)
         return Versions.of(versions, self.columns is not None, unlabelled)
 
-    def pieces_by_file(self) -> dict[str, list[PieceRecord]]:
-        pieces: dict[str, list[PieceRecord]] = {}
-        for piece in self.pieces:
-            pieces.setdefault(piece.file, []).append(piece)
-        return pieces
-
-    def rows_by_file(self) -> Counter[str]:
-        rows: Counter[str] = Counter()
-        for piece in self.pieces:
-            rows[piece.file] += piece.rows
-        return rows
-
 
 class Inputs(Record):
     path: str
-    delta_version: int | None
+    delta_version: int | None = None
     iceberg_snapshot: int | None = None
     period: list[str | None] | None = None  # as it was resolved
     files: int
@@ -136,6 +189,7 @@ class LastRun(Record):
     rows_explained: int
     rows_reused: int
     rows_dropped: int
+    rows_retained: int | None  # None if a release that did not count them made the run
     shards: int
     engine: str
     workers: int
@@ -168,7 +222,6 @@ class VersionState(Record):
 class State(Record):
     """The manifest's `state`, which names the run's other records."""
 
-    generation: int  # part of every piece's key; it rises when an overwrite commits
     ledger: str
     versions: list[VersionState]
     checksum: str | None = None  # of the manifest, with this key null

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from daskshap import __version__
 from daskshap.store.migrations import FORMAT_VERSION
+from daskshap.store.migrations.to_2 import is_unsealed
 
 _START = b"daskshap "
 
@@ -26,7 +27,7 @@ def sealed(content: bytes) -> bytes:
 def unsealed(stored: bytes) -> Iterator[tuple[bytes, int]]:
     """The content and its format version. A failure to parse them counts as damage."""
     try:
-        if not stored.startswith(_START):
+        if is_unsealed(stored):
             yield stored, 1  # which had no seals
             return
         line, _, content = stored.partition(b"\n")

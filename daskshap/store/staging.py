@@ -1,182 +1,104 @@
 """What a run writes before it commits. No reader of the finished run sees any of it."""
 
-import posixpath
-from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from daskshap.arrays import Array
-from daskshap.errors import InputError, RunError
-from daskshap.reducers.layout import Layout
-from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import MODEL_VERSION
 from daskshap.storage import Folder
 from daskshap.store import names
-from daskshap.store.records import PieceRecord
-from daskshap.store.seals import DamagedError
-from daskshap.store.summaries import decode_piece, encode, encode_rows
-from daskshap.tables.files import size_and_date, stamp
-from daskshap.tables.formats import watched
-from daskshap.tables.types import respelt
+from daskshap.store.records import Ledger, ValuesRecord
+from daskshap.tables import types
 
 Write = Callable[[pa.Table], None]
 
 
 @dataclass(frozen=True)
-class Staging:
-    """The names that its methods give are only for handing back to it."""
+class ValuesFormat:
+    """The columns that all files of values have, since most readers take those of the first."""
 
-    folder: Folder
-    spelling: dict[str, str] = field(default_factory=dict)  # stored names of columns of values
+    kept: pa.Schema
     columns: pa.Schema | None = None  # the results of all model versions, if those are kept
+    spelling: dict[str, str] = field(default_factory=dict)  # the stored names, where they differ
 
-    def broadcast_name(self, digest: str) -> str:
-        return f"{names.BROADCASTS}/{digest}"
+    @classmethod
+    def of(cls, ledger: Ledger) -> "ValuesFormat":
+        columns = None if ledger.columns is None else types.from_text(ledger.columns)
+        return cls(types.from_text(ledger.types or ""), columns, ledger.spelling)
 
-    def copy_name(self, key: str) -> str:
-        return f"{names.COPIES}/{key}.parquet"
+    @property
+    def fields(self) -> pa.Schema:
+        return pa.schema([*self.kept, *(self.columns or [])])
 
-    def piece_name(self, key: str) -> str:
-        """Of a piece's summary, which is written last and so marks the piece as done."""
-        return f"{names.PIECES}/{key}"
+    def is_that_of(self, values: ValuesRecord) -> bool:
+        return values.name.endswith(names.ending_for(self.fields))
 
-    def merge_name(self, parts: list[str]) -> str:
-        return f"{names.MERGES}/{names.digest(parts)}"
+    def stored(self, table: pa.Table, version: int) -> pa.Table:
+        if self.columns is not None:
+            own = dict(zip(table.column_names, table.columns, strict=True))
+            own[MODEL_VERSION] = pa.repeat(pa.scalar(version), len(table))
+            nulls = {x.name: pa.nulls(len(table), x.type) for x in self.fields if x.name not in own}
+            table = pa.table(own | nulls).select(self.fields.names)
+        return types.respelt(table, self.spelling)
 
-    def piece_files(self) -> dict[str, str]:
-        """The stamp of every summary and values file of a piece, staged or committed."""
-        return {
-            name: self._stamp(name, info)
-            for name, info in self._listed(names.PIECES, names.STAGED, names.VALUES).items()
-            if self.key_of(name)
-        }
 
-    def stamps(self, files: Collection[str]) -> dict[str, str]:
-        found = self._listed(names.PIECES, names.VALUES) if files else {}
-        return {name: self._stamp(name, found[name]) for name in sorted(files) if name in found}
+class ValuesWriter(ExitStack):
+    """Stages a part's values, in one file for each partition. After an error there are none."""
 
-    def files_of(self, piece: PieceRecord) -> list[str]:
-        """Once it is committed."""
-        values = [f"{names.VALUES}/{piece.values}"] if piece.values else []
-        return [self.piece_name(piece.key), *values]
+    def __init__(self, folder: Folder, form: ValuesFormat, key: str, version: int) -> None:
+        super().__init__()
+        self._folder, self._form, self._key, self._version = folder, form, key, version
+        self._writers: dict[str, Write] = {}
+        self._rows: dict[str, int] = {}
 
-    def key_of(self, name: str) -> str | None:
-        parent, _, last = name.rpartition("/")
-        return last if parent == names.PIECES else names.key_of(name)
+    def write(self, partition: str, values: pa.Table, rows: int) -> None:
+        form = self._form
+        name = names.values_name(self._key, form.fields, partition)
+        if name not in self._writers:
+            indexed = [*form.kept.names, "output_name", MODEL_VERSION]
+            indexed = [form.spelling.get(each, each) for each in indexed]
+            writing = writing_tables(self._folder, names.staged_name(name), indexed)
+            self._writers[name] = self.enter_context(writing)
+        self._writers[name](form.stored(values, self._version))
+        self._rows[name] = self._rows.get(name, 0) + rows
 
-    def is_committed(self, name: str) -> bool:
-        return name.startswith(f"{names.VALUES}/")
+    @property
+    def records(self) -> list[ValuesRecord]:
+        return [ValuesRecord(name=name, rows=rows) for name, rows in self._rows.items()]
 
-    def has_committed(self) -> bool:
-        """Whether any run seems to have, even if its records are gone."""
-        exists = self.folder.exists
-        if exists(names.MANIFEST):
-            return True
-        # Without a manifest, this marker shows a first run that died as it committed.
-        return not exists(names.UNREPORTED) and (exists(names.VALUES) or exists(names.RUN))
 
-    def rows_in(self, name: str, layout: Layout) -> int | None:
-        """Reads a piece's file through. None if it is damaged, which failing storage is not."""
-        if not names.key_of(name):
-            stored = self.summary_if_whole(name, layout)
-            return stored.rows if isinstance(stored, Summary) else stored and len(stored)
-        with (
-            suppress(InputError, FileNotFoundError),
-            self.folder.open(name) as file,
-            watched(file, "Parquet") as source,
-        ):
-            batches = pq.ParquetFile(source, page_checksum_verification=True).iter_batches()
-            return sum(map(len, batches)) // len(layout.outputs)
-        return None
+@contextmanager
+def writing_tables(folder: Folder, name: str, indexed: list[str]) -> Iterator[Write]:
+    """A Parquet file that appears at the end, unless there was an error or no table.
 
-    def _listed(self, *parents: str) -> dict[str, Any]:
-        listings = {parent: self.folder.listing(parent) for parent in parents}
-        return {f"{at}/{name}": info for at in parents for name, info in listings[at].items()}
+    Values are all different, so only the `indexed` columns repay dictionaries and statistics.
+    """
+    with ExitStack() as stack:
+        writers: list[pq.ParquetWriter] = []
 
-    def _stamp(self, name: str, info: Any) -> str:
-        """Size and date, which a move or a careful copy keeps."""
-        return " ".join(size_and_date(stamp(self.folder, name, info)))
+        def write(table: pa.Table) -> None:
+            if not writers:
+                writer = pq.ParquetWriter(
+                    stack.enter_context(folder.writing(name)),
+                    table.schema,
+                    use_dictionary=[*indexed, "base_value"],
+                    write_statistics=indexed,
+                    write_page_checksum=True,
+                )
+                writers.append(stack.enter_context(writer))
+            writers[0].write_table(table)
 
-    def values_name(self, key: str, kept: pa.Schema, partition_path: str = "") -> str:
-        return names.values_name(key, pa.schema([*kept, *(self.columns or [])]), partition_path)
+        yield write
 
-    def staged_name(self, key: str, kept: pa.Schema) -> str:
-        return f"{names.STAGED}/{self.values_name(key, kept)}"
 
-    def has_types(self, name: str, kept: pa.Schema) -> bool:
-        return posixpath.basename(name) == self.values_name(names.key_of(name) or "", kept)
-
-    @contextmanager
-    def writing_values(self, key: str, kept: pa.Schema, version: int) -> Iterator[Write]:
-        name = self.staged_name(key, kept)
-        indexed = [*kept.names, "output_name", MODEL_VERSION]
-        with self.writing_tables(name, [self.spelling.get(x, x) for x in indexed]) as write:
-            yield lambda table: write(respelt(self._padded(table, kept, version), self.spelling))
-
-    def _padded(self, table: pa.Table, kept: pa.Schema, version: int) -> pa.Table:
-        """All files have the same columns, since most readers take those of the first."""
-        if self.columns is None:
-            return table
-        own = dict(zip(table.column_names, table.columns, strict=True))
-        own[MODEL_VERSION] = pa.repeat(pa.scalar(version), len(table))
-        fields = [*kept, *self.columns]
-        return pa.table({x.name: own.get(x.name) or pa.nulls(len(table), x.type) for x in fields})
-
-    @contextmanager
-    def writing_tables(self, name: str, indexed: list[str]) -> Iterator[Write]:
-        """A Parquet file that appears at the end, unless there was an error or no table.
-
-        Values are all different, so only the `indexed` columns repay dictionaries and statistics.
-        """
-        with ExitStack() as stack:
-            writers: list[pq.ParquetWriter] = []
-
-            def write(table: pa.Table) -> None:
-                if not writers:
-                    file = stack.enter_context(self.folder.writing(name))
-                    usage = {
-                        "use_dictionary": [*indexed, "base_value"],
-                        "write_statistics": indexed,
-                    }
-                    writer = pq.ParquetWriter(file, table.schema, write_page_checksum=True, **usage)
-                    writers.append(stack.enter_context(writer))
-                writers[0].write_table(table)
-
-            yield write
-
-    def read_values(self, name: str) -> Iterator[pa.Table]:
-        original = {new: old for old, new in self.spelling.items()}
-        with self.folder.open(name) as file:
-            for batch in pq.ParquetFile(file).iter_batches():
-                yield respelt(pa.table(batch), original)
-
-    def write_targets(self, key: str, targets: Array) -> None:
-        self.folder.write(f"{names.COPIES}/{key}.targets", targets.tobytes())
-
-    def read_targets(self, key: str) -> Array:
-        return np.frombuffer(self.folder.read(f"{names.COPIES}/{key}.targets"))
-
-    def write_summary(self, name: str, summary: Summary) -> None:
-        self.folder.write(name, encode(summary))
-
-    def write_rows(self, name: str, rows: pa.Table) -> None:
-        self.folder.write(name, encode_rows(rows))
-
-    def summary_if_whole(self, name: str, layout: Layout) -> Summary | pa.Table | None:
-        with suppress(DamagedError, FileNotFoundError):
-            return decode_piece(self.folder.read(name), layout)
-        return None
-
-    def read_summary(self, name: str, layout: Layout) -> Summary | pa.Table:
-        """Or the rows to make it from."""
-        try:
-            return decode_piece(self.folder.read(name), layout)
-        except DamagedError:
-            self.folder.remove(name)
-            message = f"{name} in {self.folder.url} was damaged. Run again to rebuild it."
-            raise RunError(message) from None
+def read_values(folder: Folder, values: ValuesRecord, spelling: dict[str, str]) -> pa.Table:
+    """Of a part that is committed, or not yet."""
+    try:
+        content = folder.read(f"{names.VALUES}/{values.name}")
+    except FileNotFoundError:
+        content = folder.read(names.staged_name(values.name))
+    table = pq.ParquetFile(pa.py_buffer(content)).read(use_threads=False)
+    return types.respelt(table, {stored: name for name, stored in spelling.items()})

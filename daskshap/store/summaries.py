@@ -1,7 +1,4 @@
-"""Summaries as bytes: one compressed Arrow record, with no pickle in it.
-
-A tiny piece stores its input rows in place of its summary, which would be several times larger.
-"""
+"""Summaries as bytes: one compressed Arrow record, with no pickle in it."""
 
 import json
 from collections.abc import Iterable
@@ -16,7 +13,6 @@ from daskshap.reducers.summary import REDUCERS, Summary, merge
 from daskshap.store.migrations import migrated
 from daskshap.store.seals import DamagedError, sealed, unsealed
 
-_ROWS = b"rows\n"
 _LAYOUT_SCHEMA = (
     *("outputs", "players", "features", "player_of", "labels", "ids", "time", "timezone"),
     *("window", "by", "pairs", "interaction_rows", "sample_rows", "summary_mb"),
@@ -46,24 +42,6 @@ def encode(summary: Summary, with_layout: bool = False) -> bytes:
 
 def stored_layout(layout: Layout) -> dict[str, Any]:
     return {key: getattr(layout, key) for key in _LAYOUT_SCHEMA}
-
-
-def encode_rows(rows: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with (
-        pa.CompressedOutputStream(sink, "zstd") as packed,
-        pa.ipc.new_stream(packed, rows.schema) as writer,
-    ):
-        writer.write(rows)
-    return sealed(_ROWS + bytes(sink.getvalue()))
-
-
-def decode_piece(stored: bytes, layout: Layout) -> Summary | pa.Table:
-    if not stored.partition(b"\n")[2].startswith(_ROWS):
-        return decode(stored, layout)
-    with unsealed(stored) as (content, _):
-        packed = pa.CompressedInputStream(pa.BufferReader(content.removeprefix(_ROWS)), "zstd")
-        return pa.ipc.open_stream(packed).read_all()
 
 
 def decode(stored: bytes, layout: Layout | None = None) -> Summary:

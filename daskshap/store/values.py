@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.storage import Folder
 from daskshap.store.names import VALUES
@@ -36,6 +38,11 @@ class ValuesFile:
         with self._opened() as file:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             return self._with_keys(parquet.read(stored or ["base_value"])).select(columns)
+
+    def lines_with(self, column: str, value: pa.Scalar) -> Array:
+        if column in self.keys and self.keys[column] != value:
+            return np.empty(0, np.int64)
+        return np.flatnonzero(pc.equal(self.read([column])[column], value).fill_null(False))
 
     def matching(self, column: str, value: pa.Scalar) -> Iterator[pa.Table]:
         """Only the row groups that hold the value are read whole."""
@@ -70,7 +77,7 @@ class ValuesFile:
 
 
 def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
-    rows = {f"{VALUES}/{piece.values}": piece.rows for piece in ledger.with_values()}
+    rows = {f"{VALUES}/{each.name}": each.rows for each in ledger.readable_values()}
     if not rows and ledger.lost:
         raise InputError(f"{folder.url} has lost all its values. Restore them, and run again.")
     if not rows:
@@ -84,7 +91,9 @@ def values_files(folder: Folder, ledger: Ledger) -> list[ValuesFile]:
         reading = (
             "text" if key in ledger.text_keys else text.reading_of(key, spelt, "segment", None)
         )
-        columns[key] = text.converted(pa.array(spelt, pa.string()), reading)
+        column = pa.array(spelt, pa.string())
+        is_date = key in ledger.date_keys
+        columns[key] = column.cast(pa.date32()) if is_date else text.converted(column, reading)
     return [
         ValuesFile(
             folder,

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 from pydantic import model_validator
 
-from daskshap.errors import InputError
 from daskshap.config.job import Job
 from daskshap.config.options import shaped
+from daskshap.errors import InputError
 from daskshap.submit.certificates import security_in_files
 from daskshap.submit.queued import Queued, worker_job
 from daskshap.submit.resources import Resources, Workers

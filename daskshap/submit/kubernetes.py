@@ -8,10 +8,10 @@ import yaml
 from dask.utils import parse_bytes
 from pydantic import Field
 
-from daskshap.engines.malloc import MALLOC
-from daskshap.errors import InputError
 from daskshap.config.job import Job, is_registry_uri, locations
 from daskshap.config.options import Section, shaped
+from daskshap.engines.malloc import MALLOC
+from daskshap.errors import InputError
 from daskshap.store.names import digest
 from daskshap.submit.kubectl import JOB_LABEL, Scheduled, Started
 from daskshap.submit.submission import Request, Sendable, Target, on_cluster

@@ -11,9 +11,9 @@ from typing import Any
 
 from pydantic import model_validator
 
-from daskshap.engines.spark.sessions import under_spark_submit
 from daskshap.config.job import Job
 from daskshap.config.sections import Location
+from daskshap.engines.spark.sessions import under_spark_submit
 from daskshap.submit.submission import Request, Sendable, Submission, Target, on_cluster
 
 _DRIVER = "from daskshap.cli import main\n\nmain()\n"

@@ -14,10 +14,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Protocol
 
-from daskshap.errors import InputError, RunError
 from daskshap.config.job import Job
 from daskshap.config.options import Section
 from daskshap.config.sections import Location
+from daskshap.errors import InputError, RunError
 
 Echo = Callable[[str], None]
 

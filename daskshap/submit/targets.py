@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from daskshap.errors import InputError, listing, naming
 from daskshap.config.job import Job, anchored, locations, read_settings
 from daskshap.config.options import validated
 from daskshap.config.sections import Location, Tls
+from daskshap.errors import InputError, listing, naming
 from daskshap.submit.batch import SCHEDULERS, Batch
 from daskshap.submit.kubernetes import Kubernetes
 from daskshap.submit.spark import Spark

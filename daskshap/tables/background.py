@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from daskshap.config.sections import Dialect
 from daskshap.errors import InputError, naming
 from daskshap.explainers.background import lowest
-from daskshap.config.sections import Dialect
 from daskshap.tables.files import Table
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import Needs, common_readings

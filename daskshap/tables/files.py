@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -47,7 +47,8 @@ class DataFile:
         return posixpath.join(self.folder.url, self.name)
 
     @property
-    def is_csv(self) -> bool:
+    def is_sequential(self) -> bool:
+        """Whether it is text, which can only be read from its start and has no types."""
         return not self.declared and (
             self.name.endswith(".txt") or bool(CSV_NAME.search(self.name))
         )
@@ -68,18 +69,13 @@ class DataFile:
     def open(self) -> IO[bytes]:
         if self.opener:
             return self.opener()
-        return self.folder.open(self.name, None if self.is_csv else self.size)
+        return self.folder.open(self.name, None if self.is_sequential else self.size)
 
     def is_unchanged(self) -> bool:
         return self.stamp.endswith(NEVER_CHANGES) or stamp(self.folder, self.name) == self.stamp
 
     def is_text(self, column: str) -> bool:
         return column in self.declared and self.declared[column].type == pa.string()
-
-
-# What became of a removed file's rows: they were deleted, went unchanged to other files as far as
-# they were not deleted, or may have been changed.
-Fate = Literal["expired", "moved", "replaced"]
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,8 @@ class Table:
     files: list[DataFile]
     ignored: list[str] = field(default_factory=list)
     empty: list[str] = field(default_factory=list)  # files of 0 bytes
-    format: Literal["files", "Delta", "Iceberg"] = "files"
-    version: int | None = None  # Delta's version, or Iceberg's snapshot
-    fates: Callable[[int], dict[str, Fate]] | None = None  # of the files removed after a version
+    has_log: bool = False  # so that a file which is gone has been removed on purpose
+    version: dict[str, int] = field(default_factory=dict)  # in its format's words, for the manifest
 
 
 def is_remote(url: str) -> bool:

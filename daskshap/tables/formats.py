@@ -12,8 +12,8 @@ import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
-from daskshap.errors import InputError, first_line
 from daskshap.config.sections import Dialect
+from daskshap.errors import InputError, first_line
 from daskshap.tables.files import DataFile
 from daskshap.tables.parquet import ParquetReader
 from daskshap.tables.reader import Reader
@@ -29,7 +29,7 @@ def open_reader(
     """Without `readings` from an earlier look at the file, call the reader's `learn` first."""
     settings = (file, dialect, dict(readings or {}))
     with file.open() as opened:
-        if not file.is_csv:
+        if not file.is_sequential:
             with watched(opened, "Parquet") as source:
                 yield ParquetReader(source, *settings)
             return

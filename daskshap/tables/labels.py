@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from daskshap.arrays import Array
+from daskshap.config.sections import Dialect
 from daskshap.errors import InputError, RunError, TableError, first_line, naming
 from daskshap.reducers.cells import as_text
-from daskshap.config.sections import Dialect
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from fsspec.utils import glob_translate
 
-from daskshap.errors import InputError, listing
 from daskshap.config.sections import DataSection
+from daskshap.errors import InputError, listing
+from daskshap.retries import retried
 from daskshap.storage import Folder
 from daskshap.tables import iceberg
 from daskshap.tables.delta import delta_table, is_delta
@@ -22,16 +23,18 @@ MOST_FILES = 1_000_000
 _PARQUET = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 
 
+@retried
 def list_input(data: DataSection, period: Period | None) -> Table:
     if data.path is None:
         return iceberg.table_in_catalog(data, period)
     return list_table(data.path, data, period)
 
 
+@retried
 def list_table(url: str, data: DataSection | None = None, period: Period | None = None) -> Table:
     """With the time column in `data`, a format may mark the files that lie outside the period."""
     folder, pattern = split_glob(url)
-    is_file = not pattern and folder.fs.isfile(folder.path())
+    is_file = not pattern and folder.is_file()
     is_folder = not (pattern or is_file)
     if iceberg.is_metadata_file(url) or (
         is_folder and not is_delta(folder) and iceberg.metadata_files(folder)

@@ -6,8 +6,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 
-from daskshap.errors import InputError
-from daskshap.retries import is_refusal
+from daskshap.errors import InputError, RefusalError
 from daskshap.storage import Folder
 from daskshap.tables import iceberg
 
@@ -24,10 +23,8 @@ def refuse_inside_table(folder: Folder, start: str, is_file: bool) -> None:
     while url.rpartition("://")[2].strip("/") and not url.endswith(":"):
         try:
             kind = _kind_of(Folder(url))
-        except Exception as error:
-            if is_refusal(error):
-                return  # a job need not be allowed to see the folders above its own
-            raise
+        except RefusalError:
+            return  # a job need not be allowed to see the folders above its own
         if kind and (kind == "Delta" or not is_file):  # one file alone replaces nothing
             raise _refusal(folder.url, kind, url)
         url = posixpath.dirname(url)

@@ -60,20 +60,6 @@ class ColumnMapping:
         column = batch[self.stored[name]]
         return column.cast(self._casts[name]) if name in self._casts else column
 
-    def deviations(self, names: Iterable[str]) -> list[Any]:
-        """How these columns differ from the file's own of the same names."""
-        found: list[Any] = []
-        for name in sorted(set(names) & set(self._declared) & set(self.names)):
-            own, default = self.stored.get(name), self._declared[name].default
-            if own is None and (default is not None or name in self._schema.names):
-                found.append([name, None, str(default)])
-            elif own is not None and own != name:
-                found.append([name, own])
-            # A pipeline computes in the type that it is given.
-            if own and name in self._casts and self._schema.field(own).type == pa.float32():
-                found.append([name, "widened"])
-        return found
-
     def _find(self) -> dict[str, str]:
         """Each column's name in the file, if it is there."""
         ids = {int(x.metadata[_ID]): x.name for x in self._schema if _ID in (x.metadata or {})}

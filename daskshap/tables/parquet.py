@@ -1,6 +1,5 @@
 """Parquet files, as their table's log says to read them."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -45,10 +44,6 @@ class ParquetReader(Reader):
         located = super().locate(needs)
         self._mapping.check(located.values())
         return located
-
-    def deviations(self, needs: Needs) -> list[Any]:
-        found = self._mapping.deviations(self.locate(needs).values()) if sum(self.groups) else []
-        return found + [hashlib.sha256(self._deleted).hexdigest()] * bool(len(self._deleted))
 
     def type_of(self, name: str, own: str) -> pa.DataType:
         return self._mapping.type_of(own) if own in self.own else super().type_of(name, own)

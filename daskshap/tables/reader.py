@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
-from daskshap.models.schema import Schema, find_columns
+from daskshap.arrays import slices
 from daskshap.config.sections import Dialect
+from daskshap.models.schema import Schema, find_columns
 from daskshap.tables import text
 from daskshap.tables.files import DataFile
 
@@ -67,6 +67,10 @@ class Reader(ABC):
     def batches(
         self, needs: Needs, size: int = SCAN_ROWS, start: int = 0, stop: int | None = None
     ) -> Iterator[pa.Table]:
+        if not needs:  # a table without columns has no length
+            for each in slices((sum(self.groups) if stop is None else stop) - start, size):
+                yield pa.table({"": pa.nulls(each.stop - each.start)})
+            return
         located = self.locate(needs)
         stored = list(dict.fromkeys(own for own in located.values() if own in self.own))
         at, batches = self._stored(stored or self.own[:1], size, start)
@@ -78,10 +82,6 @@ class Reader(ABC):
             if stop is not None and at >= stop:
                 return
 
-    def deviations(self, needs: Needs) -> list[Any]:
-        """Whatever makes these columns differ from what the bare file holds."""
-        return []
-
     def type_of(self, name: str, own: str) -> pa.DataType:
         return text.constant(None, self.readings[name]).type
 
@@ -89,7 +89,7 @@ class Reader(ABC):
         if own not in self.own:
             value = text.constant(self.file.partition.get(own), self.readings[name])
             return pa.repeat(value, len(batch))
-        return text.converted(batch[own], self.readings[name]) if self.file.is_csv else batch[own]
+        return text.converted(batch[own], self.readings[name])
 
     @abstractmethod
     def _stored(
@@ -121,5 +121,5 @@ def common_readings(
 def key_reading(file: DataFile, key: str, role: text.Role, dialect: Dialect) -> str:
     if role in _UNTYPED and file.is_text(key):
         return "text"
-    time_format = None if file.is_csv else dialect.time_format
+    time_format = None if file.is_sequential else dialect.time_format
     return text.reading_of(key, (file.partition.get(key),), role, time_format)

@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskshap.config.sections import Dialect
 from daskshap.errors import InputError
 from daskshap.models.schema import MISSING_TEXTS
-from daskshap.config.sections import Dialect
 from daskshap.times import EPOCHS, OFFSET, is_placeholder, parse
 
 Role = Literal["number", "label", "open", "time", "any", "kept", "segment"]

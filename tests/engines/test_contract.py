@@ -3,10 +3,10 @@
 import joblib
 import pandas as pd
 import pytest
+from daskshap.pipeline import plan
 from sklearn.svm import SVR
 
 import daskshap
-from daskshap.pipeline import plan
 from tests import jobs
 from tests.life import models
 

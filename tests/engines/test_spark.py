@@ -7,8 +7,8 @@ import psutil
 import pytest
 
 import daskshap
-from daskshap.engines.spark.engine import SparkEngine
 from daskshap.config.sections import ClusterSection
+from daskshap.engines.spark.engine import SparkEngine
 from tests import jobs, spark_jobs
 from tests.oracles import assert_close
 

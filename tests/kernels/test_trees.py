@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from daskshap.config.options import Options
 from daskshap.explainers.choice import choose_method
 from daskshap.explainers.setup import make_game
 from daskshap.kernels import quadrature
@@ -21,7 +22,6 @@ from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_bel
 from daskshap.models.forms import Trees
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
-from daskshap.config.options import Options
 from tests import oracles
 from tests.oracles import assert_close
 

@@ -3,13 +3,13 @@ import shutil
 
 import pandas as pd
 import pytest
+from daskshap.pipeline.shard import Shard
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import daskshap
-from daskshap.pipeline.shard import Shard
 from tests import jobs, samples
 from tests.oracles import assert_close
 

@@ -9,9 +9,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
+from daskshap.pipeline import run
 
 import daskshap
-from daskshap.pipeline import run
 from tests import jobs
 
 pytestmark = pytest.mark.slow

@@ -7,10 +7,10 @@ import time
 import uuid
 
 import pytest
+from daskshap.pipeline import committing
 
 import daskshap
 from daskshap import storage
-from daskshap.pipeline import committing
 from daskshap.storage import Folder
 from daskshap.store import lease, lock
 from daskshap.store.lease import Lease

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from daskshap.pipeline import inspection
 
 import daskshap
-from daskshap.pipeline import inspection
 from tests import jobs, samples
 from tests.oracles import assert_close
 

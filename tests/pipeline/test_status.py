@@ -7,9 +7,9 @@ import sys
 import threading
 
 import pytest
+from daskshap.pipeline import explaining, heartbeat, plan
 
 import daskshap
-from daskshap.pipeline import explaining, heartbeat, plan
 from daskshap.storage import Folder
 from daskshap.store import lease
 from daskshap.store import status as stored

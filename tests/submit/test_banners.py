@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from daskshap.errors import RunError
 from daskshap.config.job import Job
+from daskshap.errors import RunError
 from daskshap.submit.submission import Request
 from daskshap.submit.targets import load_target
 from tests import jobs

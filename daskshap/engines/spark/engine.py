@@ -10,13 +10,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from daskshap.config.sections import ClusterSection
 from daskshap.engines.engine import Outcomes, Remote, runner
 from daskshap.engines.spark.background import ANSWER_SECONDS, in_background
 from daskshap.engines.spark.drivers import Classic, Connect
 from daskshap.engines.spark.failures import is_not_from_py4j, reported
 from daskshap.engines.spark.sessions import open_session
 from daskshap.errors import RunError
-from daskshap.config.sections import ClusterSection
 
 _JOBS = 32  # Spark reports only whole jobs, so progress needs several
 

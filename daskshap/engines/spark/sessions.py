@@ -5,10 +5,10 @@ import sys
 from concurrent.futures import wait
 from typing import Any
 
+from daskshap.config.sections import ClusterSection
 from daskshap.engines.spark.background import in_background
 from daskshap.engines.spark.failures import known, reason
 from daskshap.errors import InputError, RunError
-from daskshap.config.sections import ClusterSection
 
 _NO_MASTER = "Check that it runs, and check cluster.address or the cluster file's master."
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from daskshap.errors import InputError, naming, refuse_credentials
 from daskshap.config.job import is_registry_uri
+from daskshap.errors import InputError, naming, refuse_credentials
 from daskshap.models.importers.spark.saved import SavedStage
 from daskshap.models.sources import files, mlflow
 from daskshap.models.sources.source import Source

@@ -15,10 +15,6 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         state = record["state"]
         summaries = {role: state.pop(role, None) for role in ("summary", "reference")}
         state["versions"] = [{"number": 1, **summaries}]
-    if kind == "ledger":
-        record["hashes_footers"] = True
-        for file in record["files"].values():
-            file["stamp"] = ""  # so that it is inspected again, for the types of its partition keys
     if kind == "summary":
         arrays, worst = {}, record.pop("worst")
         for name, array in record["arrays"].items():
@@ -31,3 +27,34 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         arrays["tallies.seen"] = rows.astype(np.int64).repeat(features, axis=1)
         record["arrays"] = arrays | {"worst.maxima": maxima, "sample.offset": no_offset}
     return record
+
+
+def first_model(manifest: dict[str, Any], layout: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no record of its model, so one is made of the manifest and a summary."""
+    features = dict(zip(layout["features"], layout["labels"], strict=True))
+    described = [key for key in manifest if key.startswith("model")]
+    offset = manifest["settings"].get("explainer.offset")
+    return {
+        "version": 1,
+        "settings": manifest["settings"],
+        "description": {x: manifest[x] for x in (*described, "method", "game", "unit", "outputs")},
+        "columns": dict.fromkeys([*features, *filter(None, [offset])], "any"),
+        "layout": layout,
+        "features": [
+            {
+                "name": name,
+                "kind": "open" if own else "number",
+                "labels": own or [],
+                "element": None,
+            }
+            for name, own in features.items()
+        ],
+    }
+
+
+def is_unsealed(stored: bytes) -> bool:
+    """A record of format 1 is bare JSON, or an Arrow file, which ends as it starts."""
+    return (
+        stored.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"{")
+        or stored[:6] == stored[-6:] == b"ARROW1"
+    )

@@ -1,10 +1,18 @@
-"""Format 3 has a fingerprint of the whole model, says what was checked, and holds no token."""
+"""Format 3 knows stored rows by their content, and a model by a fingerprint of all of it.
+
+The pieces of format 2 become parts without an index, which the next run makes. Until that run
+commits, the folder is a whole one of format 2.
+"""
 
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from daskshap.errors import without_credentials
+
+_ROWS = b"rows\n"
+_LASTING = ("types", "text_keys", "serial", "is_delta", "spelling", "columns", "unlabelled")
 
 
 def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
@@ -12,12 +20,60 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         for model in [record, *record.get("models", [])]:
             _describe_anew(model, record["outputs"])
         record["inputs"]["path"] = without_credentials(record["inputs"]["path"])
+        record["settings"] = _binding(record["settings"])
+        record["last_run"]["rows_retained"] = None
+        del record["state"]["generation"]
     if kind == "ledger":
-        for model in record.get("models", []):
+        models = record.get("models", [])
+        for model in models:
             _describe_anew(model["description"], model["layout"]["outputs"])
+            model["settings"] = _binding(model["settings"])
+        lost, gone = set(record.get("lost", [])), set(record.get("gone", []))
+        parts = [_part(x, record["files"][x["file"]], lost, gone) for x in record["pieces"]]
+        lasting = {key: record[key] for key in _LASTING if key in record}
+        stamps = {name.rpartition("/")[2]: own for name, own in record.get("stamps", {}).items()}
+        return lasting | {"models": models, "parts": parts, "stamps": stamps}
     if kind == "summary":
         record["arrays"]["worst.flags"] = np.zeros(1, np.int64)
     return record
+
+
+def stored_rows(content: bytes) -> pa.Table | None:
+    """A tiny piece of format 2 has its input rows in place of a summary."""
+    if not content.startswith(_ROWS):
+        return None
+    packed = pa.CompressedInputStream(pa.BufferReader(content.removeprefix(_ROWS)), "zstd")
+    return pa.ipc.open_stream(packed).read_all()
+
+
+def _part(
+    piece: dict[str, Any], file: dict[str, Any], lost: set[str], gone: set[str]
+) -> dict[str, Any]:
+    state = "lost" if piece["key"] in lost else "own"
+    values = {"name": piece["values"], "rows": piece["rows"], "state": state}
+    origin = {
+        "stamp": file["stamp"],
+        "dialect": file["dialect"],
+        "readings": file["readings"],
+        "labels": file.get("labels"),
+        "period": file["clip"],
+    }
+    return {
+        "key": piece["key"],
+        "model": piece.get("model", 1),
+        "rows": piece["rows"],
+        "homes": [{"id": 0, "name": piece["file"], "has_rows": piece["file"] not in gone}],
+        "values": [values] if piece["values"] else [],
+        "summary": f"_state/pieces/{piece['key']}",
+        "index": None,
+        "origin": None if piece.get("stale") else origin,
+    }
+
+
+def _binding(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without those that may now change from run to run."""
+    free = ("reduce.", "reasons.names")
+    return {key: value for key, value in settings.items() if not key.startswith(free)}
 
 
 def _describe_anew(model: dict[str, Any], outputs: list[str]) -> None:

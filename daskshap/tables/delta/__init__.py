@@ -1,10 +1,12 @@
 """The files of a Delta table's current version."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,9 +14,10 @@ import pyarrow.compute as pc
 from daskshap.errors import InputError, TableError, first_line, listing
 from daskshap.storage import Folder
 from daskshap.tables.delta.deletions import DeletionVectors
-from daskshap.tables.delta.history import LOG, fates, file_at
-from daskshap.tables.files import Column, DataFile, Table, fingerprint, stamp
+from daskshap.tables.files import Column, DataFile, Table, fingerprint, placed, stamp
 from daskshap.tables.types import plain
+
+LOG = "_delta_log"
 
 _HONOURED = {
     *("columnMapping", "deletionVectors", "timestampNtz", "TimestampWithoutTimezone"),
@@ -78,8 +81,12 @@ def delta_table(folder: Folder) -> Table:
         own = (columns, deleted, fingerprint(view, vector))
         files.append(DataFile(home, name, stamp(home, name, found.get(name)), partition, *own))
     files.sort(key=lambda file: file.name)
-    version = table.version()
-    return Table(files, format="Delta", version=version, fates=partial(fates, folder, version))
+    return Table(files, has_log=True, version={"delta_version": table.version()})
+
+
+def file_at(folder: Folder, path: str) -> tuple[Folder, str]:
+    """A clone gives its source's files by their whole paths."""
+    return placed(folder, unquote(path)) if re.match(r"\w+:/|/", path) else (folder, unquote(path))
 
 
 def added_files(table: Any) -> pa.Table:

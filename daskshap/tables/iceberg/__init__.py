@@ -1,6 +1,5 @@
 """The files of an Iceberg table's current snapshot, through PyIceberg."""
 
-import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -8,10 +7,10 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
+from daskshap.config.sections import DataSection
 from daskshap.errors import DaskshapError, InputError, first_line, listing
 from daskshap.logs import log
 from daskshap.retries import is_storage_fault
-from daskshap.config.sections import DataSection
 from daskshap.storage import Folder
 from daskshap.tables.files import Table
 from daskshap.times import Period
@@ -28,8 +27,7 @@ def metadata_files(folder: Folder) -> dict[str, int]:
     """Each one's version, by its name in the folder. There are none unless it is a table."""
     if not folder.exists("metadata"):
         return {}
-    names = map(posixpath.basename, folder.fs.ls(folder.path("metadata"), detail=False))
-    found = (re.match(METADATA_NAME, name) for name in names)
+    found = (re.match(METADATA_NAME, name) for name in sorted(folder.children("metadata")))
     return {f"metadata/{each[0]}": int(each[1] or each[2]) for each in found if each}
 
 

@@ -18,8 +18,8 @@ from pyiceberg.table.puffin import PuffinFile
 from pyiceberg.transforms import IdentityTransform
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
 from daskshap.config.sections import DataSection
+from daskshap.errors import InputError
 from daskshap.storage import Folder
 from daskshap.tables.files import (
     NEVER_CHANGES,
@@ -68,7 +68,8 @@ def current_files(table: Any, data: DataSection | None, period: Period | None) -
             )
         )
     files.sort(key=lambda file: file.name)
-    return Table(files, format="Iceberg", version=table.current_snapshot().snapshot_id)
+    version = {"iceberg_snapshot": table.current_snapshot().snapshot_id}
+    return Table(files, has_log=True, version=version)
 
 
 def _columns(table: Any) -> dict[str, Column]:

@@ -1,1 +1,0 @@
-"""A job, from its input files to a committed output folder."""

@@ -1,0 +1,1 @@
+"""One run of a job, which brings an output folder up to date. Begin with `night`."""

@@ -1,0 +1,182 @@
+"""What a worker does to a stored part whose rows have moved or gone, or whose form has changed."""
+
+import uuid
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from daskshap.arrays import Array, slices
+from daskshap.errors import naming
+from daskshap.reducers.cells import windows_of
+from daskshap.reducers.regrouping import summarise_alike
+from daskshap.runs.matching import Fate, hashed
+from daskshap.runs.reconciling import UPDATE, states_after
+from daskshap.runs.resummarising import PartRows, resummarised
+from daskshap.runs.sighting import index_table, texts
+from daskshap.runs.stored_rows import with_partition
+from daskshap.scan.pieces import Source
+from daskshap.scan.setup import Setup
+from daskshap.store.index import NUMBERS, SEGMENT, described, read_index, write_index
+from daskshap.store.names import index_name, summary_name, values_name
+from daskshap.store.records import Part, ValuesRecord
+from daskshap.store.spills import Spill, unspill
+from daskshap.store.staging import ValuesFormat, ValuesWriter, read_values
+from daskshap.store.summaries import decode, encode
+from daskshap.tables.partitions import partition_path
+from daskshap.tables.types import conformed
+
+_GROUP = ("window", "home", "was_absent", "fate")
+
+
+@dataclass(frozen=True)
+class Revision:
+    part: Part
+    updates: list[Spill]
+    leaving: set[tuple[int, int, bool, Fate]]  # the groups and fates whose rows go
+    sources: dict[int, Source]  # by home, the files that the table still has
+    has_summary: bool
+    needs_values: bool  # or only its index changes
+
+
+class Revised(NamedTuple):
+    part: Part | None
+    rows_explained: int = 0  # where no values are stored to summarise
+    lacking: frozenset[int] = frozenset()  # windows whose summaries could not be made in full
+
+
+def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Revision) -> Revised:
+    """`spelling` is that of the stored values."""
+    part, view, key = task.part, setup.models[task.part.model], uuid.uuid4().hex
+    index = read_index(setup.folder, str(part.index))
+    updates = unspill(setup.folder, task.updates, UPDATE)
+    rows = _updated(setup, index, updates)
+    going = _marked(rows, updates[_are_leaving(updates, task.leaving)])
+    refiled = _marked(rows, updates[updates["refiled"]]) & ~going
+    changed = going | _marked(rows, updates[updates["resegmented"]])
+    folders = _Folders(index["folder"])
+    # Without their values, rows can neither move nor be summarised again.
+    is_lost = folders.among([each.folder for each in part.values if each.state == "lost"])
+    windows = windows_of(rows.numbers["time"], setup.layout)
+    going |= is_lost & (np.isin(windows, windows[changed]) | refiled.any() | (not task.has_summary))
+    if going.all():
+        return Revised(None)
+
+    has_returned = (updates["was_absent"] & (updates["fate"] == Fate.FOUND)).any()
+    says_otherwise = (
+        going.any() or changed.any() or not summarise_alike(view.stored_layout, view.layout)
+    )
+    needs_summary = says_otherwise or not task.has_summary or (part.partial and has_returned)
+    is_typed = all(form.is_that_of(each) for each in part.values if each.state != "lost")
+    needs_copy = part.values and (going.any() or refiled.any() or not is_typed)
+    if needs_summary or needs_copy:
+        _load_values(setup, part, spelling, folders, rows)
+    changes: dict[str, object] = {"index": index_name(key)}
+    revised = Revised(None)
+    if needs_summary:
+        old = (
+            decode(setup.folder.read(part.summary), view.stored_layout)
+            if task.has_summary
+            else None
+        )
+        made = resummarised(setup, part.model, rows, task.sources, ~going, changed | going, old)
+        setup.folder.write(summary_name(key), encode(made.summary))
+        # A total that has this part in it holds, if the summary only had to be repaired.
+        new_key = key if says_otherwise or task.has_summary else part.key
+        changes |= {"summary": summary_name(key), "partial": made.is_partial, "key": new_key}
+        revised = Revised(None, made.rows_explained, made.lacking)
+    for home in np.unique(rows.numbers["home"][refiled]).tolist():
+        partition = partition_path(task.sources[home].file.partition)
+        folders.move(refiled & (rows.numbers["home"] == home), partition)
+    if needs_copy:
+        with naming(f"the stored {part.values[0].name}"):
+            changes["values"] = _copy_values(setup, part, form, key, rows, folders, ~going)
+    index = index_table(folders.column(), rows.segment_columns(), **rows.numbers).filter(~going)
+    names = {home.id: home.name for home in part.homes}
+    names |= {home: source.file.name for home, source in task.sources.items()}
+    part = described(part.model_copy(update=changes), index, setup.layout, names)
+    write_index(setup.folder, part, index)
+    return revised._replace(part=part)
+
+
+class _Folders:
+    """Each row's partition."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
+        self.names: list[str] = encoded.dictionary.to_pylist()
+        self.codes = np.asarray(encoded.indices).copy()
+
+    def among(self, names: list[str]) -> Array:
+        return np.isin(self.names, names)[self.codes]
+
+    def move(self, rows: Array, to: str) -> None:
+        if to not in self.names:
+            self.names.append(to)
+        self.codes[rows] = self.names.index(to)
+
+    def column(self) -> pa.Array:
+        return texts(self.names, self.codes)
+
+
+def _updated(setup: Setup, index: pa.Table, updates: Array) -> PartRows:
+    numbers, at = {name: np.asarray(index[name]).copy() for name in NUMBERS}, updates["position"]
+    for name in ("line", "inputs", "target"):
+        numbers[name][at] = updates[name]
+    numbers["home"][at] = updates["new_home"]
+    numbers["state"][at] = states_after(updates["fate"])
+    known = {x: index[SEGMENT + x] for x in setup.layout.by if SEGMENT + x in index.column_names}
+    return PartRows.of(numbers, known, setup.layout.by)
+
+
+def _marked(rows: PartRows, updates: Array) -> Array:
+    marked = np.zeros(len(rows), bool)
+    marked[updates["position"]] = True
+    return marked
+
+
+def _are_leaving(updates: Array, leaving: set[tuple[int, int, bool, Fate]]) -> Array:
+    groups = np.array(list(leaving), np.int64).reshape(-1, len(_GROUP)).T
+    return np.isin(hashed(*(updates[name] for name in _GROUP)), hashed(*groups))
+
+
+def _load_values(
+    setup: Setup, part: Part, spelling: dict[str, str], folders: _Folders, rows: PartRows
+) -> None:
+    tables, count = [], 0
+    for values in (each for each in part.values if each.state != "lost"):
+        table = read_values(setup.folder, values, spelling)
+        tables.append(with_partition(setup, table, values.folder))
+        rows.places[folders.among([values.folder])] = count + np.arange(values.rows)
+        count += values.rows
+    if tables:
+        rows.values = pa.concat_tables(tables, promote_options="permissive")
+
+
+def _copy_values(
+    setup: Setup,
+    part: Part,
+    form: ValuesFormat,
+    key: str,
+    rows: PartRows,
+    folders: _Folders,
+    staying: Array,
+) -> list[ValuesRecord]:
+    lost = {each.folder: each for each in part.values if each.state == "lost"}
+    still_lost = []
+    with ValuesWriter(setup.folder, form, key, part.model) as writer:
+        for folder in folders.names:
+            chosen = np.flatnonzero(staying & folders.among([folder]))
+            if len(chosen) and rows.places[chosen[0]] < 0:
+                # Once some of its rows have gone, the old file is of no use even if it is found.
+                name = values_name(key, form.fields, folder)
+                fewer = ValuesRecord(name=name, rows=len(chosen), state="lost")
+                still_lost.append(lost[folder] if lost[folder].rows == len(chosen) else fewer)
+                continue
+            for batch in slices(len(chosen), setup.batch_rows):
+                table = rows.values_of(chosen[batch], len(setup.layout.outputs))
+                results = [x for x in table.column_names if x not in setup.data.copied]
+                table = conformed(table, form.kept, setup.data.time, setup.data.timezone)
+                writer.write(folder, table.select([*form.kept.names, *results]), len(chosen[batch]))
+    return writer.records + still_lost
