@@ -16,7 +16,7 @@ from daskshap.scan.setup import Setup
 from daskshap.store.delta import delta_names
 from daskshap.store.pooling import taken_in
 from daskshap.store.reading import FinishedRun, latest_ledger
-from daskshap.store.records import Ledger, ModelRecord
+from daskshap.store.records import Inputs, Ledger, ModelRecord
 from daskshap.tables import types
 
 # With `auto`, these follow the method that it takes.
@@ -45,6 +45,8 @@ def read_history(job: Job, setup: Setup, model: ModelRecord, rules: Rules) -> tu
     stored = last.ledger() if last else latest_ledger(setup.folder)
     if stored and not last:
         log.warning(f"The manifest of {setup.folder.url} is damaged or gone; a run rebuilds it.")
+    if last:
+        _require_log(job, last.manifest["inputs"], rules)
     earlier = stored.models if stored else []
     own = versions.numbered(model, earlier)
     afresh = rules.overwrite and not rules.only
@@ -66,6 +68,17 @@ def read_history(job: Job, setup: Setup, model: ModelRecord, rules: Rules) -> tu
     summaries = {each.number: each for each in last.versions()} if last and ledger.parts else {}
     setup, ledger = _with_models(job, setup, ledger, own, earlier, rules)
     return setup, History(stored, ledger, summaries)
+
+
+def _require_log(job: Job, inputs: dict[str, Any], rules: Rules) -> None:
+    """Without it, the files of replaced rows would be read too."""
+    had_log = any(inputs.get(key) is not None for key in Inputs.VERSIONS)
+    if had_log and not rules.has_log and inputs["path"] == job.data.source:
+        raise InputError(
+            f"{job.data.source} was a table with a log on the last run, and has only plain files "
+            "now. Restore its log. If it is meant to be plain, give data.path as a glob, such as "
+            f"{job.data.source}/**/*.parquet."
+        )
 
 
 def _with_models(

@@ -58,7 +58,7 @@ class Matched(NamedTuple):
     twins: Array  # and its place among the table's rows
     keyed: Array  # and whether keys tell the rows of its window apart
     is_new: Array  # of each of the table's rows
-    is_stranger: Array  # and whether it is new without being a correction
+    is_stranger: Array  # and whether it is new without being a correction or a copy
 
 
 def with_standing(stored: Array, seen: Array, rules: Rules) -> Array:
@@ -105,7 +105,11 @@ def match(stored: Array, seen: Array, rules: Rules) -> Matched:
     corrections = np.isin(seen["key"], stored["key"][(fates == Fate.CORRECTED) & keyed])
     is_new = pairing.free.copy()
     is_new[twins[fates == Fate.REDONE]] = True
-    return Matched(fates, twins, keyed, is_new, pairing.free & seen["fresh"] & ~corrections)
+    is_stranger = pairing.free & seen["fresh"] & ~corrections
+    for columns in range(seen["inputs"].shape[1]):  
+        content = hashed(seen["key"], seen["inputs"][:, columns])
+        is_stranger &= ~np.isin(content, content[~pairing.free])
+    return Matched(fates, twins, keyed, is_new, is_stranger)
 
 
 def paired(own: Array, others: Array) -> Array:

@@ -7,6 +7,7 @@ from itertools import accumulate
 from daskshap.errors import InputError
 from daskshap.logs import counted
 from daskshap.reducers.regrouping import summarise_alike
+from daskshap.runs.matching import Fate
 from daskshap.runs.next_ledger import next_ledger
 from daskshap.runs.notices import Notices
 from daskshap.runs.reconciling import Findings, Read, reconcile
@@ -37,6 +38,7 @@ class Plan:
     rows_dropped: int
     rows_redone: int
     rows_retained: int
+    rows_waiting: int  # for their label
     notices: list[str]
     warnings: list[str]
     rows_discarded: int = 0  # another job's, which the table no longer has
@@ -57,7 +59,7 @@ class Plan:
             f"explain in {counted(len(self.shards), 'shard')}, "
             f"{self.rows - self.new_rows:,} to reuse."
         )
-        if waiting := sum(rows for _, rows in self.ledger.unlabelled or []):
+        if waiting := self.rows_waiting:
             said += f" Without a label yet, and left for later: {counted(waiting, 'row')}."
         return said
 
@@ -102,6 +104,7 @@ def make_plan(
         rows_dropped=notices.dropped,
         rows_redone=rows[Verdict.REDONE],
         rows_retained=retained + rows[Verdict.EXPIRED] + rows[Verdict.ABSENT],
+        rows_waiting=_waiting(ledger, findings, suspects, rules),
         notices=notices.expiry(),
         warnings=warnings,
     )
@@ -136,6 +139,14 @@ def _compare(
             lines = findings.new_lines.get(at)
             pieces[at] = replace(piece, rows=rows, chosen=lines, choice=findings.choices[at])
     return findings, [piece for piece in pieces if piece.rows], suspects
+
+
+def _waiting(ledger: Ledger, findings: Findings, suspects: set[int], rules: Rules) -> int:
+    """The rows without a label, less those that stay stored with the one they had."""
+    stored = sum(x for start, x in ledger.by_window("unlabelled").items() if start not in suspects)
+    if not rules.mirrors:
+        stored += sum(tally.fates[Fate.UNLABELLED] for tally in findings.tallies.values())
+    return max(0, sum(rows for _, rows in ledger.unlabelled or []) - stored)
 
 
 def _unsettled(ledger: Ledger, names: set[str]) -> Ledger:

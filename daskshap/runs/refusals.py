@@ -23,8 +23,7 @@ from daskshap.times import NO_TIME
 
 
 def check_plan(job: Job, setup: Setup, table: Table, plan: Plan, rules: Rules) -> None:
-    waiting = sum(rows for _, rows in plan.ledger.unlabelled or [])
-    require_rows(setup, plan.rows, waiting, plan.skipped, rules.only)
+    require_rows(setup, plan.rows, plan.rows_waiting, plan.skipped, rules.only)
     _require_most_rows(plan, rules)
     _require_same_partitions(table, plan, rules)
     cells: dict[int, int] = {}  # of each window; too few where several files share one

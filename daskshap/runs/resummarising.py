@@ -49,7 +49,8 @@ class PartRows:
     def of(cls, numbers: dict[str, Array], known: dict[str, Any], by: list[str]) -> "PartRows":
         rows = len(numbers["time"])
         segments = {
-            x: np.asarray(known[x], object).copy() if x in known else np.full(rows, None) for x in by
+            x: np.asarray(known[x], object).copy() if x in known else np.full(rows, None)
+            for x in by
         }
         return cls(numbers, segments, np.full(rows, -1))
 

@@ -87,25 +87,27 @@ class _Scene:
         self.missing_at_home: Counter[int] = Counter()
         for group, tally in tallies.items():
             self.found[group.window] += _found(tally)
-            self.found_at_home[group.home] += _found(tally)
+            self.found_at_home[group.home] += _found(tally) + tally.fates[Fate.COPY]
             self.missing_at_home[group.home] += tally.fates[Fate.MISSING]
         inhabited = {*untouched, *+self.found} - {NO_TIME}
         self.first_window = min(inhabited, default=ALWAYS[1])
         self.start_was_erased = self._start_was_erased(has_new_rows)
-        self.deleted: Counter[int] = Counter()  # by window
+        # By window. Rows that were picked out of a file count apart from whole files that went.
+        self.deleted: dict[bool, Counter[int]] = {False: Counter(), True: Counter()}
         for group, tally in tallies.items():
             if self._was_deleted_from(group) and not self._was_replaced(group):
                 fates = [x for x in (Fate.EARLY, Fate.MISSING) if not self._has_expired(group, x)]
-                self.deleted[group.window] += sum(tally.fates[fate] for fate in fates)
+                deleted = self.deleted[self._was_picked(group)]
+                deleted[group.window] += sum(tally.fates[fate] for fate in fates)
 
     def verdict(self, group: Group, fate: Fate) -> Verdict:
         if self._was_replaced(group):
             return Verdict.REPLACED
         expired = self._has_expired(group, fate)
-        if not expired and self._was_deleted_from(group) and self._are_few(group.window):
+        if not expired and self._was_deleted_from(group) and self._are_few(group):
             return Verdict.ERASED
         if self._is_contested(group, expired) and not self.rules.retain:
-            return Verdict.REPLACED if self.rules.overwrite else Verdict.UNCLEAR
+            return Verdict.UNCLEAR
         return Verdict.EXPIRED if expired else Verdict.ABSENT
 
     def _was_replaced(self, group: Group) -> bool:
@@ -157,17 +159,21 @@ class _Scene:
         is_logged = self.rules.has_log and not is_timeless_file
         return bool(is_logged or has_moved or (found and group.home in self.homes.rewritten))
 
-    def _are_few(self, window: int) -> bool:
-        deleted = self.deleted[window]
-        rows = deleted + self.found[window]
-        if deleted <= _HANDFUL or deleted < _FEW * rows:
+    def _was_picked(self, group: Group) -> bool:
+        return bool(self.found_at_home[group.home])
+
+    def _are_few(self, group: Group) -> bool:
+        deleted, found = self.deleted[self._was_picked(group)], self.found
+        own = deleted[group.window]
+        rows = own + found[group.window]
+        if own <= _HANDFUL or own < _FEW * rows:
             return True
         # By chance, a few of all rows are more than a few of some small window's.
-        living = [each for each in +self.deleted if self.found[each]]
-        overall = sum(self.deleted[each] for each in living)
-        share = overall / max(1, sum(self.deleted[each] + self.found[each] for each in living))
-        chance = share * rows + 4 * math.sqrt(share * rows)
-        return bool(self.found[window]) and share < _FEW and deleted <= chance
+        living = [window for window in +deleted if found[window]]
+        overall = sum(deleted[window] for window in living)
+        share = overall / max(1, overall + sum(found[window] for window in living))
+        by_chance = share * rows + 4 * math.sqrt(share * rows)
+        return bool(found[group.window]) and share < _FEW and own <= by_chance
 
     def _is_contested(self, group: Group, expired: bool) -> bool:
         """Too many new rows have come to ignore them, and too few to be sure that they replace."""

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -175,6 +175,8 @@ class Ledger(Record):
 
 
 class Inputs(Record):
+    VERSIONS: ClassVar = ("delta_version", "iceberg_snapshot")  # of tables with a log
+
     path: str
     delta_version: int | None = None
     iceberg_snapshot: int | None = None
