@@ -16,6 +16,8 @@ import psutil
 
 import daskshap
 from daskshap.reducers.sample import Sample
+from daskshap.store import lock
+from daskshap.store.heartbeat import Heartbeat
 from tests import samples
 from tests.oracles import assert_close
 
@@ -110,6 +112,12 @@ def assert_same(found, expected):
     for view in (values, lambda each: each.importance(), lambda each: each.windows()):
         pd.testing.assert_frame_equal(view(found), view(expected), rtol=1e-9, atol=1e-11)
     assert np.array_equal(found._summary[Sample].hashes, expected._summary[Sample].hashes)
+
+
+@contextmanager
+def claimed(folder):
+    with Heartbeat() as heartbeat, lock.claimed(folder, heartbeat) as confirm:
+        yield confirm
 
 
 def free_port():

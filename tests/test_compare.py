@@ -316,7 +316,7 @@ def test_the_command_and_a_second_run(tmp_path, command):
 
 
 def test_a_csv_file_in_several_pieces(tmp_path, command, monkeypatch):
-    monkeypatch.setattr("daskshap.pipeline.inspection._MOST_PIECE_ROWS", 250)
+    monkeypatch.setattr("daskshap.scan.inspection._MOST_PIECE_ROWS", 250)
     FRAME.to_csv(tmp_path / "rows.csv", sep=";", decimal=",", index=False)
     assert command(data="rows.csv")[0] == 0
     assert_same(tmp_path / "out", daskshap.compare(FRAME, *explainers(), **OPTIONS))

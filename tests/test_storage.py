@@ -13,13 +13,13 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import daskshap
 from daskshap.storage import Folder
-from daskshap.store.lock import claimed
 from tests import jobs
+from tests.jobs import claimed
 
 HOLDS_THE_FOLDER = """
 import errno, fcntl, os, sys
-from daskshap.store.lock import claimed
 from daskshap.store.names import output_folder
+from tests.jobs import claimed
 def flock(*_):
     raise OSError(errno.ENOSYS, "no locks")
 fcntl.flock = flock

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.runs.matching import Fate, Matched, hashed
+from daskshap.runs.matching import Fate, Matched, hashed, without_copies
 from daskshap.store.index import UNKNOWN, RowState
 
 
@@ -74,10 +74,12 @@ def tallies_of(stored: Array, seen: Array, matched: Matched) -> Tallies:
 def _weighed(missing: Array, new: Array) -> Iterator[tuple[Group, Tally]]:
     """In one window and partition. The rows that went just now have first call on the new ones."""
     was_absent = missing["state"] == RowState.ABSENT
+    new = without_copies(new)
     keys, times = np.sort(new["key"]), np.sort(new["time"])
     for absent in np.unique(was_absent).tolist():
-        tier, ahead = missing[was_absent == absent], missing[was_absent < absent]
-        tier_keys, tier_times = np.sort(tier["key"]), np.sort(tier["time"])
+        tier, ahead = missing[was_absent == absent], without_copies(missing[was_absent < absent])
+        distinct = without_copies(tier)
+        tier_keys, tier_times = np.sort(distinct["key"]), np.sort(distinct["time"])
         ahead_keys, ahead_times = np.sort(ahead["key"]), np.sort(ahead["time"])
         for home, chosen in _grouped(tier["home"]):
             rows, count = tier[chosen], len(chosen)

@@ -106,7 +106,7 @@ def match(stored: Array, seen: Array, rules: Rules) -> Matched:
     is_new = pairing.free.copy()
     is_new[twins[fates == Fate.REDONE]] = True
     is_stranger = pairing.free & seen["fresh"] & ~corrections
-    for columns in range(seen["inputs"].shape[1]):  
+    for columns in range(seen["inputs"].shape[1]):
         content = hashed(seen["key"], seen["inputs"][:, columns])
         is_stranger &= ~np.isin(content, content[~pairing.free])
     return Matched(fates, twins, keyed, is_new, is_stranger)
@@ -127,6 +127,10 @@ def paired(own: Array, others: Array) -> Array:
 def hashed(*columns: Array) -> Array:
     words = [number_words(x) if x.dtype.kind == "f" else x.astype(np.uint64) for x in columns]
     return combined(np.array(words), 0)
+
+
+def without_copies(rows: Array) -> Array:
+    return rows[~pd.Index(_likeness(rows)).duplicated()]
 
 
 class _Pairing:
@@ -169,12 +173,16 @@ def _content(stored: Array) -> Array:
     return hashed(stored["key"], stored["inputs"])
 
 
+def _likeness(rows: Array) -> Array:
+    """A hash that only copies share, among stored rows or among the table's."""
+    inputs = rows["inputs"] if rows.dtype == STORED else rows["inputs"].max(axis=1, initial=0)
+    return hashed(rows["key"], inputs, np.where(inputs == UNKNOWN, np.arange(len(rows)), 0))
+
+
 def _are_keyed(stored: Array, seen: Array) -> Array:
     """For each stored row, whether different rows of its window have different keys."""
-    unknown = np.where(stored["inputs"] == UNKNOWN, np.arange(len(stored)), 0)
-    in_store = _by_window(stored, stored, stored["key"], hashed(_content(stored), unknown))
-    inputs = seen["inputs"].max(axis=1, initial=0)
-    in_table = _by_window(stored, seen, seen["key"], hashed(seen["key"], inputs))
+    in_store = _by_window(stored, stored, stored["key"], _likeness(stored))
+    in_table = _by_window(stored, seen, seen["key"], _likeness(seen))
     return np.asarray(in_store & in_table & (stored["key"] != UNKNOWN))
 
 

@@ -3,17 +3,17 @@
 import joblib
 import pandas as pd
 import pytest
-from daskshap.pipeline import plan
 from sklearn.svm import SVR
 
 import daskshap
+from daskshap.scan import shards
 from tests import jobs
 from tests.life import models
 
 
 @pytest.fixture(autouse=True)
 def one_file_per_shard(monkeypatch):
-    monkeypatch.setattr(plan, "TASK_SECONDS", 0)
+    monkeypatch.setattr(shards, "TASK_SECONDS", 0)
 
 
 @pytest.fixture(params=[pytest.param(each, marks=pytest.mark.slow) for each in ("dask", "spark")])

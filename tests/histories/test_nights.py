@@ -54,7 +54,6 @@ def run_in_child(job, only, overwrite, environment, started):
 
 
 def nights_with_kills(nights, seed, longest):
-    """Returns how many runs were killed."""
     processes, moments, killed = multiprocessing.get_context("forkserver"), random.Random(seed), 0
     processes.set_forkserver_preload(["tests.histories.warm"])
     for night in range(NIGHTS // 2 + 1):
@@ -64,7 +63,8 @@ def nights_with_kills(nights, seed, longest):
         child = processes.Process(target=run_in_child, args=arguments)
         child.start()
         started.wait()
-        child.join(moments.uniform(0, longest))
+        # If every run so far has been too quick for us, the last is killed early.
+        child.join(moments.uniform(0, longest if killed or night < NIGHTS // 2 else 0.01))
         child.kill()
         child.join()
         assert child.exitcode in (0, -9)
@@ -80,7 +80,7 @@ def nights_with_kills(nights, seed, longest):
         if results := nights.run(only, overwrite):
             nights.settle(results, only, overwrite)
             longest = max(longest / 2, 1.5 * (time.monotonic() - begun))
-    return killed
+    assert killed
 
 
 @pytest.mark.parametrize("seed", seeds(SEEDS * 18 // 100))

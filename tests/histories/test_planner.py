@@ -22,7 +22,7 @@ class Folder:
 
     def __init__(self, world):
         self.world, self.rows = world, np.zeros(0, STORED)
-        self.homes, self.versions = {}, {}
+        self.homes, self.versions, self.settled = {}, {}, set()
 
     def run(self, only, overwrite, retain):
         world = self.world
@@ -36,7 +36,8 @@ class Folder:
         )
         stored = self.rows[~beyond]
         stored["redo"] = overwrite
-        seen["fresh"] = ~np.isin(seen["home"], stored["home"][stored["state"] != RowState.ABSENT])
+        unseen = [x for x in seen[["home", "time"]].tolist() if x not in self.settled]
+        seen["fresh"] = np.isin(seen["home"], [home for home, _ in unseen])
         matched = match(stored, seen, rules)
         rewritten = {x for (name, _), x in self.homes.items() if name in world.files and x in known}
         new = seen[matched.is_new & ~np.isnan(seen["target"])]
@@ -45,6 +46,7 @@ class Folder:
         )
         if Verdict.UNCLEAR in verdicts.values():
             return None
+        self.settled = {*(self.settled if only else ()), *seen[["home", "time"]].tolist()}
         self.rows = np.concatenate(
             [self.rows[beyond], _staying(stored, seen, matched, verdicts), self._made(new)]
         )

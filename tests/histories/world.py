@@ -320,6 +320,6 @@ class Record:
             return False
         # A few rows that leave their file, or a table with a log, look like a customer's.
         from_own_file = [x for x in lacking if mates or world.has_log]
-        return (
-            bool(from_own_file) and (len(lacking) < SLOTS / 5 or len(kinds) > 1)
-        ) or "edit" in kinds
+        not_oldest = [x for x in lacking if x > min(table, default=0)]
+        are_few = len(lacking) < SLOTS / 5 or (row in not_oldest and len(not_oldest) <= 2)
+        return (bool(from_own_file) and (are_few or len(kinds) > 1)) or "edit" in kinds

@@ -15,13 +15,6 @@ ROWS = models.rows()
 CORRECTED = ROWS.assign(wind=ROWS["wind"] + 3)
 
 
-@pytest.fixture(params=["summaries", "rows"], autouse=True)
-def what_pieces_store(request, monkeypatch):
-    if request.param == "summaries":
-        monkeypatch.setattr("daskshap.pipeline.prepared.TINY_SECONDS", 0)
-    return request.param
-
-
 def mixed(old, new, first, end):
     return pd.concat(
         [old[~old["day"].between(first, end - 1)], new[new["day"].between(first, end - 1)]]

@@ -81,7 +81,7 @@ def test_a_key_matches_whatever_types_store_it(tmp_path, ours, theirs, name):
 
 
 def test_a_key_of_two_columns_and_a_long_csv_without_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskshap.pipeline.inspection._MOST_PIECE_ROWS", 200)
+    monkeypatch.setattr("daskshap.scan.inspection._MOST_PIECE_ROWS", 200)
     frame = ROWS.assign(at=ROWS.index % 100)
     frame.drop(columns="y").to_csv(tmp_path / "rows.csv", index=False)
     job = {"data__path": tmp_path / "rows.csv", "data__time": None, "reduce__by": []}
@@ -123,10 +123,10 @@ def test_faults_are_named(tmp_path, unlabelled, labels, changes, message):
 
 
 def test_labels_that_change_during_a_run_stop_it(tmp_path, unlabelled, monkeypatch):
-    def relabel(plan):
+    def relabel(*_):
         ROWS[["id"]].assign(y=0.0).to_parquet(tmp_path / "labels.parquet")
 
-    monkeypatch.setattr("daskshap.pipeline.explaining.outline", relabel)
+    monkeypatch.setattr("daskshap.runs.night._announce", relabel)
     with pytest.raises(daskshap.RunError, match="labels changed during the run"):
         run(tmp_path, ROWS[["id", "y"]])
 

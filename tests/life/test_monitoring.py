@@ -62,7 +62,7 @@ def test_a_long_past_with_weekends_raises_no_alerts_after_a_change(tmp_path):
 
 
 def test_a_thin_sample_raises_no_alerts_and_is_drawn_once(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("daskshap.pipeline.reference_rows._MOST_SAMPLED", 2000)
+    monkeypatch.setattr("daskshap.runs.reference_rows._MOST_SAMPLED", 2000)
     caplog.set_level("INFO")
     results = across_a_change(tmp_path, *halves(broken(ROWS, 24)), drift__reference=8)
     [found] = serious(results.incidents()).itertuples()

@@ -110,9 +110,7 @@ def test_summaries_are_rebuilt_without_the_old_model(tmp_path):
     assert np.array_equal(ours.unseen, expected.tallies.unseen)
 
 
-@pytest.mark.parametrize("tiny_seconds", [0, 1])
-def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path, monkeypatch, tiny_seconds):
-    monkeypatch.setattr("daskshap.pipeline.prepared.TINY_SECONDS", tiny_seconds)
+def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path):
     (tmp_path / "data").mkdir()
     for version, part in ((1, ROWS[:300].drop(columns="rain")), (3, ROWS[300:])):
         part.to_parquet(tmp_path / "data" / f"{version}.parquet")

@@ -16,9 +16,8 @@ import pytest
 import daskshap
 from daskshap.engines.broadcast import Broadcast
 from daskshap.storage import Folder
-from daskshap.store.lock import claimed
-from daskshap.store.staging import Staging
 from tests import jobs
+from tests.jobs import claimed
 
 SLOW_MODEL = """
 import os, pathlib, signal, time
@@ -52,7 +51,7 @@ def run_until(step, sections, overwrite):
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_killed_driver_loses_nothing(tmp_path, overwrite):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "daskshap.pipeline.run"])
+    processes.set_forkserver_preload([__name__, "daskshap.runs.night"])
     frame, killed, reused = jobs.rows(300, days=3), 0, set()
     jobs.write_days(tmp_path / "data", frame)
     last = jobs.values(jobs.run(tmp_path))
@@ -204,8 +203,8 @@ def test_a_corrupt_file_fails_by_name_or_is_skipped_and_tried_again(tmp_path, ta
 
 
 def test_an_altered_broadcast_is_never_unpickled(tmp_path, monkeypatch):
-    broadcast = Broadcast.of("model", Staging(Folder(str(tmp_path))))
+    broadcast = Broadcast.of("model", Folder(str(tmp_path)))
     monkeypatch.setattr("daskshap.engines.broadcast._OPENED", {})
-    (tmp_path / broadcast.staging.broadcast_name(broadcast.digest)).write_bytes(b"something else")
+    (tmp_path / broadcast.name).write_bytes(b"something else")
     with pytest.raises(daskshap.RunError, match="changed"):
         broadcast.open()

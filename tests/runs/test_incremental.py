@@ -3,13 +3,13 @@ import shutil
 
 import pandas as pd
 import pytest
-from daskshap.pipeline.shard import Shard
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import daskshap
+from daskshap.scan import shards
 from tests import jobs, samples
 from tests.oracles import assert_close
 
@@ -160,20 +160,20 @@ def test_a_skipped_file_leaves_the_kept_types_alone(tmp_path, table):
 
 
 def test_a_file_that_fails_only_once_another_is_skipped_is_skipped_too(tmp_path, monkeypatch):
-    frame, real = jobs.rows().assign(id=range(600)), Shard.read
+    frame, real = jobs.rows().assign(id=range(600)), shards.read_piece
     (tmp_path / "data").mkdir()
     frame[:200].to_csv(tmp_path / "data" / "good.csv", index=False)
     frame[200:400].to_csv(tmp_path / "data" / "second.csv", index=False)
     frame[400:].assign(id="x").to_csv(tmp_path / "data" / "first.csv", index=False)
 
-    def read(shard, piece):
+    def read(setup, piece):
         # Without the first file the ids are numbers, so the others are explained again.
-        failing = "first.csv" if shard.kept.field("id").type == "string" else "second.csv"
-        if piece.file.name == failing:
+        is_text = piece.source.readings.get("id") == "text"
+        if piece.name == ("first.csv" if is_text else "second.csv"):
             raise daskshap.InputError("it is bad.")
-        yield from real(shard, piece)
+        yield from real(setup, piece)
 
-    monkeypatch.setattr(Shard, "read", read)
+    monkeypatch.setattr(shards, "read_piece", read)
     results = jobs.run(tmp_path, data__on_error="skip")
     skipped = {each["file"] for each in results.manifest["inputs"]["skipped"]}
     assert skipped == {"first.csv", "second.csv"}

@@ -9,7 +9,6 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pandas as pd
 import pytest
-from daskshap.pipeline import run
 
 import daskshap
 from tests import jobs
@@ -90,7 +89,7 @@ def test_a_death_before_telling_is_made_up_for(night, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(run, "notify", dying)
+        patch.setattr("daskshap.runs.night.notify", dying)
         night(9)
     assert night(9) == ["chat opened", "phone opened"]
 

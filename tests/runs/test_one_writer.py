@@ -7,15 +7,15 @@ import time
 import uuid
 
 import pytest
-from daskshap.pipeline import committing
 
 import daskshap
 from daskshap import storage
+from daskshap.runs import committing
 from daskshap.storage import Folder
 from daskshap.store import lease, lock
 from daskshap.store.lease import Lease
-from daskshap.store.lock import claimed
 from tests import jobs
+from tests.jobs import claimed
 
 
 @pytest.fixture

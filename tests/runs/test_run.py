@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from daskshap.pipeline import inspection
 
 import daskshap
+from daskshap.scan import inspection
 from tests import jobs, samples
 from tests.oracles import assert_close
 
@@ -38,7 +38,7 @@ def test_a_large_file_is_split_and_streamed(tmp_path, table, monkeypatch, group_
     whole = jobs.run(tmp_path, output__path=tmp_path / "whole")
     table.to_parquet(tmp_path / "one.parquet", row_group_size=group_rows)
     monkeypatch.setattr(inspection, "_MOST_PIECE_ROWS", 100)
-    monkeypatch.setattr("daskshap.pipeline.prepared.PreparedJob.batch_rows", 32)
+    monkeypatch.setattr("daskshap.scan.setup.Setup.batch_rows", 32)
     results = jobs.run(tmp_path, data__path=tmp_path / "one.parquet")
     assert len(list((tmp_path / "out" / "values").iterdir())) >= 4
     jobs.assert_explains(results, table)
@@ -166,20 +166,6 @@ def test_timings_add_up_to_the_total(tmp_path, table):
     stages = ["start", "prepare", "plan", "explain", "merge", "report", "commit"]
     assert list(timings) == [*stages, "total", "workers"]
     assert sum(map(timings.get, stages)) == pytest.approx(timings["total"])
-
-
-def test_tiny_pieces_store_little_and_give_the_same_results(tmp_path, table, monkeypatch):
-    def state(name):
-        return sum(each.stat().st_size for each in (tmp_path / name / "_state/pieces").iterdir())
-
-    jobs.write_days(tmp_path / "data", jobs.rows(9000, seed=2, days=2), "large.parquet")
-    settings = {"reduce__interaction_rows": 500}
-    mixed = jobs.run(tmp_path, **settings)
-    monkeypatch.setattr("daskshap.pipeline.prepared.TINY_SECONDS", 0)
-    summarised = jobs.run(tmp_path, output__path=tmp_path / "summaries", **settings)
-    jobs.assert_same(mixed, summarised)
-    pd.testing.assert_frame_equal(mixed.interactions(), summarised.interactions())
-    assert state("summaries") - state("out") > 6 * 10_000
 
 
 def test_a_relative_period(tmp_path, call):

@@ -7,9 +7,9 @@ import sys
 import threading
 
 import pytest
-from daskshap.pipeline import explaining, heartbeat, plan
 
 import daskshap
+from daskshap.runs import progress, working
 from daskshap.storage import Folder
 from daskshap.store import lease
 from daskshap.store import status as stored
@@ -29,9 +29,9 @@ def status(call):
 @pytest.fixture
 def held(tmp_path, table, monkeypatch):
     """A run that waits before the third of its six files, until it is called."""
-    monkeypatch.setattr(plan, "TASK_SECONDS", 0)
-    monkeypatch.setattr(heartbeat, "_BEAT_SECONDS", 0.02)
-    explain, shards, released = explaining.explain_shard, [], threading.Event()
+    monkeypatch.setattr("daskshap.scan.shards.TASK_SECONDS", 0)
+    monkeypatch.setattr(progress, "_BEAT_SECONDS", 0.02)
+    explain, shards, released = working.explain_shard, [], threading.Event()
 
     def waiting(*arguments):
         shards.append(arguments)
@@ -43,7 +43,7 @@ def held(tmp_path, table, monkeypatch):
         released.set()
         run.join()
 
-    monkeypatch.setattr(explaining, "explain_shard", waiting)
+    monkeypatch.setattr(working, "explain_shard", waiting)
     run = threading.Thread(target=jobs.run, args=[tmp_path])
     run.start()
     folder = Folder(str(tmp_path / "out"))
@@ -132,5 +132,5 @@ def test_a_status_that_cannot_be_written_fails_no_run(tmp_path, table, monkeypat
     def refuse(*_):
         raise OSError("no")
 
-    monkeypatch.setattr(heartbeat, "write", refuse)
+    monkeypatch.setattr(progress, "write", refuse)
     jobs.assert_explains(jobs.run(tmp_path), table)

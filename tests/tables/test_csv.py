@@ -4,9 +4,9 @@ import gzip
 
 import pandas as pd
 import pytest
-from daskshap.pipeline import inspection
 
 import daskshap
+from daskshap.scan import inspection
 from daskshap.tables.csv import CsvReader
 from tests import jobs
 

@@ -74,7 +74,7 @@ def test_deleted_rows_reach_workers_and_cut_across_pieces(tmp_path, monkeypatch)
     lake, frame = lakes.MappedDelta(tmp_path / "data"), jobs.rows(60)
     lake.append(frame)
     lake.delete(frame["id"][[0, 7, *range(16, 24), 40, 59]].tolist())
-    monkeypatch.setattr("daskshap.pipeline.inspection._MOST_PIECE_ROWS", 5)
+    monkeypatch.setattr("daskshap.scan.inspection._MOST_PIECE_ROWS", 5)
     results = jobs.run(tmp_path, explainer__background=tmp_path / "data")
     assert results.manifest["background"]["rows"] == 48
     jobs.assert_explains(jobs.run(tmp_path, True), lake.read())

@@ -12,8 +12,8 @@ import pytest
 
 import daskshap
 from daskshap.storage import Folder
-from daskshap.store.lock import claimed
 from tests import jobs
+from tests.jobs import claimed
 from tests.tables import lakes, stores
 
 pytestmark = pytest.mark.slow
