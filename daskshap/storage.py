@@ -8,9 +8,10 @@ import errno
 import io
 import os
 import posixpath
+import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -107,7 +108,7 @@ class Folder:
             with TemporaryDirectory() as scratch:
                 with self._space(scratch), open(spool := Path(scratch, "upload"), "wb") as file:
                     yield file
-                self._upload(partial(self.fs.put_file, str(spool)), name)
+                self._upload(spool, name)
             return
         draft = posixpath.join(self.drafts, uuid.uuid4().hex)
         try:
@@ -124,19 +125,24 @@ class Folder:
 
     @retried
     def write(self, name: str, content: bytes) -> None:
-        if not self.local:
-            self._upload(lambda path: self.fs.pipe_file(path, content), name)
+        if self.is_object_store:
+            self.fs.pipe_file(self.path(name), content)
             return
         with self.writing(name) as file:
             file.write(content)
 
     @retried
-    def _upload(self, put: Callable[[str], None], name: str) -> None:
+    def _upload(self, spool: Path, name: str) -> None:
         if self.is_object_store:  # where an upload shows only once it is whole
-            put(self.path(name))
-        else:
-            put(draft := self.path(posixpath.join(self.drafts, uuid.uuid4().hex)))
-            self.fs.mv(draft, self.path(name))
+            self.fs.put_file(str(spool), self.path(name))
+            return
+        upload = self.fs.open(self.path(name), "wb", autocommit=False)
+        with suppress(ValueError):  # fsspec would hold on to it for good
+            self.fs.transaction.files.remove(upload)
+        with open(spool, "rb") as file:
+            shutil.copyfileobj(file, upload)
+        upload.close()
+        upload.commit()
 
     def create(self, name: str, content: bytes) -> None:
         """Of several who try this, all but one get a FileExistsError."""

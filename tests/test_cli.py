@@ -64,7 +64,7 @@ def test_explain_then_report(tmp_path, table, call):
     assert call("report", "out")[0] == 0 and (tmp_path / "out" / "report.html").exists()
 
 
-def test_drift_exits_3_only_for_windows_that_the_run_touched(tmp_path, call):
+def test_drift_exits_3_until_the_incident_has_ended(tmp_path, call):
     jobs.write_days(tmp_path / "data", jobs.rows(4000, days=10))
     arguments = [
         "run",
@@ -77,7 +77,8 @@ def test_drift_exits_3_only_for_windows_that_the_run_touched(tmp_path, call):
     jobs.write_days(tmp_path / "data", jobs.rows(400, 2, 1, "2024-03-14").assign(wind=None))
     code, out, _ = call(*arguments)
     assert code == 3 and "ALERT 2024-03-14: wind is null" in out
-    jobs.write_days(tmp_path / "data", jobs.rows(400, 3, 1, "2024-03-15"))
+    assert call(*arguments)[0] == 3
+    jobs.write_days(tmp_path / "data", jobs.rows(1200, 3, 3, "2024-03-15"))
     assert call(*arguments)[0] == 0
 
 

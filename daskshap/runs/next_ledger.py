@@ -37,9 +37,9 @@ def next_ledger(
         x for x in table.files[0].partition if x in declared and declared[x].type == pa.date32()
     ]
     settled = {
-        name: record.model_copy(update={"settled": rules.scope})
+        name: record.model_copy(update={"settled": rules.scope, "as_text": sources[name].as_text})
         for name, record in survey.records.items()
-        if record.settled != rules.scope and (name in survey.due or not rules.only)
+        if name in survey.due or (record.settled != rules.scope and not rules.only)
     }
     changes = {
         "files": survey.unseen | survey.records | settled,

@@ -14,6 +14,7 @@ from daskshap.runs.matching import Fate
 from daskshap.runs.rules import Rules
 from daskshap.runs.verdicts import Verdict, Verdicts
 from daskshap.store.records import Ledger
+from daskshap.tables.partitions import partition_of
 from daskshap.times import NO_TIME, stamps, window_ends, window_name
 
 _CAUSES = {
@@ -113,7 +114,27 @@ def windows_named(windows: Iterable[int], layout: Layout) -> str:
 
 def lost_files(ledger: Ledger) -> list[str]:
     """The input files of the rows whose values are lost."""
-    return sorted({home.name for part in ledger.parts if part.lost for home in part.homes})
+    names = set()
+    for part in (each for each in ledger.parts if each.lost):
+        lost = [partition_of(each.name) for each in part.values if each.state == "lost"]
+        homes = [home.name for home in part.homes]
+        names.update([name for name in homes if partition_of(name) in lost] or homes)
+    return sorted(names)
+
+
+def takeovers(ledger: Ledger, tallies: Tallies) -> list[str]:
+    """Lost values can only be made again by today's model."""
+    today = ledger.models[-1].version
+    rows = sum(
+        tally.fates[Fate.REDONE]
+        for tally in tallies.values()
+        if any(ledger.parts[number].model != today for number in tally.parts)
+    )
+    said = (
+        f"The stored values of {counted(rows, 'row')} of an earlier model are damaged or gone, so "
+        f"version {today} explains them. To keep them, stop the run and restore their files."
+    )
+    return [said] if rows else []
 
 
 def losses(ledger: Ledger, url: str) -> list[str]:

@@ -9,7 +9,7 @@ from daskshap.logs import counted
 from daskshap.reducers.regrouping import summarise_alike
 from daskshap.runs.matching import Fate
 from daskshap.runs.next_ledger import next_ledger
-from daskshap.runs.notices import Notices
+from daskshap.runs.notices import Notices, takeovers
 from daskshap.runs.reconciling import Findings, Read, reconcile
 from daskshap.runs.resuming import finished_parts
 from daskshap.runs.revising import Revision
@@ -69,7 +69,12 @@ def make_plan(
 ) -> Plan:
     setup = workers.setup
     ledger, sources = next_ledger(setup, table, holdings.ledger, survey, rules)
+    if retyped := _retyped(survey, sources, rules):
+        inspect(workers, [sources[name].file for name in retyped])  # to stage their labels
+        return make_plan(workers, table, holdings, survey.with_changed(retyped), rules)
     findings, pieces, suspects = _compare(workers, ledger, survey, sources, rules)
+    if findings.faults:
+        return make_plan(workers, table, holdings, survey.without(findings.faults), rules)
     if unfit := {x.name: x.source.record.fault for x in pieces if x.source.record.fault}:
         stuck = {name for name in unfit if name not in survey.fresh and not rules.overwrite}
         if faults := {x: setup.reason_to_skip(InputError(unfit[x])) for x in unfit.keys() - stuck}:
@@ -89,6 +94,8 @@ def make_plan(
             f"The stored results of {counted(len(unfit), 'file')} stay out of date, since this "
             f"model cannot explain them. {unfit[min(unfit)]}"
         )
+    if not rules.overwrite:
+        warnings += takeovers(ledger, findings.tallies)
     finished, pieces = finished_parts(workers, holdings, ledger, pieces)
     rows: Counter[Verdict] = Counter()
     for (group, fate), verdict in verdicts.items():
@@ -108,6 +115,16 @@ def make_plan(
         notices=notices.expiry(),
         warnings=warnings,
     )
+
+
+def _retyped(survey: Survey, sources: dict[str, Source], rules: Rules) -> set[str]:
+    """Unchanged files that now read otherwise, because a column is text in another file."""
+    return {
+        name
+        for name, record in survey.records.items()
+        if name not in survey.due and record.extent(rules.scope)
+        if sources[name].as_text != record.as_text
+    }
 
 
 def _compare(

@@ -24,6 +24,7 @@ from daskshap.runs.sighting import index_of, input_hashes
 from daskshap.scan.inspection import reading_seconds
 from daskshap.scan.pieces import Source, chunks_of
 from daskshap.scan.setup import FILE_SECONDS, TASK_SECONDS, Setup
+from daskshap.scan.shards import Faults
 from daskshap.scan.workers import Workers
 from daskshap.store.index import NUMBERS, SEGMENT, UNKNOWN, RowState, read_index
 from daskshap.store.records import Part
@@ -62,6 +63,7 @@ class Findings:
     updates: Spills = field(default_factory=dict)  # by part
     new_homes: set[tuple[int, int]] = field(default_factory=set)  # parts, with where they changed
     moved: set[int] = field(default_factory=set)  # parts with rows in another partition or segment
+    faults: Faults = field(default_factory=dict)  # if there are any, nothing else was found
 
     def add(self, other: "Findings") -> None:
         for group, tally in other.tallies.items():
@@ -111,7 +113,9 @@ def reconcile(
     stored = workers.each(partial(_deal_stored, deal), involved, lambda x: _seconds(x[1].rows))
     groups = packed(reads, lambda read: 4 * reading_seconds(read.source.file), TASK_SECONDS)
     seen = workers.gather(partial(_deal_seen, deal), groups, _seconds(rows))
-    of_store, of_table = joined(stored), joined(seen)
+    if faults := {name: why for _, own in seen for name, why in own.items()}:
+        return Findings(faults=faults)
+    of_store, of_table = joined(stored), joined([spills for spills, _ in seen])
     buckets = [(of_store.get(x, []), of_table.get(x, [])) for x in sorted({*of_store, *of_table})]
     findings = Findings()
     for own in workers.gather(partial(_match, deal), buckets, 2 * _seconds(rows)):
@@ -163,8 +167,8 @@ def _deal_stored(deal: _Deal, setup: Setup, task: tuple[int, Part, Collection[in
     return spill(setup.folder, rows, deal.buckets(rows))
 
 
-def _deal_seen(deal: _Deal, setup: Setup, reads: list[Read]) -> Spills:
-    spills, held = [], list[Array]()
+def _deal_seen(deal: _Deal, setup: Setup, reads: list[Read]) -> tuple[Spills, Faults]:
+    spills, held, faults = [], list[Array](), Faults()
 
     def pass_on() -> None:
         rows = np.concatenate(held)
@@ -172,13 +176,16 @@ def _deal_seen(deal: _Deal, setup: Setup, reads: list[Read]) -> Spills:
         held.clear()
 
     for read in reads:
-        for rows in _seen(deal, setup, read):
-            held.append(rows)
-            if sum(map(len, held)) > _BUCKET_ROWS / 2:
-                pass_on()
+        try:
+            for rows in _seen(deal, setup, read):
+                held.append(rows)
+                if sum(map(len, held)) > _BUCKET_ROWS / 2:
+                    pass_on()
+        except InputError as error:
+            faults[read.source.file.name] = setup.reason_to_skip(error)
     if held:
         pass_on()
-    return joined(spills)
+    return joined(spills), faults
 
 
 def _seen(deal: _Deal, setup: Setup, read: Read) -> Iterator[Array]:

@@ -31,6 +31,9 @@ class Survey:
         skipped = self.skipped | faults
         return replace(self, records=records, due=self.due - faults.keys(), skipped=skipped)
 
+    def with_changed(self, names: set[str]) -> "Survey":
+        return replace(self, due=self.due | names, fresh=self.fresh | names)
+
 
 def survey(workers: Workers, table: Table, ledger: Ledger, rules: Rules) -> Survey:
     setup, known = workers.setup, ledger.files
@@ -64,7 +67,8 @@ def survey(workers: Workers, table: Table, ledger: Ledger, rules: Rules) -> Surv
     skipped = {x: setup.reason_to_skip(errors[x]) for x in errors if x not in elsewhere}
     spared -= {name for name in spared & found.keys() if found[name].labels != same[name].labels}
     for name in spared & found.keys():
-        found[name] = found[name].model_copy(update={"settled": same[name].settled})
+        taken_in = same[name].model_dump(include={"settled", "as_text"})
+        found[name] = found[name].model_copy(update=taken_in)
     records = {name: each for name, each in (same | found).items() if name not in errors}
     due = {name for name in records.keys() - spared if records[name].extent(rules.scope)}
     unseen = ({file.name for file in table.files} & known.keys()) - records.keys() - skipped.keys()

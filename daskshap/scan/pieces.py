@@ -35,6 +35,12 @@ class Source:
     readings: Readings
     copy: DataFile | None = None  # to read in its place
 
+    @property
+    def as_text(self) -> list[str]:
+        """Its columns that are read as text only because they are text in other files."""
+        own = self.record.readings if self.file.is_sequential else {}
+        return sorted(name for name in own if self.readings[name] != own[name])
+
     @contextmanager
     def open(self, setup: Setup, needs: Needs) -> Iterator[Reader]:
         """The file may have been inspected for other columns than these."""

@@ -36,6 +36,7 @@ class FileRecord(Record):
     labels: str | None = None  # the digest of those that were joined to its rows
     fault: str | None = None  # why only an earlier model can read it
     settled: Period | None = None  # within this, the folder has taken in all of its rows
+    as_text: list[str] = []  # with these columns as text, although it has other values there
 
     def extent(self, period: Period) -> Period | None:
         """The part of a period in which it has rows."""

@@ -1,14 +1,14 @@
-"""CSV and TSV files, streamed as text. DuckDB tells the separator from the first lines."""
+"""CSV and TSV files, streamed as text.
+
+The standard library reads them. Arrow's reader is faster, but lets a stray quote swallow rows.
+"""
 
 import csv
-import errno
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-import duckdb
 import pyarrow as pa
 
 from daskshap.errors import InputError
@@ -16,10 +16,9 @@ from daskshap.tables import text
 from daskshap.tables.reader import SCAN_ROWS, Needs, Reader
 from daskshap.tables.totals import evidence_of_total, may_be_total
 
-_SNIFFED_LINES = 1000
+_SEPARATORS = ",;\t|"
 _TOP_ROWS = 40  # among which the header is
 _ROWS_AT_ONCE = 1024  # as Python's lists of strings, which are large
-_SNIFF = "select Delimiter from sniff_csv(?, header = false, comment = '', ignore_errors = true)"
 
 csv.field_size_limit(max(csv.field_size_limit(), 20_000_000))
 
@@ -28,7 +27,8 @@ class CsvReader(Reader):
     def __init__(self, source: IO[str], *settings: Any) -> None:
         super().__init__(*settings)
         self._source = source
-        self._separator = _separator("".join(islice(source, _SNIFFED_LINES)))
+        lines = list(islice(source, 5 * _TOP_ROWS))
+        self._separator = max(_SEPARATORS, key=lambda each: _regularity(lines, each))
         self._spaced = False
         self._last: tuple[int, list[str]] = (0, [])  # the latest record, after its line's number
         top = list(islice(self._rows(strict=False), _TOP_ROWS))
@@ -102,13 +102,7 @@ class CsvReader(Reader):
             yield pa.concat_batches(parts)
 
 
-def _separator(lines: str) -> str:
-    settings: Any = {"threads": 1, "autoinstall_known_extensions": False}
-    with TemporaryDirectory() as scratch, duckdb.connect(config=settings) as connection:
-        (path := Path(scratch, "top.csv")).write_text(lines, encoding="utf-8")
-        try:
-            return str(connection.execute(_SNIFF, [str(path)]).fetchall()[0][0])
-        except duckdb.IOException as error:
-            raise OSError(errno.EIO, str(error)) from None
-        except duckdb.Error:
-            return ","  # reading the rows will then name the line that is at fault
+def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
+    """The most rows that this separator cuts into equally many cells, and how many cells."""
+    widths = Counter(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 1))

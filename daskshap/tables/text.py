@@ -36,6 +36,7 @@ _ORDERS = ("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%m/%d/%Y", "%m/%d/%y
 _NAMED = ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y")
 _DAYS = [*_ORDERS, "%m-%d-%y", "%d.%m.%Y", "%d.%m.%y", *_NAMED]
 _CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
+_GLANCE = 20  # values, which rule out most spellings of a time before all are parsed
 
 
 class Evidence:
@@ -66,12 +67,16 @@ class Evidence:
         if self.role == "time":
             clocks = pc.match_substring_regex(values, r"\d[T ]\d\d?(:|\d\d\d|$)")
             self.clock |= pc.any(clocks).as_py()
+            self._narrow(values[:_GLANCE])
+        self._narrow(values)
+        if self.fits and self.role in ("kept", "segment") and self.fits[0] in ".,":
+            self._see_decimals(values)
+
+    def _narrow(self, values: pa.Array) -> None:
         misfits = {reading: self._misfits(values, reading) for reading in self.fits}
         self.fits = [reading for reading, failed in misfits.items() if not len(failed)]
-        if not self.fits:
+        if misfits and not self.fits:
             self.stray = min(misfits.values(), key=len)[0].as_py()
-        elif self.role in ("kept", "segment") and self.fits[0] in ".,":
-            self._see_decimals(values)
 
     def _see_decimals(self, values: pa.Array) -> None:
         """1.10 is a version: as a number it would be 1.1. In a kept column of 9.95s, a price."""

@@ -29,7 +29,7 @@ def write(folder, frame, days_in_a_file, prefix=""):
 
 def assert_a_whole_run_catches_up(folder):
     fresh = jobs.run(folder, output__path=folder / "fresh")
-    caught_up = jobs.run(folder)
+    caught_up = jobs.run(folder, output__retain=False)
     for view in (jobs.values, daskshap.Results.windows):
         pd.testing.assert_frame_equal(view(caught_up), view(fresh))
 
@@ -94,16 +94,12 @@ def test_a_new_folder_an_open_end_and_rows_without_a_time(tmp_path):
     assert (results.manifest["rows"], results.manifest["rows_without_time"]) == (600, 12)
 
 
-def test_a_part_of_a_window_is_exact_or_refused(tmp_path, what_pieces_store):
+def test_a_part_of_a_window(tmp_path):
     write(tmp_path, ROWS, 6)
     jobs.run(tmp_path, reduce__window="week")
     write(tmp_path, CORRECTED, 6)
-    if what_pieces_store == "summaries":
-        with pytest.raises(daskshap.InputError, match=r"0\.parquet.*Give whole weeks"):
-            jobs.run(tmp_path, only=span(2, 3), reduce__window="week")
-    else:
-        results = jobs.run(tmp_path, only=span(2, 3), reduce__window="week")
-        jobs.assert_explains(results, mixed(ROWS, CORRECTED, 2, 3))
+    results = jobs.run(tmp_path, only=span(2, 3), reduce__window="week")
+    jobs.assert_explains(results, mixed(ROWS, CORRECTED, 2, 3))
 
 
 @pytest.mark.parametrize(

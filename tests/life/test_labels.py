@@ -47,10 +47,13 @@ def test_rows_are_explained_when_their_labels_come_or_change(tmp_path, unlabelle
 
     later = ROWS.assign(y=ROWS["y"].mask(ROWS.index == 5, 9.0))[:500]
     results = run(tmp_path, later[["id", "y"]])
-    assert jobs.counts(results) == (300, 200)
+    assert jobs.counts(results) == (171, 329)
     assert_explains(results, later, 1, **LOSS)
 
     results = run(tmp_path, later[["id", "y"]][10:])
+    assert results.manifest["last_run"]["rows_retained"] == 10
+    assert_explains(results, later, 1, **LOSS)
+    results = run(tmp_path, output__retain=False)
     assert results.manifest["last_run"]["rows_dropped"] == 10
     assert "their labels are gone" in caplog.text
 
@@ -122,13 +125,14 @@ def test_faults_are_named(tmp_path, unlabelled, labels, changes, message):
         run(tmp_path, labels, data__on_error="skip", **changes)
 
 
-def test_labels_that_change_during_a_run_stop_it(tmp_path, unlabelled, monkeypatch):
+def test_labels_that_change_during_a_run_wait_for_the_next(tmp_path, unlabelled, monkeypatch):
     def relabel(*_):
         ROWS[["id"]].assign(y=0.0).to_parquet(tmp_path / "labels.parquet")
 
-    monkeypatch.setattr("daskshap.runs.night._announce", relabel)
-    with pytest.raises(daskshap.RunError, match="labels changed during the run"):
-        run(tmp_path, ROWS[["id", "y"]])
+    with monkeypatch.context() as patch:
+        patch.setattr("daskshap.runs.night._announce", relabel)
+        assert_explains(run(tmp_path, ROWS[["id", "y"]]), ROWS, 1, **LOSS)
+    assert_explains(run(tmp_path), ROWS.assign(y=0.0), 1, **LOSS)
 
 
 def test_a_dry_run_joins_and_writes_nothing(tmp_path, unlabelled, call):
@@ -164,7 +168,7 @@ def test_labels_that_come_after_a_retraining(tmp_path, caplog):
     results = run(tmp_path, ROWS[["id", "y"]], **KEEP)
     stored = jobs.values(results)
     assert stored["id"].tolist() == ROWS["id"].drop(range(150, 200)).tolist()
-    assert stored["model_version"].tolist() == [1] * 150 + [2] * 400
+    assert stored["model_version"].tolist() == [1] * 200 + [2] * 350
     assert "1 file stay out of date" in caplog.text and "'rain'" in caplog.text
 
 

@@ -83,25 +83,38 @@ def test_a_new_model_with_no_new_rows(tmp_path):
     assert [each["rows"] for each in results.manifest["models"]] == [600, 0]
 
 
-@pytest.mark.parametrize("fault", ["rewritten", "damaged"])
-def test_todays_model_explains_an_old_file_that_must_be_explained_again(
-    tmp_path, retrained, fault, caplog
-):
-    if fault == "rewritten":
-        jobs.write_days(tmp_path / "data", ROWS[100:200])
-    else:
-        next((tmp_path / "out" / "values" / "date=2024-03-05").iterdir()).write_bytes(b"PAR1")
+def test_in_a_rewritten_file_only_the_corrected_rows_take_todays_model(tmp_path, retrained):
+    is_corrected = ROWS.index.isin([105, 150])
+    corrected = ROWS.assign(wind=ROWS["wind"] + is_corrected)
+    jobs.write_days(tmp_path / "data", corrected[100:200][::-1])
+    results = jobs.run(tmp_path, **KEEP)
+    assert jobs.counts(results) == (2, 598)
+    assert_explains(results, corrected, np.where(is_corrected, 2, FIRST_HALF))
+
+
+def test_todays_model_takes_over_damaged_values_and_says_so(tmp_path, retrained, caplog):
+    next((tmp_path / "out" / "values" / "date=2024-03-05").iterdir()).write_bytes(b"PAR1")
     results = jobs.run(tmp_path, **KEEP)
     assert_explains(results, ROWS, np.where(ROWS["day"] == 1, 2, FIRST_HALF))
-    assert "version 2 takes over rows of 1 file" in caplog.text
+    assert "100 rows of an earlier model are damaged" in caplog.text
+
+
+def test_a_reason_may_be_named_for_a_feature_that_comes_or_goes(tmp_path):
+    names = {"wind": "Wind", "noise": "Noise"}
+    night(tmp_path, ROWS[:300], 1, reasons__names=names, **KEEP)
+    names |= {"wind": "Gusts", "rain": "Rain"}
+    results = night(tmp_path, ROWS[300:], 3, reasons__names=names, **KEEP)
+    assert jobs.counts(results) == (300, 300)
+    reasons = jobs.values(results).filter(regex=r"^reason_\d$")
+    old, new = (set(part.to_numpy().ravel()) for part in (reasons[:300], reasons[300:]))
+    assert "Wind" in old - new and {"Gusts", "Rain"} <= new - old
 
 
 def test_summaries_are_rebuilt_without_the_old_model(tmp_path):
-    """Pieces this small have stored no summary of their own."""
     night(tmp_path, ROWS[:300], 1)
     night(tmp_path, ROWS[300:], 3, **KEEP)
     shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
-    found = jobs.run(tmp_path, **KEEP)._versions.each[0].summary
+    found = jobs.run(tmp_path, output__retain=False, **KEEP)._versions.each[0].summary
     deploy(tmp_path, 1)
     expected = jobs.run(tmp_path, data__end="2024-03-07", output__path=tmp_path / "fresh")._summary
     assert sorted(found.cells) == sorted(expected.cells)
@@ -117,7 +130,7 @@ def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path):
         deploy(tmp_path, version)
         jobs.run(tmp_path, **KEEP)
     for first in (1, 2, 2):
-        results = jobs.run(tmp_path, data__start=day(first), **KEEP)
+        results = jobs.run(tmp_path, data__start=day(first), output__retain=False, **KEEP)
         assert jobs.counts(results) == (0, 600 - 100 * first)
     stored = jobs.values(results)
     assert stored["id"].tolist() == ROWS["id"][200:].tolist()
@@ -126,16 +139,16 @@ def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path):
 
 def test_overwrite_explains_all_with_the_new_model_but_retained_rows(tmp_path, retrained):
     shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
-    results = jobs.run(tmp_path, True, output__retain=True, **KEEP)
-    assert_explains(results, ROWS, np.where(ROWS["day"] == 0, 1, 2))
     results = jobs.run(tmp_path, True, **KEEP)
+    assert_explains(results, ROWS, np.where(ROWS["day"] == 0, 1, 2))
+    results = jobs.run(tmp_path, True, output__retain=False, **KEEP)
     assert_explains(results, ROWS[100:], 2)
     assert [each["version"] for each in results.manifest["models"]] == [2]
 
 
 def test_what_cannot_stand_beside_the_stored_values_is_refused(tmp_path, retrained):
-    with pytest.raises(daskshap.InputError, match=r"reduce\.by"):
-        night(tmp_path, ROWS[:0], 3, reduce__by=[], **KEEP)
+    with pytest.raises(daskshap.InputError, match="precision"):
+        night(tmp_path, ROWS[:0], 3, explainer__precision="float32", **KEEP)
     classifier = samples.booster(labels=np.arange(400) % 2, objective="binary:logistic")
     classifier.save_model(tmp_path / "model.json")
     with pytest.raises(daskshap.InputError, match="new one's are in log-odds"):

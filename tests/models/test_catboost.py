@@ -161,8 +161,7 @@ def test_target_statistics_on_the_response_scale():
 
 
 def test_target_statistics_are_sampled_on_request(combining):
-    with pytest.warns(UserWarning, match="`samples` is set"):
-        explainer = daskshap.Explainer(combining, X[:4], samples=40)
+    explainer = daskshap.Explainer(combining, X[:4], "kernelshap", samples=40)
     assert explainer.method == "kernelshap"
     assert_close(explainer(X[4:9]).model_output, combining.predict(X[4:9]), 1e-12)
 

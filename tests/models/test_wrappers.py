@@ -1,6 +1,5 @@
 """Models made of others: sums against enumeration, and links against their rule."""
 
-import warnings
 
 import catboost
 import lightgbm
@@ -353,19 +352,17 @@ def test_many_passes_are_announced():
 
 
 @pytest.mark.filterwarnings("ignore:Explaining this")
-@pytest.mark.parametrize(
-    "options", [{"method": "kernelshap"}, {"samples": 40}, {"tolerance": 0.1}, {"max_features": 2}]
-)
 @pytest.mark.parametrize("name", ["calibrated XGBoost", "fixed"])
-def test_asking_for_sampling_still_samples_the_probability(name, options):
+def test_only_a_named_method_samples_a_probability_that_can_be_exact(name):
     model = CLASSIFIERS[name]().fit(TABLE, LATE)
-    found = daskshap.Explainer(model, TABLE[:3], **options)(TABLE[3:6])
-    assert found.stderr is not None
-    assert_adds_up(found, model.predict_proba(TABLE[3:6])[:, 1])
+    for options in ({"method": "kernelshap"}, {"samples": 40}, {"tolerance": 0.1}):
+        found = daskshap.Explainer(model, TABLE[:3], **options)(TABLE[3:6])
+        assert (found.stderr is not None) == ("method" in options)
+        assert_adds_up(found, model.predict_proba(TABLE[3:6])[:, 1])
 
 
 @pytest.mark.slow
-def test_a_folder_begun_by_sampling_goes_on_so_until_it_is_overwritten(tmp_path):
+def test_a_folder_begun_by_sampling_goes_on_with_the_exact_method(tmp_path):
     frame = jobs.rows(20, days=2)
     inner = make_pipeline(encoder(), ensemble.HistGradientBoostingClassifier(max_iter=3))
     model = CalibratedClassifierCV(inner, cv=2).fit(TABLE, LATE)
@@ -379,12 +376,9 @@ def test_a_folder_begun_by_sampling_goes_on_so_until_it_is_overwritten(tmp_path)
     jobs.write_days(tmp_path / "data", frame[:10])
     jobs.run(tmp_path, explainer__method="kernelshap", **job)  # which stores what auto once did
     jobs.write_days(tmp_path / "data", frame[10:])
-    with pytest.warns(UserWarning, match="begun that way.*--overwrite"):
-        results = jobs.run(tmp_path, **job)
-    assert (results.manifest["method"], jobs.counts(results)) == ("kernelshap", (10, 10))
-    with warnings.catch_warnings(action="error", category=UserWarning):
-        jobs.run(tmp_path, overwrite=True, **job)
-        results = jobs.run(tmp_path, **job)
+    results = jobs.run(tmp_path, **job)
+    assert jobs.counts(results) == (10, 10)
+    assert jobs.values(results)["stderr_wind"].notna().tolist() == [True] * 10 + [False] * 10
     assert results.manifest["method"] == "treeshap" and "slope" in results.manifest["scale_rule"]
     chances = pd.Series(model.predict_proba(frame[TABLE.columns])[:, 1])
     assert_close(jobs.values(results)["model_output"].to_numpy(), chances.to_numpy(), 1e-9)

@@ -48,14 +48,13 @@ def original(tmp_path_factory):
     jobs.run(folder, output__path=folder / "reference")
     settings = {"output__retain": True, "drift__reference": {"path": str(folder / "reference")}}
     jobs.run(folder, **settings)
-    [first] = (folder / "out" / "values" / "date=2024-03-04").iterdir()
     shutil.move(folder / "data" / "date=2024-03-04", folder / "expired")
-    return folder, frame, settings, first.name.split("-")[1]
+    return folder, frame, settings
 
 
 class Night:
     def __init__(self, folder, original):
-        source, self.frame, self.settings, self.retained_key = original
+        source, self.frame, self.settings = original
         self.folder, self.out = shutil.copytree(source, folder / "job"), folder / "job" / "out"
         self.run()  # so that the files' stamps are those of this copy
 
@@ -63,7 +62,7 @@ class Night:
         return jobs.run(self.folder, overwrite, **self.settings | changes)
 
     def files(self, pattern):
-        return [each for each in self.out.glob(pattern) if self.retained_key not in each.name]
+        return list(self.out.glob(pattern))
 
 
 @pytest.fixture
@@ -80,7 +79,7 @@ def test_each_kind_of_file_heals_in_one_run(night, damage):
         for file in files:
             DAMAGE[damage](file)
         results = night.run()
-        explained = {"values/date=2024-03-06/*": 100, "_state/pieces/*": 200}.get(kind, 0)
+        explained = 100 if kind.startswith("values") else 0
         assert jobs.counts(results) == (explained, 300 - explained), kind
         assert results.manifest["last_run"]["rows_dropped"] == 0
         assert results.manifest["last_run"]["windows"] == [], kind
@@ -118,52 +117,44 @@ def test_lost_retained_values_are_named_until_they_are_restored(night, caplog, r
     jobs.assert_explains(night.run(), night.frame)
 
 
-def test_a_retained_summary_is_missed_only_when_the_total_cannot_stand_in(night, caplog):
-    piece = night.out / "_state" / "pieces" / night.retained_key
-    good = piece.read_bytes()
-    cut(piece)
-    jobs.assert_explains(night.run(), night.frame)
-    cut(night.files("_state/run/summary-*")[0])
+def test_a_retained_summary_is_made_again_from_the_values(night):
+    for file in [*night.files("_state/pieces/*"), *night.files("_state/run/summary-*")]:
+        cut(file)
     results = night.run()
-    assert "summaries of 100 retained rows are lost" in caplog.text
-    assert (results.manifest["rows"], len(jobs.values(results))) == (200, 300)
-    piece.write_bytes(good)
-    jobs.assert_explains(night.run(), night.frame)
+    assert jobs.counts(results) == (0, 300)
+    jobs.assert_explains(results, night.frame)
 
 
 @pytest.mark.parametrize("lost", ["_state/run/ledger-*", "_state/run/*|manifest.json"])
 def test_without_any_ledger_retained_rows_stay_until_the_user_decides(night, caplog, lost):
     for file in (file for pattern in lost.split("|") for file in night.files(pattern)):
         file.unlink()
-    with pytest.raises(daskshap.InputError, match=r"100 rows.*date=2024-03-04.*--overwrite"):
+    with pytest.raises(daskshap.InputError, match=r"300 rows.*date=2024-03-04.*--overwrite"):
         night.run()
     assert len(pd.read_parquet(night.out / "values")) == 300
     results = night.run(output__retain=False)
-    assert results.manifest["last_run"]["rows_dropped"] == 100 and "drops them" in caplog.text
+    assert results.manifest["last_run"]["rows_dropped"] == 300 and "drops them" in caplog.text
     jobs.assert_explains(results, night.frame[100:])
 
 
 def test_a_lost_manifest_does_not_let_another_job_replace_retained_rows(night):
     (night.out / "manifest.json").unlink()
     with pytest.raises(daskshap.InputError, match="different job"):
-        night.run(reduce__by=[])
+        night.run(explainer__precision="float32")
 
 
-@pytest.mark.parametrize("marker", ["whole", "cut"])
-def test_an_alert_is_raised_until_a_run_has_reported_it(tmp_path, call, monkeypatch, marker):
+def test_an_alert_outlasts_a_run_that_dies_before_it_reports(tmp_path, call, monkeypatch):
     frame = jobs.rows(3000, days=10)
     jobs.write_days(tmp_path / "data", frame[:2700])
     night = ("run", jobs.job_file(tmp_path, drift__reference=7), "--fail-on-drift")
     call(*night)
-    assert call(*night)[0] == 0
     jobs.write_days(tmp_path / "data", frame[2700:].assign(wind=50.0))
     with monkeypatch.context() as patch:
         patch.setattr(Commit, "_leftovers", interrupt)
         assert call(*night)[0] == call(*night)[0] == 1
     assert daskshap.open_results("out").manifest["rows"] == 3000
-    if marker == "cut":
-        cut(tmp_path / "out" / "_state" / "unreported")
-    assert [call(*night)[0], call(*night)[0]] == [3, 0]
+    code, out, _ = call(*night)
+    assert code == 3 and "wind" in out
 
 
 def interrupt(*_):

@@ -3,6 +3,7 @@
 import errno
 import shutil
 
+import pandas as pd
 import pytest
 
 import daskshap
@@ -36,7 +37,7 @@ def cut(file):
 
 
 def garble(file):
-    """Only explaining the file finds this."""
+    """Only reading the rows finds this."""
     good = file.read_bytes()
     file.write_bytes(good[:4] + bytes(300) + good[304:])
     return {"data__on_error": "skip"}
@@ -44,18 +45,15 @@ def garble(file):
 
 CAUSES = {
     narrow_the_period: "outside data.start and data.end",
-    delete: "left the table",
-    empty: "0 bytes",
-    cut: "skipped as bad",
-    garble: "skipped as bad",
+    **dict.fromkeys([delete, empty, cut, garble], "the table no longer has them"),
 }
 
 
 @pytest.mark.parametrize("cause", CAUSES)
-def test_a_drop_is_announced_with_its_cause_and_the_way_out(tmp_path, table, call, cause):
+def test_a_mirror_announces_a_drop_with_its_cause_and_the_way_out(tmp_path, table, call, cause):
     assert dropped(jobs.run(tmp_path)) == 0
-    job = jobs.job_file(tmp_path, **cause(tmp_path / "data" / DAY))
-    notices = [] if cause is garble else [call("run", job, "--dry-run")[1]]
+    job = jobs.job_file(tmp_path, output__retain=False, **cause(tmp_path / "data" / DAY))
+    notices = [call("run", job, "--dry-run")[1]]
     assert len(daskshap.open_results("out").values()) == 600
     code, _, log = call("run", job)
     for notice in [*notices, log]:
@@ -66,36 +64,65 @@ def test_a_drop_is_announced_with_its_cause_and_the_way_out(tmp_path, table, cal
 
 
 @pytest.mark.parametrize("cause", CAUSES)
-def test_the_way_out_works(tmp_path, table, cause):
+def test_by_default_nothing_is_dropped(tmp_path, table, cause):
     jobs.run(tmp_path)
     shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
     changes = cause(tmp_path / "data" / DAY)
     for overwrite in (False, True, False):
-        results = jobs.run(tmp_path, overwrite, output__retain=True, **changes)
+        results = jobs.run(tmp_path, overwrite, **changes)
         assert jobs.counts(results) == ((400, 200) if overwrite else (0, 600))
         assert dropped(results) == 0
         jobs.assert_explains(results, table)
 
 
-def test_moved_rows_are_not_dropped_but_missing_ones_are(tmp_path, table, caplog):
+def test_moved_rows_stay_a_few_deleted_ones_go_and_many_wait_for_a_word(tmp_path, table, caplog):
     jobs.run(tmp_path)
     file = tmp_path / "data" / DAY
     file.unlink()
     table[500:550].to_parquet(file.with_name("a.parquet"))
     table[550:].to_parquet(file.with_name("b.parquet"))
     assert dropped(jobs.run(tmp_path)) == 0
+    table[550:595].to_parquet(file.with_name("b.parquet"))
+    assert dropped(jobs.run(tmp_path)) == 5
+    assert "deleted from the table" in caplog.text
     table[550:570].to_parquet(file.with_name("b.parquet"))
-    assert dropped(jobs.run(tmp_path)) == 30
-    assert "rewritten with fewer rows" in caplog.text
+    jobs.assert_explains(jobs.run(tmp_path), table[:595])
+    assert "lacks 25 stored rows" in caplog.text and "--only 2024-03-09..2024-03-10" in caplog.text
+    jobs.assert_explains(jobs.run(tmp_path, only="2024-03-09..2024-03-10"), table[:570])
 
 
-def test_another_job_names_the_retained_rows_that_it_overwrites(tmp_path, table, call):
+def test_a_day_that_is_reloaded_with_far_fewer_rows_stops_the_run(tmp_path, table):
+    jobs.run(tmp_path)
+    reloaded = jobs.rows(30, 7, 1, "2024-03-09")
+    reloaded.to_parquet(tmp_path / "data" / DAY)
+    with pytest.raises(daskshap.InputError, match=r"2024-03-09.*--only 2024-03-09..2024-03-10"):
+        jobs.run(tmp_path)
+    jobs.assert_explains(daskshap.open_results(tmp_path / "out"), table)
+    results = jobs.run(tmp_path, only="2024-03-09..2024-03-10")
+    jobs.assert_explains(results, pd.concat([table[:500], reloaded]))
+
+
+def test_without_a_time_the_results_follow_the_table_unless_over_half_would_go(tmp_path, table):
+    def night(*days, **changes):
+        for day in days:
+            shutil.rmtree(tmp_path / "data" / f"date=2024-03-0{day}")
+        return jobs.run(tmp_path, data__time=None, **changes)
+
+    night()
+    jobs.assert_explains(night(4), table[100:])
+    with pytest.raises(daskshap.InputError, match=r"Over half.*--no-retain"):
+        night(5, 6, 7)
+    jobs.assert_explains(night(output__retain=True), table[100:])
+    jobs.assert_explains(night(output__retain=False), table[400:])
+
+
+def test_another_job_does_not_overwrite_retained_rows_unasked(tmp_path, table, call):
     jobs.run(tmp_path)
     (tmp_path / "data" / DAY).unlink()
-    job = jobs.job_file(tmp_path, output__retain=True, reduce__by=[])
-    said = call("run", job, "--overwrite", "--dry-run")[1]
-    assert "drops 100 stored rows" in said and "another output folder" in said
-    assert call("run", job, "--overwrite")[0] == 0
+    job = jobs.job_file(tmp_path, explainer__precision="float32")
+    code, _, log = call("run", job, "--overwrite")
+    assert code == 2 and "100 stored rows" in log and "--no-retain" in log
+    assert call("run", job, "--overwrite", "--no-retain")[0] == 0
     assert dropped(daskshap.open_results("out")) == 100
 
 

@@ -15,6 +15,7 @@ import pytest
 
 import daskshap
 from daskshap.engines.broadcast import Broadcast
+from daskshap.runs import working
 from daskshap.storage import Folder
 from tests import jobs
 from tests.jobs import claimed
@@ -173,8 +174,16 @@ def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):
 def test_lasting_storage_faults_are_clear_and_keep_finished_work(
     tmp_path, table, monkeypatch, number, message
 ):
+    real, shards = working.explain_shard, itertools.count()
+
+    def failing_from_the_third(*arguments):
+        if next(shards) == 2:
+            failing(patch, number, range(1000))
+        return real(*arguments)
+
+    monkeypatch.setattr("daskshap.scan.shards._MOST_SHARD_ROWS", 100)
     with monkeypatch.context() as patch, pytest.raises(daskshap.RunError, match=message):
-        failing(patch, number, range(6, 1000))
+        patch.setattr(working, "explain_shard", failing_from_the_third)
         jobs.run(tmp_path)
     assert jobs.counts(jobs.run(tmp_path)) == (400, 200)
 

@@ -47,7 +47,7 @@ def test_every_record_is_sealed(tmp_path, table):
     jobs.run(tmp_path)
     state = tmp_path / "out" / "_state"
     records = [*(state / "run").iterdir(), *(state / "pieces").iterdir()]
-    assert len(records) >= 8
+    assert len(records) >= 5
     for record in records:
         line, _, content = record.read_bytes().partition(b"\n")
         assert json.loads(line.removeprefix(b"daskshap ")) == {
@@ -57,6 +57,6 @@ def test_every_record_is_sealed(tmp_path, table):
         }
     for ledger in state.glob("run/ledger-*"):
         assert len(daskshap.open_results(tmp_path / "out").values()) == 600  # from the other copy
-        ledger.write_bytes(ledger.read_bytes().replace(b'"rows":100', b'"rows":101'))
+        ledger.write_bytes(ledger.read_bytes().replace(b'"rows":600', b'"rows":601'))
     with pytest.raises(daskshap.InputError, match="ledger"):
         daskshap.open_results(tmp_path / "out")

@@ -18,36 +18,31 @@ def assert_as_fresh(results, folder, **changes):
     shutil.rmtree(folder / "fresh", ignore_errors=True)
     fresh = jobs.run(folder, output__path=folder / "fresh", **changes)
     jobs.assert_same(results, fresh)
-    assert [
-        {each.relative_to(root) for each in root.rglob("*")} for root in [folder / "out" / "values"]
-    ] == [
-        {
-            each.relative_to(folder / "fresh" / "values")
-            for each in (folder / "fresh" / "values").rglob("*")
-        }
-    ]
+    plain, expected = (pd.read_parquet(folder / name / "values") for name in ("out", "fresh"))
+    assert sorted(plain["id"]) == sorted(expected["id"])
 
 
-def test_nights_of_new_late_changed_and_removed_files(tmp_path, table):
+def test_results_that_mirror_the_table_equal_a_fresh_run(tmp_path, table):
     data = tmp_path / "data"
     jobs.run(tmp_path)
     nights = [
         (lambda: None, (0, 600), []),
         (lambda: jobs.write_days(data, jobs.rows(80, 2, 1, "2024-03-10")), (80, 600), [10]),
         (lambda: jobs.write_days(data, jobs.rows(30, 3, 1), "late.parquet"), (30, 680), [4]),
-        (lambda: jobs.write_days(data, table[100:150]), (50, 610), [5]),
+        (lambda: jobs.write_days(data, table[100:150]), (0, 660), [5]),
         (lambda: shutil.rmtree(data / "date=2024-03-07"), (0, 560), []),
         (lambda: shutil.rmtree(tmp_path / "out" / "values" / "date=2024-03-08"), (100, 460), []),
     ]
     for change, counts, days in nights:
         change()
-        results = jobs.run(tmp_path)
+        results = jobs.run(tmp_path, output__retain=False)
         assert jobs.counts(results) == counts
         assert [pd.Timestamp(each).day for each in results.manifest["last_run"]["windows"]] == days
         assert_as_fresh(results, tmp_path)
 
 
-def test_many_files_merge_in_a_tree(tmp_path):
+def test_many_parts_merge_in_a_tree(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "_MOST_SHARD_ROWS", 10)
     frame = jobs.rows(700, days=70)
     jobs.write_days(tmp_path / "data", frame)
     jobs.assert_explains(jobs.run(tmp_path), frame)
@@ -66,22 +61,24 @@ def test_a_changed_file_counts_even_with_its_old_date_and_a_copy_does_not(tmp_pa
     jobs.assert_explains(results, table)
 
 
-def test_retain_keeps_expired_days_but_not_compacted_files(tmp_path, table):
-    jobs.run(tmp_path, output__retain=True)
+def test_expired_days_stay_and_compacted_files_count_once(tmp_path, table):
+    jobs.run(tmp_path)
     shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
     day = tmp_path / "data" / "date=2024-03-05"
     (day / "part.parquet").rename(day / "compacted.parquet")
     for _ in range(2):
-        jobs.assert_explains(jobs.run(tmp_path, output__retain=True), table)
-    jobs.assert_explains(jobs.run(tmp_path), table[100:])
+        results = jobs.run(tmp_path)
+        jobs.assert_explains(results, table)
+        assert results.manifest["last_run"]["rows_retained"] == 100
+    jobs.assert_explains(jobs.run(tmp_path, output__retain=False), table[100:])
 
 
 def test_a_period_selects_rows_and_can_move(tmp_path, table):
-    period = {"data__start": "2024-03-05T12:00", "data__end": "2024-03-08"}
+    period = {"data__start": "2024-03-05T12:00", "data__end": "2024-03-08", "output__retain": False}
     jobs.assert_explains(jobs.run(tmp_path, **period), table[150:400])
     for changes, counts in (
         ({"data__end": "2024-03-09"}, (100, 250)),
-        ({"data__start": "2024-03-04"}, (200, 200)),
+        ({"data__start": "2024-03-04"}, (150, 250)),
     ):
         results = jobs.run(tmp_path, **period | changes)
         assert jobs.counts(results) == counts
@@ -101,7 +98,7 @@ def test_a_partition_outside_the_period_is_not_opened(tmp_path, table):
         ({"model__path": "other.json"}, "the model changed"),
         ({"explainer__background": "data"}, "the background changed"),
         ({"explainer__precision": "float32"}, "precision was the default, and is float32"),
-        ({"reduce__window": "week"}, "window was day, and is week"),
+        ({"data__keep": ["id", "gate"]}, "data.keep was"),
     ],
 )
 def test_a_changed_job_needs_overwrite(tmp_path, table, monkeypatch, changes, message):

@@ -80,11 +80,12 @@ def test_renewals_go_on_after_an_error_of_the_stores_client(folder, monkeypatch)
 
     def renew(_):
         renewals.append(1)
-        raise type("EndpointConnectionError", (Exception,), {"__module__": "botocore"})
+        if len(renewals) > 1:  # the first confirms the claim
+            raise type("EndpointConnectionError", (Exception,), {"__module__": "botocore"})
 
+    monkeypatch.setattr(Lease, "renew", renew)
     with claimed(folder):
-        monkeypatch.setattr(Lease, "renew", renew)
-        jobs.wait_for(lambda: len(renewals) > 2, 10)
+        jobs.wait_for(lambda: len(renewals) > 3, 10)
 
 
 def test_a_run_that_lost_its_lease_does_not_commit(tmp_path, table, folder, monkeypatch):

@@ -38,6 +38,7 @@ def test_a_large_file_is_split_and_streamed(tmp_path, table, monkeypatch, group_
     whole = jobs.run(tmp_path, output__path=tmp_path / "whole")
     table.to_parquet(tmp_path / "one.parquet", row_group_size=group_rows)
     monkeypatch.setattr(inspection, "_MOST_PIECE_ROWS", 100)
+    monkeypatch.setattr("daskshap.scan.shards._MOST_SHARD_ROWS", 100)
     monkeypatch.setattr("daskshap.scan.setup.Setup.batch_rows", 32)
     results = jobs.run(tmp_path, data__path=tmp_path / "one.parquet")
     assert len(list((tmp_path / "out" / "values").iterdir())) >= 4

@@ -28,6 +28,9 @@ SPELLINGS = {
     "byte order mark and CRLF": "\ufeff" + csv(lineterminator="\r\n"),
     "old Mac": csv(lineterminator="\r"),
     "tabs": csv(sep="\t"),
+    "pipes": csv(sep="|"),
+    "pipes and semicolons in a text": FRAME.assign(note="a|b;c" * 12).to_csv(index=False),
+    "commas in a text among semicolons": FRAME.assign(note="a," * 12).to_csv(sep=";"),
     "German": csv(sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"),
     "quoted decimal commas": csv(decimal=","),
     "American": csv(date_format="%m/%d/%Y %I:%M %p"),
@@ -126,6 +129,7 @@ def test_a_long_file_is_not_read_again_for_each_piece(tmp_path, monkeypatch):
     passes, records = [], CsvReader._records
     monkeypatch.setattr(CsvReader, "_records", lambda self: passes.append(1) or records(self))
     monkeypatch.setattr(inspection, "_MOST_PIECE_ROWS", 3)
+    monkeypatch.setattr("daskshap.scan.shards._MOST_SHARD_ROWS", 3)
     results = run(tmp_path, gzip.compress(csv().encode()), "rows.csv.gz")
     jobs.assert_explains(results, FRAME)
     assert len(list((tmp_path / "out" / "values").iterdir())) == 20
