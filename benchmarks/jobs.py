@@ -12,9 +12,9 @@ import pandas as pd
 import psutil
 
 from benchmarks import workloads
-from benchmarks.earlier import ROOT
 from daskshap import demo
 
+ROOT = Path(__file__).parent.parent
 MONITORED = ["--keep", "flight_id", "--time", "time_hour", "--window", "week", "--by", "origin"]
 
 
@@ -23,9 +23,10 @@ def flights_model(folder: Path) -> Path:
     return folder / "flights-d6.json"
 
 
-def write_flights(folder: Path, rows: int, files: int) -> Path:
-    """Each file has its own stretch of the year. A row mixes three flights, so rows differ."""
+def write_flights(folder: Path, rows: int, files: int, by_time: bool = True) -> Path:
+    """By time, each file has its own stretch of the year. A row mixes three flights."""
     table = workloads.flights().sort_values("time_hour")[["time_hour", *demo.FEATURES]]
+    table = table if by_time else table.sample(frac=1, random_state=0)
     folder.mkdir()
     rng, size = np.random.default_rng(0), rows // files
     for at in range(files):

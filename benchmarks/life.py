@@ -21,7 +21,7 @@ LABELS = 10_000_000
 MEASURED = """
 import sys, time
 import daskshap, pandas as pd
-from daskshap.pipeline.shard import Shard  # all that a worker has loaded
+import daskshap.runs.explaining  # all that a worker has loaded
 from daskshap.config.sections import Dialect
 from daskshap.tables.labels import LabelTable
 from daskshap.tables.listing import list_table
@@ -130,7 +130,7 @@ def alerting_days(name: str, seed: int, folder: Path) -> dict[str, int]:
 
 
 def retrainings(folder: Path) -> Iterator[dict[str, str]]:
-    from daskshap.pipeline import reference_rows
+    from daskshap.runs import reference_rows
 
     for name in ("loans", "flights, dealt"):
         line = {"Stream": name, "Days": str(TURNS * WATCHED)}

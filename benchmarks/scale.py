@@ -40,12 +40,9 @@ def rows(folder: Path) -> Iterator[Line]:
         "Seconds": f"{growth['seconds']:.1f}×",
         "All processes, MB": f"{growth['memory']:.2f}×",
     }
-    sizes = [each.stat().st_size for each in (folder / "out30/_state/pieces").iterdir()]
-    values = sum(each.stat().st_size for each in (folder / "out30/values").iterdir())
-    print(
-        f"Summary per piece: {np.mean(sizes) / 1e3:.0f} kB. Values per row: {values / 30e6:.0f} "
-        "bytes."
-    )
+    for name in ("values", "_state"):
+        files = (each for each in (folder / "out30" / name).rglob("*") if each.is_file())
+        print(f"{name}: {sum(each.stat().st_size for each in files) / 30e6:.0f} bytes a row.")
 
 
 def small_files(folder: Path) -> Iterator[Line]:

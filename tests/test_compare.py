@@ -18,6 +18,7 @@ from sklearn.linear_model import LinearRegression
 
 import daskshap
 from daskshap import Explainer, InputError
+from daskshap.comparing import of_table
 from tests import jobs, samples
 from tests.oracles import assert_close
 from tests.report.test_page import LABEL, NAMES, browser, opened  # noqa: F401
@@ -313,6 +314,23 @@ def test_the_command_and_a_second_run(tmp_path, command):
     assert_same(tmp_path / "out", expected)
     described = json.loads((tmp_path / "out" / "comparison.json").read_text())
     assert (described["rows"], described["warnings"]) == (250, [])
+
+
+def test_a_dry_run_writes_nothing_and_a_stopped_comparison_goes_on(tmp_path, command, monkeypatch):
+    code, printed, _ = command("--dry-run")
+    assert code == 0 and "Estimated time" in printed and not (tmp_path / "out").exists()
+    monkeypatch.setattr("daskshap.scan.shards._MOST_SHARD_ROWS", 100)
+    real, done = of_table._compare, []
+
+    def stopping_once(*arguments):
+        done.append(1)
+        if len(done) == 3:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(of_table, "_compare", stopping_once)
+    assert [command()[0], command()[0], len(done)] == [1, 0, 7]
+    assert_same(tmp_path / "out", daskshap.compare(FRAME, *explainers(), **OPTIONS))
 
 
 def test_a_csv_file_in_several_pieces(tmp_path, command, monkeypatch):

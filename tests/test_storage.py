@@ -62,6 +62,12 @@ def test_a_move_waits_for_its_copy():
     assert folder.read("final") == b"values" and not folder.exists("staged")
 
 
+def test_a_write_leaves_nothing_in_fsspecs_transaction():
+    folder = Folder(f"memory://{uuid.uuid4().hex}")
+    folder.write("name", b"values")
+    assert folder.read("name") == b"values" and not folder.fs.transaction.files
+
+
 def test_an_output_that_cannot_publish_files_is_refused_before_any_work(tmp_path, table):
     (tmp_path / "out" / "_state").mkdir(parents=True)
     with pytest.raises(daskshap.InputError, match="cannot be the output"):

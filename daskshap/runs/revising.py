@@ -86,6 +86,7 @@ def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Rev
         new_key = key if says_otherwise or task.has_summary else part.key
         changes |= {"summary": summary_name(key), "partial": made.is_partial, "key": new_key}
         revised = Revised(None, made.rows_explained, made.lacking)
+    folders.touch(going)
     for home in np.unique(rows.numbers["home"][refiled]).tolist():
         partition = partition_path(task.sources[home].file.partition)
         folders.move(refiled & (rows.numbers["home"] == home), partition)
@@ -107,11 +108,17 @@ class _Folders:
         encoded = column.cast(pa.string()).combine_chunks().dictionary_encode()
         self.names: list[str] = encoded.dictionary.to_pylist()
         self.codes = np.asarray(encoded.indices).copy()
+        self.touched: set[str] = set()  # those that lose or gain rows
 
     def among(self, names: list[str]) -> Array:
         return np.isin(self.names, names)[self.codes]
 
+    def touch(self, rows: Array) -> None:
+        self.touched.update(self.names[code] for code in np.unique(self.codes[rows]))
+
     def move(self, rows: Array, to: str) -> None:
+        self.touch(rows)
+        self.touched.add(to)
         if to not in self.names:
             self.names.append(to)
         self.codes[rows] = self.names.index(to)
@@ -164,19 +171,24 @@ def _copy_values(
     staying: Array,
 ) -> list[ValuesRecord]:
     lost = {each.folder: each for each in part.values if each.state == "lost"}
-    still_lost = []
+    staying_files = [
+        each
+        for each in part.values
+        if each.state == "own" and each.folder not in folders.touched and form.is_that_of(each)
+    ]
+    intact = {each.folder for each in staying_files}
     with ValuesWriter(setup.folder, form, key, part.model) as writer:
-        for folder in folders.names:
+        for folder in (each for each in folders.names if each not in intact):
             chosen = np.flatnonzero(staying & folders.among([folder]))
             if len(chosen) and rows.places[chosen[0]] < 0:
                 # Once some of its rows have gone, the old file is of no use even if it is found.
                 name = values_name(key, form.fields, folder)
                 fewer = ValuesRecord(name=name, rows=len(chosen), state="lost")
-                still_lost.append(lost[folder] if lost[folder].rows == len(chosen) else fewer)
+                staying_files.append(lost[folder] if lost[folder].rows == len(chosen) else fewer)
                 continue
             for batch in slices(len(chosen), setup.batch_rows):
                 table = rows.values_of(chosen[batch], len(setup.layout.outputs))
                 results = [x for x in table.column_names if x not in setup.data.copied]
                 table = conformed(table, form.kept, setup.data.time, setup.data.timezone)
                 writer.write(folder, table.select([*form.kept.names, *results]), len(chosen[batch]))
-    return writer.records + still_lost
+    return writer.records + staying_files

@@ -32,14 +32,16 @@ class Commit:
     def write(
         self, folder: Folder, confirm_claim: Callable[[], None], timings: Callable[[], Any]
     ) -> dict[str, Any]:
-        """Returns the whole manifest. All that takes room is written before anything changes."""
+        """Returns the whole manifest. A disk that is full fails it before any change."""
         confirm_claim()
         shown = {name: content for name, content in self.files.items() if content is not None}
         for name, content in shown.items():
             folder.write(names.staged_name(name), content)
-        state = self._records(folder)
+        # A rename keeps a file's stamp, but an object store's copy has a new one.
+        state = self._records(folder) if folder.local else None
         confirm_claim()
         self._publish_values(folder, confirm_claim)
+        state = state or self._records(folder)
         _for_each(folder, lambda name: folder.move(names.staged_name(name), name), shown)
         manifest = self.manifest | {"timings": timings(), "state": state.model_dump()}
         manifest["state"]["checksum"] = manifest_checksum(manifest)

@@ -1,6 +1,5 @@
 """Models made of others: sums against enumeration, and links against their rule."""
 
-
 import catboost
 import lightgbm
 import numpy as np

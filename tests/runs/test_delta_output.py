@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 
 def run(folder, *arguments, **changes):
-    return jobs.run(folder, *arguments, output__format="delta", **changes)
+    return jobs.run(folder, *arguments, output__format="delta", output__retain=False, **changes)
 
 
 def as_delta(folder):
@@ -82,10 +82,61 @@ def test_a_death_between_the_commit_and_the_manifest_heals(tmp_path, table, monk
     jobs.assert_explains(results, table if undone else table[100:])
 
 
-def test_a_damaged_log_is_started_anew(tmp_path, table):
+@pytest.mark.parametrize(
+    "line", ['{"add": ', '{"protocol": {"minReaderVersion": 9, "minWriterVersion": 9}}']
+)
+def test_a_log_that_cannot_be_read_is_never_deleted(tmp_path, table, line):
     run(tmp_path)
-    next((tmp_path / "out" / "values" / "_delta_log").glob("*.json")).write_text('{"add": ')
+    log = tmp_path / "out" / "values" / "_delta_log"
+    (log / f"{1:020}.json").write_text(line)
+    jobs.write_days(tmp_path / "data", jobs.rows(40, 2, 1, "2024-03-10"))
+    with pytest.raises(daskshap.InputError, match="deltalake"):
+        run(tmp_path)
+    assert (log / f"{1:020}.json").read_text() == line
+    log.rename(tmp_path / "aside")
     assert_shows(tmp_path, run(tmp_path), 0)
+
+
+def test_others_may_compact_vacuum_and_comment(tmp_path):
+    frame, values = jobs.rows(), tmp_path / "out" / "values"
+    (tmp_path / "data").mkdir()
+
+    def night(number, rows):
+        rows.to_parquet(tmp_path / "data" / f"{number}.parquet")
+        return run(tmp_path)
+
+    night(0, frame[:200])
+    night(1, frame[200:400])
+    theirs = deltalake.DeltaTable(values)
+    assert theirs.optimize.compact()["numFilesRemoved"] == 2
+    theirs.vacuum(0, dry_run=False, enforce_retention_duration=False)
+    theirs.alter.set_table_description("ours")
+    theirs.alter.set_column_metadata("id", {"comment": "the key"})
+    assert jobs.counts(night(2, frame[400:])) == (200, 400)
+    results = night(0, frame[:200].drop(7))
+    assert jobs.counts(results) == (0, 599)
+    jobs.assert_explains(results, frame.drop(7))
+    after = deltalake.DeltaTable(values)
+    assert (after.metadata().id, after.metadata().description) == (theirs.metadata().id, "ours")
+    assert "the key" in after.schema().to_json()
+    assert as_delta(tmp_path)[1]["id"].tolist() == frame["id"].drop(7).tolist()
+
+
+def test_rows_that_others_delete_are_refused(tmp_path, table):
+    run(tmp_path)
+    deltalake.DeltaTable(tmp_path / "out" / "values").delete(f"id = {table['id'][3]}")
+    with pytest.raises(daskshap.InputError, match=r"99 rows in place of 100.*RESTORE"):
+        run(tmp_path)
+    jobs.assert_explains(run(tmp_path, True), table)
+    assert len(as_delta(tmp_path)[1]) == 600
+
+
+def test_a_date_partition_stays_a_date(tmp_path):
+    rows = pa.table(jobs.rows(30).assign(day=lambda frame: frame["ts"].dt.date))
+    deltalake.write_deltalake(tmp_path / "data", rows, partition_by="day")
+    run(tmp_path)
+    schema = deltalake.DeltaTable(tmp_path / "out" / "values").schema().to_arrow()
+    assert pa.schema(schema).field("day").type == pa.date32()
 
 
 def test_names_and_types_that_delta_forbids(tmp_path):

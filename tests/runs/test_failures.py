@@ -16,6 +16,7 @@ import pytest
 import daskshap
 from daskshap.engines.broadcast import Broadcast
 from daskshap.runs import working
+from daskshap.scan import shards
 from daskshap.storage import Folder
 from tests import jobs
 from tests.jobs import claimed
@@ -44,6 +45,7 @@ def run_until(step, sections, overwrite):
     def fatal(change):
         return lambda *paths: os.kill(os.getpid(), 9) if next(steps) == step else change(*paths)
 
+    shards._MOST_SHARD_ROWS = 100
     os.replace, os.remove = fatal(os.replace), fatal(os.remove)
     daskshap.run(daskshap.Job(**sections), overwrite=overwrite)
 
@@ -174,10 +176,10 @@ def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):
 def test_lasting_storage_faults_are_clear_and_keep_finished_work(
     tmp_path, table, monkeypatch, number, message
 ):
-    real, shards = working.explain_shard, itertools.count()
+    real, calls = working.explain_shard, itertools.count()
 
     def failing_from_the_third(*arguments):
-        if next(shards) == 2:
+        if next(calls) == 2:
             failing(patch, number, range(1000))
         return real(*arguments)
 

@@ -30,9 +30,10 @@ def test_by_folder_metadata_file_or_catalog(tmp_path, lake, monkeypatch, call):
     results = jobs.run(tmp_path, data__path=earlier)
     jobs.assert_explains(results, FRAME)
     assert results.manifest["inputs"]["iceberg_snapshot"] == first
-    results = jobs.run(tmp_path)
+    jobs.assert_explains(jobs.run(tmp_path, output__retain=True), FRAME)
+    results = jobs.run(tmp_path, output__retain=False)
     jobs.assert_explains(results, FRAME[5:])
-    assert jobs.counts(results) == (15, 100)
+    assert jobs.counts(results) == (0, 115)
     assert (
         results.manifest["inputs"]["iceberg_snapshot"] == lake.table.current_snapshot().snapshot_id
     )
@@ -78,8 +79,6 @@ def test_hidden_partitions_outside_the_period_are_not_opened(tmp_path, lake, zon
 
 
 def test_what_cannot_be_applied_is_refused_before_any_work(tmp_path, lake):
-    with pytest.raises(daskshap.InputError, match="retain"):
-        jobs.run(tmp_path, output__retain=True)
     lake.delete(FRAME["id"][:1].tolist(), DataFileContent.EQUALITY_DELETES)
     with pytest.raises(daskshap.InputError, match="equality deletes"):
         jobs.run(tmp_path)

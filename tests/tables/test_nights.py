@@ -24,25 +24,23 @@ def test_every_night_equals_a_fresh_run_and_the_librarys_own_rows(kind, tmp_path
         lake.append(new)
         ids, step = new["id"].tolist(), night % 6
         expected = {"rows_explained": 20, "rows_dropped": 0}
-        if step == 1:  # twice from one file, and then only that file is explained again
+        if step == 1:  # twice from one file
             lake.delete(yesterday[3:11])
             lake.delete(yesterday[-1:])
-            expected = {"rows_explained": 20 + 11, "rows_dropped": 9}
+            expected["rows_dropped"] = 9
         elif step == 2:
             lake.update(yesterday[:2])
-            expected["rows_explained"] = 20 + 20
+            expected = {"rows_explained": 22, "rows_dropped": 2}
         elif step == 3:
             lake.compact()
-            expected["rows_explained"] = len(lake.read())
         elif step == 4:  # of a column that the job does not read
             lake.rename({spare: f"spare{night}"})
             spare = f"spare{night}"
-            expected["rows_explained"] = len(lake.read()) if kind == "delta" else 20
         elif step == 5:  # the old files now hold each feature under the other's name
             lake.rename({"wind": "noise", "noise": "wind"})
-            expected["rows_explained"] = len(lake.read())
+            expected = {"rows_explained": len(lake.read()), "rows_dropped": len(lake.read()) - 20}
         yesterday = ids
-        results = jobs.run(tmp_path)
+        results = jobs.run(tmp_path, output__retain=False)
         assert results.manifest["last_run"].items() >= expected.items()
         jobs.assert_explains(results, lake.read())
         jobs.assert_same(results, jobs.run(tmp_path, output__path=tmp_path / f"fresh{night}"))

@@ -5,6 +5,7 @@ import re
 import sys
 import time
 import uuid
+from types import SimpleNamespace
 
 import deltalake
 import numpy as np
@@ -71,7 +72,7 @@ def test_nights_with_a_kill(tmp_path, table, store, paths, capfd):
     data, out = Folder(paths["data__path"]), Folder(paths["output__path"])
     data.remove("date=2024-03-09/part.parquet")
     data.write("date=2024-03-04/part.parquet", table[:50].to_parquet())
-    assert jobs.counts(jobs.run(tmp_path, **paths)) == (50, 400)
+    assert jobs.counts(jobs.run(tmp_path, output__retain=False, **paths)) == (0, 450)
     jobs.assert_explains(daskshap.open_results(out.url), table[:500].drop(range(50, 100)))
     assert len(out.listing("values")) == 5
     assert not any(stores.SECRET.encode() in out.read(name) for name in out.listing())
@@ -103,10 +104,12 @@ def test_a_comparison_with_such_credentials(store, paths, call):
 
 @pytest.mark.parametrize("denied", ["model.json", "/data", "/out", "part.parquet"])
 def test_a_refusal_is_said_and_not_tried_again(tmp_path, store, paths, denied, monkeypatch):
-    monkeypatch.setattr("daskshap.retries._PAUSES", (None,))  # so a second try would say otherwise
+    pauses = []
+    monkeypatch.setattr("tenacity.nap.time", SimpleNamespace(sleep=pauses.append))
     store.allows = lambda path: denied not in path
     with pytest.raises(daskshap.DaskshapError, match=r"(?i)no permission"):
         jobs.run(tmp_path, data__on_error="skip", **paths)
+    assert not pauses
 
 
 def test_a_quiet_nights_requests_do_not_grow_with_the_files(tmp_path, table, store, paths):
@@ -132,7 +135,7 @@ def test_delta_in_and_out(tmp_path, store, bucket):
     job = {"data__path": lake.folder, "output__path": f"{bucket}/out", "output__format": "delta"}
     jobs.run(tmp_path, **job)
     lake.delete(frame["id"][:5].tolist())
-    jobs.assert_explains(jobs.run(tmp_path, **job), frame[5:])
+    jobs.assert_explains(jobs.run(tmp_path, output__retain=False, **job), frame[5:])
     values = deltalake.DeltaTable(f"{bucket}/out/values")
     assert (values.version(), len(values.to_pandas())) == (1, 35)
 

@@ -1,4 +1,4 @@
-"""`output.retain` keeps what has expired from a Delta table, and never counts a row twice."""
+"""What has expired from a table with a log stays, and no row counts twice."""
 
 import shutil
 
@@ -6,6 +6,7 @@ import deltalake
 import pandas as pd
 import pytest
 
+import daskshap
 from tests import jobs
 from tests.tables import lakes
 
@@ -17,6 +18,7 @@ LAKES = {
     "plain": lakes.PlainDelta,
     "partitioned": lambda folder: lakes.PlainDelta(folder, ["day"]),
     "mapped": lakes.MappedDelta,
+    "iceberg": lakes.Iceberg,
 }
 
 
@@ -30,12 +32,12 @@ def lake(request, tmp_path):
     for rows in DAYS[:4]:
         lake.append(rows[:10])
         lake.append(rows[10:])
-    jobs.run(tmp_path, output__retain=True)
+    jobs.run(tmp_path)
     return lake
 
 
 def assert_has(tmp_path, retained, lake, dropped=0, **changes):
-    results = jobs.run(tmp_path, output__retain=True, **changes)
+    results = jobs.run(tmp_path, **changes)
     jobs.assert_explains(results, pd.concat([retained, lake.read()]))
     assert results.manifest["last_run"]["rows_dropped"] == dropped
 
@@ -46,7 +48,7 @@ def test_expired_rows_stay_through_compactions_and_updates(tmp_path, lake):
     lake.compact()
     assert_has(tmp_path, DAYS[0], lake)
     lake.update(ids(DAYS[2])[:3])
-    assert_has(tmp_path, DAYS[0], lake)
+    assert_has(tmp_path, DAYS[0], lake, dropped=3)
     assert_has(tmp_path, DAYS[0], lake)
 
 
@@ -62,13 +64,14 @@ def test_a_late_row_joins_the_expired_ones_but_a_reload_replaces_them(tmp_path, 
     lake.append(DAYS[0][4:5].assign(id=7))
     assert_has(tmp_path, DAYS[0], lake)
     lake.append(DAYS[0].assign(wind=1.0))
-    assert_has(tmp_path, DAYS[0][:0], lake)
+    assert_has(tmp_path, DAYS[0][:0], lake, dropped=20)
 
 
-def test_a_part_of_a_file_cannot_stay_and_that_is_said(tmp_path, lake, caplog):
+def test_a_part_of_a_file_expires_and_an_erased_row_goes(tmp_path, lake):
     lake.delete(ids(DAYS[0])[:13])
-    assert_has(tmp_path, DAYS[0][:10], lake, dropped=3)
-    assert "drops 3 stored rows" in caplog.text
+    assert_has(tmp_path, DAYS[0][:13], lake)
+    lake.delete(ids(DAYS[2])[4:5])
+    assert_has(tmp_path, DAYS[0][:13], lake, dropped=1)
 
 
 def test_rows_before_the_period_stay_when_their_files_are_compacted(tmp_path, lake):
@@ -99,15 +102,21 @@ def test_a_load_that_a_restore_undid_does_not_stay(tmp_path):
 
 
 @pytest.mark.parametrize("lake", ["plain"], indirect=True)
-def test_a_table_that_was_made_anew_is_warned_of_and_an_expiry_is_not(tmp_path, lake, caplog):
-    lake.delete(ids(DAYS[0]))
-    for _ in range(2):
-        jobs.run(tmp_path, output__retain=True)
-    assert "log does not say" not in caplog.text
+def test_a_table_that_was_made_anew_loses_nothing(tmp_path, lake):
     shutil.rmtree(tmp_path / "data")
-    lakes.PlainDelta(tmp_path / "data").append(DAYS[4])
-    jobs.run(tmp_path, output__retain=True)
-    assert "log does not say" in caplog.text
+    lake = lakes.PlainDelta(tmp_path / "data")
+    lake.append(pd.concat(DAYS[3:5]))
+    assert_has(tmp_path, pd.concat(DAYS[:3]), lake)
+
+
+@pytest.mark.parametrize("lake", ["plain"], indirect=True)
+def test_a_night_without_the_log_stops(tmp_path, lake):
+    lake.compact()
+    shutil.move(tmp_path / "data" / "_delta_log", tmp_path / "aside")
+    with pytest.raises(daskshap.InputError, match="Restore its log"):
+        jobs.run(tmp_path)
+    shutil.move(tmp_path / "aside", tmp_path / "data" / "_delta_log")
+    assert_has(tmp_path, FRAME[:0], lake)
 
 
 def test_compacting_a_file_that_the_period_starts_in_keeps_its_earlier_rows(tmp_path):
