@@ -101,7 +101,9 @@ def later_nights(model: Path, folder: Path) -> Iterator[Line]:
     compacted = nights[360]()
     assert compacted.manifest["last_run"]["rows_explained"] == 0
     print(compacted.manifest["timings"], file=sys.stderr)
-    yield line("A compaction of them all, seconds", compacted.seconds, "explaining them", firsts[360])
+    yield line(
+        "A compaction of them all, seconds", compacted.seconds, "explaining them", firsts[360]
+    )
 
 
 def main() -> None:
