@@ -1,10 +1,7 @@
-"""False incidents on clean streams, and what becomes of faults that are put into them."""
+"""False breaks on clean streams, and what becomes of faults that are put into them."""
 
 import argparse
-import json
-import subprocess
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,28 +9,32 @@ import pandas as pd
 import xgboost
 
 import daskshap
+from benchmarks import faults as planting
+from benchmarks.faults import LASTS, OF_COLUMNS, OF_TABLES, Fault
 from benchmarks.measure import print_table
-from benchmarks.streams import FAULTS, STREAMS
+from benchmarks.streams import STREAMS
 
-REFERENCE = {"day": 28, "week": 12}  # windows
+FIRST = {"day": 28, "week": 8}  # windows before any fault
 DAYS = {"day": 1, "week": 7}
-LASTS, EVERY = 3, 7  # windows of a fault, and from one fault to the next
-PEER_WINDOWS = 12  # of each kind; it takes a second for each
+PREDICTED = 0.5  # the share of a column's variance within windows that the others must explain
 
 
-class Fault(NamedTuple):
-    window: int
-    feature: str
-    size: str
-    segment: str | None
+class Trial(NamedTuple):
+    stream: str
+    window: str
+    start: pd.Timestamp
+    table: pd.DataFrame
+    faults: list[Fault] | None  # None for the clean stream
+
+
+def features_of(table: pd.DataFrame) -> pd.DataFrame:
+    features = table.drop(columns=["time", "target", "window"], errors="ignore")
+    return features.astype({x: "category" for x in features if features[x].dtype.kind not in "if"})
 
 
 def trained(table: pd.DataFrame) -> daskshap.Explainer:
-    features = table.drop(columns=["time", "target"])
-    features = features.astype(
-        {x: "category" for x in features if features[x].dtype.kind not in "if"}
-    )
-    matrix = xgboost.DMatrix(features, table["target"], enable_categorical=True)
+    table = table.sample(min(len(table), 100_000), random_state=0)
+    matrix = xgboost.DMatrix(features_of(table), table["target"], enable_categorical=True)
     settings = {"objective": "binary:logistic", "max_depth": 5, "eta": 0.15}
     return daskshap.Explainer(xgboost.train(settings, matrix, 50))
 
@@ -46,130 +47,123 @@ def windowed(table: pd.DataFrame, window: str) -> tuple[pd.DataFrame, pd.Timesta
     return table.astype(dict.fromkeys(table.select_dtypes("integer"), float)), start
 
 
-def with_faults(table, window, by, rng) -> tuple[pd.DataFrame, list[Fault]]:
-    table, faults = table.copy(), []
-    features = [name for name in table if name not in ("time", "target", "window", by)]
-    first = REFERENCE[window] + rng.integers(1, 4)
-    order = np.resize(rng.permutation(features), 1000)
-    for at, feature in zip(
-        range(first, int(table["window"].max()) - LASTS, EVERY), order, strict=False
-    ):
-        size, rows = rng.choice(list(FAULTS)), table["window"].between(at, at + LASTS - 1)
-        label = table[by].value_counts().index[rng.integers(2)] if rng.random() < 0.4 else None
-        rows &= label is None or table[by] == label
-        changes = FAULTS[size][table[feature].dtype.kind != "f"]
-        table.loc[rows, feature] = changes[rng.integers(len(changes))](table.loc[rows, feature])
-        faults.append(Fault(at, feature, size, label and f"{by}={label}"))
-    return table, faults
-
-
-def incidents(table, explainer, window, by, start) -> dict[str, pd.DataFrame]:
-    """Under each kind of reference, with their windows as numbers."""
-    summary, length = (
-        daskshap.summarize(table, explainer, "time", window, by),
-        pd.Timedelta(days=DAYS[window]),
-    )
-    references = {
-        "fixed": (start, start + REFERENCE[window] * length),
-        "rolling": REFERENCE[window],
-    }
-    found = {kind: summary.incidents(reference) for kind, reference in references.items()}
-    for each in found.values():
-        for end in ("first", "last"):
-            each[end] = (each[f"{end}_window"].dt.tz_localize(None) - start) // length
+def predicted_by_others(table: pd.DataFrame) -> list[str]:
+    """Those for which boosted trees on the others lose most of their skill by the shuffle."""
+    rows = table.sample(min(len(table), 30_000), random_state=0).reset_index(drop=True)
+    features, found, half = features_of(rows), [], len(rows) // 2
+    for name, column in features.items():
+        if column.dtype == "category":  # then its commonest label is to be predicted
+            column = (column == column.mode()[0]).astype(float)
+        column = np.arcsinh(column.fillna(column.median()))
+        others = features.drop(columns=name)
+        model = xgboost.XGBRegressor(n_estimators=40, enable_categorical=True)
+        error = column[half:] - model.fit(others[:half], column[:half]).predict(others[half:])
+        within = column - column.groupby(rows["window"]).transform("mean")
+        if (error**2).mean() < (1 - PREDICTED) * (within**2).mean():
+            found.append(name)
     return found
 
 
+def trials(name: str, stream: pd.DataFrame, deals: range) -> Iterator[Trial]:
+    by, features = STREAMS[name].by, list(features_of(stream))
+    for window, first in FIRST.items():
+        table, start = windowed(stream, window)
+        yield Trial(name, window, start, table, None)
+        related = predicted_by_others(table)
+        for deal in deals:
+            rng = np.random.default_rng(deal)
+            for _ in range(DAYS[window] // 3 + 1):  # weekly windows leave room for fewer faults
+                for planted in (
+                    planting.in_columns(table, features, by, first, rng),
+                    planting.in_columns(table, features, by, first, rng),
+                    planting.shuffled(table, related, first, rng),
+                    planting.in_table(table, by, first, rng),
+                ):
+                    if planted[1]:
+                        yield Trial(name, window, start, *planted)
+
+
+def numbered(incidents: pd.DataFrame, trial: Trial) -> pd.DataFrame:
+    """Those that page, with their windows as numbers."""
+    found, length = incidents[incidents["pages"]], pd.Timedelta(days=DAYS[trial.window])
+    ends = {x: found[f"{x}_window"].dt.tz_localize(None) for x in ("first", "last")}
+    return found.assign(**{x: (times - trial.start) // length for x, times in ends.items()})
+
+
 def outcome(fault: Fault, found: pd.DataFrame) -> dict:
-    """A fault is found if an incident of its feature opens while it lasts."""
+    """A fault is found if an incident that names its feature opens while it lasts."""
     opened = found[found["first"].between(fault.window, fault.window + LASTS - 1)]
-    own = opened[opened["feature"] == fault.feature].sort_values("first")
+    named = opened["features"].map(lambda names: fault.feature in names).astype(bool)
+    own = opened[named if fault.feature else opened["kind"] == "table"].sort_values("first")
     if own.empty:
-        return {"found": False, "first": False}
+        return {"size": fault.size, "found": False}
     return {
+        "size": fault.size,
         "found": True,
-        "first": opened.loc[opened["effect"].idxmax(), "feature"] == fault.feature,
-        "delay": own["first"].iloc[0] - fault.window,
-        "incidents": len(opened),
-        "placed": own["segments"].iloc[0] == ([fault.segment] if fault.segment else []),
+        "at once": own["first"].iloc[0] == fault.window,
+        "named": fault.feature is None or own["feature"].iloc[0] == fault.feature,
+        "placed": fault.feature is None or own["segments"].iloc[0] == [*filter(None, [fault.segment])],
+        "ends": own["last"].iloc[0] == fault.window + LASTS - 1,
     }
 
 
-def peer(python, clean, faulty, faults, window) -> dict:
-    """Against the fixed reference, on some clean windows and on the first of some faults."""
-    last, faults = int(clean["window"].max()), faults[:PEER_WINDOWS]
-    quiet = np.unique(np.linspace(REFERENCE[window], last, PEER_WINDOWS).astype(int))
-    parts = [
-        clean[clean["window"] < REFERENCE[window]].assign(window=-1),
-        clean[clean["window"].isin(quiet)],
-        faulty[faulty["window"].isin([each.window for each in faults])].eval(
-            "window = window + 1000"
-        ),
-    ]
-    with TemporaryDirectory() as folder:
-        pd.concat(parts).drop(columns=["time", "target"]).to_parquet(path := Path(folder, "rows"))
-        script = Path(__file__).with_name("evidently_peer.py")
-        found = json.loads(subprocess.check_output([python, "-W", "ignore", script, path]))
-    named = [(each.feature, found[str(each.window + 1000)]) for each in faults]
+def lines_of(trial: Trial, incidents: pd.DataFrame) -> list[dict]:
+    found, key = numbered(incidents, trial), {"Stream": trial.stream, "Window": trial.window}
+    if trial.faults is not None:
+        return [key | outcome(fault, found) for fault in trial.faults]
+    lines = []
+    for at in range(int(trial.table["window"].max()) + 1):
+        line = key | {"size": "clean"}
+        for kind in ("break", "table"):
+            own = found[found["kind"] == kind]
+            line[f"opens {kind}"] = (own["first"] == at).any()
+            line[f"in {kind}"] = ((own["first"] <= at) & (at <= own["last"])).any()
+        lines.append(line)
+    return lines
+
+
+def figures(lines: pd.DataFrame) -> dict[str, str]:
+    def share(column: str, sizes: list[str], digits: int = 0) -> str:
+        own = lines.loc[lines["size"].isin(sizes), column].dropna().astype(float)
+        return f"{own.mean():.{digits}%}" if len(own) else ""
+
+    def of_clean(what: str) -> str:
+        return " / ".join(share(f"{what} {kind}", ["clean"], 1) for kind in ("break", "table"))
+
     return {
-        "Clean windows with drift": f"{sum(bool(found[str(at)]) for at in quiet)} of {len(quiet)}",
-        "Faults named": f"{sum(feature in names for feature, names in named)} of {len(named)}",
-        "Named first": f"{sum(names[:1] == [feature] for feature, names in named)} of {len(named)}",
+        "Clean: open a break / table incident": of_clean("opens"),
+        "Lie in one": of_clean("in"),
+        "Faults": f"{(lines['size'] != 'clean').sum():,}",
+        "Found: large / medium / small": " / ".join(share("found", [x]) for x in OF_COLUMNS),
+        "In the first window": share("at once", list(OF_COLUMNS)),
+        "Named first": share("named", [*OF_COLUMNS, "shuffled"]),
+        "Segment right": share("placed", list(OF_COLUMNS)),
+        "Ends with it": share("ends", list(OF_COLUMNS)),
+        "Shuffled": share("found", ["shuffled"]),
+        "Table faults": share("found", list(OF_TABLES)),
     }
 
 
-def measure(given):
-    clean, faulty, peers = [], [], []
-    for name, (make, steady, by) in STREAMS.items():
-        if given.streams and not name.startswith(tuple(given.streams)):
-            continue
-        explainer = trained(make(0))
-        for deal in range(given.first_deal, given.first_deal + given.deals):
-            rng, stream = np.random.default_rng(deal), make(deal)
-            for window in REFERENCE:
-                table, start = windowed(stream, window)
-                windows = table["window"].max() + 1 - REFERENCE[window]
-                key = {"Stream": name, "Window": window}
-                if steady or deal == given.first_deal:
-                    for kind, found in incidents(table, explainer, window, by, start).items():
-                        spans = {
-                            at for x in found.itertuples() for at in range(x.first, x.last + 1)
-                        }
-                        counts = {"opening": found["first"].nunique(), "within": len(spans)}
-                        clean.append(key | {"Reference": kind, "windows": windows, **counts})
-                for _ in range(1 if window == "day" else 3):
-                    changed, faults = with_faults(table, window, by, rng)
-                    for kind, found in incidents(changed, explainer, window, by, start).items():
-                        own = key | {"Reference": kind}
-                        faulty += [own | {"Size": x.size} | outcome(x, found) for x in faults]
-                if given.peer and deal == given.first_deal:
-                    peers.append(key | peer(given.peer, table, changed, faults, window))
-    return pd.DataFrame(clean), pd.DataFrame(faulty), peers
+def print_figures(lines: pd.DataFrame) -> None:
+    groups = [*lines.groupby(["Stream", "Window"], sort=False), (("all", "both"), lines)]
+    print_table([{"Stream": x, "Window": window} | figures(own) for (x, window), own in groups])
+    found = lines[lines["size"].isin(list(OF_TABLES))].groupby("size")["found"].mean()
+    print_table([found.map("{:.0%}".format).to_dict()])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("streams", nargs="*")
-    parser.add_argument("--deals", type=int, default=4)
+    parser.add_argument("streams", nargs="*", default=list(STREAMS))
+    parser.add_argument("--deals", type=int, default=2)
     parser.add_argument("--first-deal", type=int, default=100)
-    parser.add_argument("--peer", metavar="PYTHON", help="one that has Evidently and pandas 2")
-    clean, faulty, peers = measure(parser.parse_args())
-    keys, percent = ["Stream", "Window", "Reference"], "{:.0%}".format
-    sums, faults = clean.groupby(keys, sort=False).sum(), faulty.groupby(keys, sort=False)
-    by_size = faulty.pivot_table("found", keys, "Size")[list(FAULTS)].map(percent)
-    columns = {
-        "Clean windows that open one": (sums["opening"] / sums["windows"]).map("{:.1%}".format),
-        "That lie in one": (sums["within"] / sums["windows"]).map(percent),
-        "Faults": faults.size(),
-        "Found: large / medium / small": by_size.agg(" / ".join, axis=1),
-        "Named first": (faults["first"].sum() / faults["found"].sum()).map(percent),
-        "Segment right": faults["placed"].agg(lambda x: percent(x.dropna().astype(bool).mean())),
-        "Delay": faults["delay"].mean().map("{:.2f}".format),
-        "Incidents per fault": faults["incidents"].mean().map("{:.2f}".format),
-    }
-    print_table(pd.DataFrame(columns, sums.index).reset_index())
-    if peers:
-        print_table(peers)
+    given, lines = parser.parse_args(), []
+    for name in given.streams:
+        stream, by = STREAMS[name].load(), STREAMS[name].by
+        explainer = trained(stream)
+        for trial in trials(name, stream, range(given.first_deal, given.first_deal + given.deals)):
+            summary = daskshap.summarize(trial.table, explainer, "time", trial.window, by)
+            lines += lines_of(trial, summary.incidents())
+    print_figures(pd.DataFrame(lines))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import click
 
 from daskshap import __version__
 from daskshap.config.flags import FLAGS, job_flags, job_of_flags
-from daskshap.config.job import Job, json_schema
+from daskshap.config.job import UNMONITORED, Job, json_schema
 from daskshap.config.sections import edges_of
 from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
 from daskshap.logs import Laps, log
@@ -74,12 +74,12 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option(
             "--fail-on-drift",
             is_flag=True,
-            help="Exit with 3 if a new or changed window alerts, or an incident is open.",
+            help="As --fail-on-incident, and also while drift is open and not muted.",
         ),
         click.option(
             "--fail-on-incident",
             is_flag=True,
-            help="Exit with 3 while an incident is open and not muted.",
+            help="Exit with 3 while an incident that pages is open.",
         ),
         click.option(
             "--json", is_flag=True, help="Print the run's counts and open incidents as JSON."
@@ -268,9 +268,9 @@ def _execute(
     from daskshap.runs import night
     from daskshap.store.names import output_folder, report_url
 
-    if (fail_on_drift or fail_on_incident) and not job.drift:
+    if (fail_on_drift or fail_on_incident) and not job.monitoring:
         flag = "--fail-on-drift" if fail_on_drift else "--fail-on-incident"
-        raise InputError(f"{flag} needs something to compare with. Set drift.reference.")
+        raise InputError(f"{flag} needs incidents. {UNMONITORED}")
     if dry_run and json:
         raise InputError("--json describes a finished run. Leave it out with --dry-run.")
     edges = None if only is None else edges_of(only)
@@ -279,11 +279,12 @@ def _execute(
         return 0
     with night.running(job, client, overwrite, edges, laps) as results:
         data, report = results._plot_data(), report_url(output_folder(results.path))
-        alerts = results.new_alerts() if job.drift else None
+        alerts = results.new_alerts() if job.monitoring else None
         if json:
             click.echo(as_json(data, report))
         else:
             click.echo(f"{overview(data, results.importance(), alerts)}\n\nReport: {report}")
-    paging = any(each.pages for each in data.incidents)
-    drifted = fail_on_drift and (paging or (alerts is not None and len(alerts)))
-    return _DRIFT_EXIT if drifted or (fail_on_incident and paging) else 0
+    is_paging = any(each.is_paging for each in data.incidents)
+    drifts = any(x.kind == "drift" and x.status == "open" and not x.muted for x in data.incidents)
+    fails = (fail_on_incident and is_paging) or (fail_on_drift and (is_paging or drifts))
+    return _DRIFT_EXIT if fails else 0

@@ -215,7 +215,7 @@ def drift(results: SummaryResults, *, reference: Any = None, output: Any = None)
 
     Args:
         results: A job's results or a summary, with a time column.
-        reference: What is normal, as for `drift()` of the results.
+        reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
 
     Returns:
@@ -232,7 +232,7 @@ def shift(results: SummaryResults, *, reference: Any = None, output: Any = None)
 
     Args:
         results: A job's results or a summary, with a time column.
-        reference: What is normal, as for `drift()` of the results.
+        reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
 
     Returns:
@@ -252,7 +252,7 @@ def drift_score(
     Args:
         results: A job's results or a summary, with a time column.
         feature: The feature's name.
-        reference: What is normal, as for `drift()` of the results.
+        reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
 
     Returns:
@@ -279,7 +279,7 @@ def attribution_change(
         results: A job's results or a summary, with a time column.
         feature: The feature's name.
         window: The start of a window; by default the latest.
-        reference: What is normal, as for `drift()` of the results.
+        reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
 
     Returns:
@@ -303,7 +303,7 @@ def input_change(
         results: A job's results or a summary, with a time column.
         feature: The feature's name.
         window: The start of a window; by default the latest.
-        reference: What is normal, as for `drift()` of the results.
+        reference: What drift is measured from, as for `drift()` of the results.
 
     Returns:
         A figure of the two distributions.
@@ -363,7 +363,7 @@ def _plot_data(results: Plottable, output: Any, reference: Any = None) -> PlotDa
 
 def _compared(results: SummaryResults, output: Any, reference: Any) -> PlotData:
     data = _plot_data(results, output, reference)
-    _require(data.drift and data.layout.window, "a time column and a drift `reference`")
+    _require(data.monitor and data.layout.window, "a time column, and drift.enabled left on")
     _require(len(data.drift_table), "a window outside the reference")
     return data
 

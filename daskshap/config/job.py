@@ -11,19 +11,20 @@ from typing import Any
 
 from pydantic import Field, ValidationError, model_validator
 
+from daskshap.config.monitoring import DriftSection, NotifySection, Reference
 from daskshap.config.options import Reasons, Section, described, keys, kinds_of, setting
 from daskshap.config.sections import (
     ClusterSection,
     DataSection,
-    DriftSection,
     ExplainerSection,
     LabelsSection,
     ModelSection,
-    NotifySection,
     OutputSection,
     ReduceSection,
 )
 from daskshap.errors import InputError, naming, refuse_credentials
+
+UNMONITORED = "This job is not monitored: set data.time, and leave drift.enabled on."
 
 
 class Job(Section):
@@ -52,7 +53,7 @@ class Job(Section):
     reduce: ReduceSection = Field(
         default_factory=ReduceSection, description="Which summaries are made."
     )
-    drift: DriftSection | None = setting(None, "With this section, the job looks for incidents.")
+    drift: DriftSection | None = setting(None, "How the job is monitored. Any with a time column is.")
     notify: NotifySection | None = setting(None, "Whom to tell when an incident opens or ends.")
     output: OutputSection = setting(..., "Where the results go.")
     cluster: ClusterSection = Field(
@@ -67,12 +68,13 @@ class Job(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Job:
-        data = self.data
+        data, drift = self.data, self.drift or DriftSection()
         timed = {
             "reduce.window": self.reduce.window,
             "data.start": data.start,
             "data.end": data.end,
-            "drift.reference": self.drift and not self.drift.reference.is_external,
+            "drift.reference": drift.reference and not drift.has_external_reference,
+            "drift.max_age": drift.max_age,
         }
         if not data.time and (needy := [key for key, value in timed.items() if value]):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
@@ -82,8 +84,8 @@ class Job(Section):
             raise ValueError("[labels] serves to explain the loss. Set explainer.scale = 'loss'.")
         if self.labels and data.label:
             raise ValueError("the labels are given twice. Remove data.label, or [labels].")
-        if self.notify and not self.drift:
-            raise ValueError("notify tells of incidents, which need drift.reference. Set that.")
+        if self.notify and not self.monitoring:
+            raise ValueError(f"notify tells of incidents. {UNMONITORED}")
         if self.output.format == "delta" and not self.output.values:
             raise ValueError("output.format is that of the values. Remove it, or output.values.")
         if self.reasons and not self.output.values:
@@ -91,6 +93,16 @@ class Job(Section):
                 "reasons are stored with the values. Set reasons.only, not output.values."
             )
         return self
+
+    @property
+    def monitoring(self) -> DriftSection | None:
+        """The settings of its monitor, if it has one."""
+        drift = self.drift or DriftSection()
+        return drift if drift.enabled and (self.data.time or drift.reference) else None
+
+    @property
+    def reference(self) -> Reference | None:
+        return self.monitoring.reference if self.monitoring else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:

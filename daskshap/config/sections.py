@@ -60,7 +60,7 @@ def _edge(value: Any) -> Any:
         raise ValueError(f"{error} Or count back, as '-30d', '-12h' or '-4w'.") from None
 
 
-def _or_short(handler: Any, core: Any, *types: str) -> Any:
+def or_short(handler: Any, core: Any, *types: str) -> Any:
     """The JSON Schema of a table that may also be written as one value of these types."""
     schema = handler(core)
     handler.resolve_ref_schema(schema)["type"] = ["object", *types]
@@ -97,7 +97,7 @@ class ModelSection(Section):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
-        return _or_short(handler, core, "string")
+        return or_short(handler, core, "string")
 
     @model_validator(mode="before")
     @classmethod
@@ -205,93 +205,6 @@ class ReduceSection(Section):
         None, "Compute them on a fixed sample of this many rows, not on all.", gt=0, le=10**6
     )
     summary_mb: int = setting(1024, "Refuse a job whose summaries would be larger.", gt=0)
-
-
-class Reference(Section):
-    start: Moment | None = setting(None, "Compare with the period that starts here.")
-    end: Moment | None = setting(None, "Compare with the period that ends before this time.")
-    path: Location | None = setting(None, "Compare with the results in another output folder.")
-    data: Location | None = setting(None, "Compare with a table, such as the training rows.")
-    last: int | None = setting(
-        None, "Compare each window with this many ordinary ones before it.", gt=0
-    )
-
-    @classmethod
-    def __get_pydantic_json_schema__(cls, core: Any, handler: Any) -> Any:
-        return _or_short(handler, core, "string", "integer", "array")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _short_forms(cls, given: Any) -> Any:
-        if isinstance(given, tuple | list) and len(given) == 2:
-            return {"start": given[0], "end": given[1]}
-        if isinstance(given, str | os.PathLike):
-            return {"path": given}
-        return {"last": given} if type(given) is int else given
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Reference:
-        if sum(map(bool, [self.start or self.end, self.path, self.data, self.last])) != 1:
-            raise ValueError(
-                "give one of a period (start, end), a results folder (path), a table (data) "
-                "or last."
-            )
-        return self
-
-    @property
-    def is_external(self) -> bool:
-        """Whether it has other rows than the job's own."""
-        return bool(self.path or self.data)
-
-
-class Mute(Section):
-    feature: str = setting(..., "The feature whose incidents page nobody.")
-    segment: str | None = setting(None, "Mute it only in this segment, such as `origin=JFK`.")
-    until: Moment | None = setting(None, "Windows from this time on are no longer muted.")
-    why: str = setting(..., "The reason, which the incident shows.", min_length=1)
-
-
-class Accept(Section):
-    """A change that is the new normal."""
-
-    feature: str = setting(..., "The feature that has changed for good.")
-    since: Moment = setting(..., "The first window of the change.")
-    why: str = setting(..., "The reason, for whoever reads the job later.", min_length=1)
-
-
-class DriftSection(Section):
-    reference: Reference = setting(
-        ..., "What is normal: one of a period, `path`, `data` or `last`."
-    )
-    season: Literal["auto", "none", "day", "week"] = setting(
-        "auto", "Compare a window only with those of the same hour (`day`) or weekday (`week`)."
-    )
-    mute: list[Mute] = setting([], "A list of incidents that are of no interest.")
-    accept: list[Accept] = setting([], "A list of changes that are the new normal.")
-    false_alarm_rate: float = setting(
-        0.05, "The share of ordinary windows in which something may alert by chance.", gt=0, lt=1
-    )
-    min_effect: float = setting(
-        0.02, "Each signal's floor, below which it never alerts, is a multiple of this.", ge=0
-    )
-
-    @model_validator(mode="after")
-    def _can_accept(self) -> DriftSection:
-        if self.accept and not self.reference.last:
-            raise ValueError("accept needs a rolling reference. Move a fixed one, or use mute.")
-        return self
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):  # and so must not be shown
-        raise ValueError("give the name of an environment variable, and put the URLs in that.")
-    return name
-
-
-class NotifySection(Section):
-    urls_from: Annotated[str, BeforeValidator(str), AfterValidator(_variable)] = setting(
-        ..., "The name of an environment variable that holds Apprise URLs."
-    )
 
 
 class OutputSection(Section):

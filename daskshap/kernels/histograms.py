@@ -14,7 +14,7 @@ from daskshap.kernels.compiler import compiled, inlined
 
 BINS = 128
 COUNT, MEAN, SQUARES, SIZE, LOW, HIGH = range(6)  # SQUARES about the mean; SIZE is Σ|x|
-WASSERSTEIN, VARIATION, PSI, OUTSIDE, FAR, PEAK = range(6)
+WASSERSTEIN, VARIATION, PSI, OUTSIDE = range(4)
 
 
 def no_moments(*shape: int) -> Array:
@@ -137,7 +137,7 @@ def pool_counts(
 @compiled
 def compare(moments: Array, counts: Array, past_moments: Array, past_counts: Array) -> Array:
     """(cells, series, measures) between each cell and its past, or one past for all."""
-    measures = np.full((*moments.shape[:2], 6), np.nan)
+    measures = np.full((*moments.shape[:2], 4), np.nan)
     shares, deciles = np.empty((2, BINS)), np.empty((2, 10))
     for cell in range(len(moments)):
         other = cell % len(past_moments)
@@ -156,10 +156,7 @@ def compare(moments: Array, counts: Array, past_moments: Array, past_counts: Arr
 def _measure(now: Array, past: Array, counts: Array, deciles: Array, into: Array) -> None:
     first, width = _grid(min(now[LOW], past[LOW]), max(now[HIGH], past[HIGH]))
     lowest, highest = _bin(past[LOW], first, 1 / width), _bin(past[HIGH], first, 1 / width)
-    margin = (past[HIGH] - past[LOW]) / 4
-    near_low = _bin(past[LOW] - margin, first, 1 / width)
-    near_high = _bin(past[HIGH] + margin, first, 1 / width)
-    ahead = below = moved = variation = outside = far = psi = peak = 0.0
+    ahead = below = moved = variation = outside = psi = 0.0
     decile = 0
     for at in range(BINS):
         share, past_share = counts[0, at] / now[COUNT], counts[1, at] / past[COUNT]
@@ -171,9 +168,7 @@ def _measure(now: Array, past: Array, counts: Array, deciles: Array, into: Array
         ahead += share - past_share
         moved += abs(ahead) * width
         variation += abs(share - past_share) / 2
-        peak = max(peak, share - past_share)
         outside += share if at < lowest or at > highest else 0.0
-        far += share if at < near_low or at > near_high else 0.0
     for decile in range(10):
         share, past_share = max(deciles[0, decile], 1e-4), max(deciles[1, decile], 1e-4)
         psi += (share - past_share) * math.log(share / past_share)
@@ -181,4 +176,4 @@ def _measure(now: Array, past: Array, counts: Array, deciles: Array, into: Array
     into[WASSERSTEIN] = max(moved, abs(now[MEAN] - past[MEAN]))
     apart = now[LOW] > past[HIGH] or now[HIGH] < past[LOW]
     into[OUTSIDE] = 1.0 if apart else outside
-    into[VARIATION], into[PSI], into[FAR], into[PEAK] = variation, psi, far, peak
+    into[VARIATION], into[PSI] = variation, psi

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.kernels.histograms import FAR, OUTSIDE, PEAK, PSI, VARIATION, WASSERSTEIN
+from daskshap.kernels.histograms import OUTSIDE, PSI, VARIATION, WASSERSTEIN
 from daskshap.reducers.columns import per_series
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.tallies import Tallies
@@ -16,6 +16,7 @@ class Comparison:
 
     def __init__(self, layout: Layout, now: Tallies, past: Tallies) -> None:
         self.layout, self.now, self.past = layout, now, past
+        self.sides = now, past
         self.found = now.distributions.against(past.distributions)
         self.numeric = np.array([labels is None for labels in layout.labels])
 
@@ -33,47 +34,21 @@ class Comparison:
         rows = np.where(side.seen > 0, side.seen, np.nan)
         return side.nulls(self.layout) / rows, side.unseen / rows
 
-    def input_distance(self, bounded: bool = False) -> Array:
-        """Wasserstein in reference standard deviations; for labels, the share that moved.
-
-        If `bounded`, the deviation is at least half the window's own. Otherwise one wet day would
-        be endlessly far from a dry month.
-        """
+    @cached_property
+    def input_distance(self) -> Array:
+        """Wasserstein in reference standard deviations; for labels, the share that moved."""
         found = self.found[:, self.layout.inputs]
-        now, past = (side.distributions[:, self.layout.inputs] for side in (self.now, self.past))
-        spread = np.fmax(past.std, now.std / 2) if bounded else past.std
-        varied = self.numeric & (spread > 1e-9 * past.mean_abs)
-        in_deviations = found[..., WASSERSTEIN] / np.where(varied, spread, 1)
-        return np.where(varied, in_deviations, found[..., VARIATION])
+        past = self.past.distributions[:, self.layout.inputs]
+        varied = self.numeric & (past.std > 1e-6 * past.mean_abs)
+        in_deviations = found[..., WASSERSTEIN] / np.where(varied, past.std, 1)
+        relative = found[..., WASSERSTEIN] / np.fmax(past.mean_abs, 1e-300)
+        of_constants = np.minimum(found[..., VARIATION], 1e3 * relative)  # rounding is no change
+        return np.select([varied, self.numeric], [in_deviations, of_constants], found[..., VARIATION])
 
     @cached_property
-    def signals(self) -> dict[str, Array]:
-        """What alerts are raised on. Each is zero where nothing changed, or nothing is known."""
-        layout, inputs = self.layout, self.found[:, self.layout.inputs]
-        (nulls, unseen), (past_nulls, past_unseen) = self.rates(self.now), self.rates(self.past)
-        known = 1 - nulls - unseen  # a change among a few known values is a small one
-        signals = {
-            "attribution": self.found[:, layout.attributions, WASSERSTEIN] / self.spread(),
-            "distance": self.input_distance(bounded=True)
-            * np.where(self.numeric, 1, 2)
-            * np.sqrt(known.clip(0)),
-            "peak": inputs[..., PEAK] * np.sqrt(known.clip(0)),
-            "nulls": np.where((nulls == 1) & (past_nulls < 0.95), 1, np.abs(nulls - past_nulls)),
-            "unseen": (unseen - past_unseen).clip(0),
-            "outside": inputs[..., FAR] * known * self.numeric,
-        }
-        return {name: np.nan_to_num(signal).clip(0) for name, signal in signals.items()}
-
-    @property
-    def known_signals(self) -> dict[str, Array]:
-        """With NaN where a side is unknown, since that says nothing of the ordinary noise."""
-        own, sides = self.layout.attributions, (self.now, self.past)
-        explained = np.minimum(*(side.distributions.count[:, own] for side in sides)) > 0
-        seen = np.minimum(*(side.seen for side in sides)) > 0
-        return {
-            name: np.where(explained if name == "attribution" else seen, signal, np.nan)
-            for name, signal in self.signals.items()
-        }
+    def effect(self) -> Array:
+        """How far each attribution moved, in standard deviations of the output."""
+        return np.asarray(self.found[:, self.layout.attributions, WASSERSTEIN] / self.spread())
 
     def columns(self) -> dict[str, Array]:
         """The measures of `drift.parquet`, each as (windows, outputs × players)."""
@@ -86,7 +61,7 @@ class Comparison:
         output_shift, shift = self.shift(layout.predictions), self.shift(own)
         (nulls, unseen), (past_nulls, _) = self.rates(self.now), self.rates(self.past)
         of_features = {
-            "input_distance": self.input_distance(),
+            "input_distance": self.input_distance,
             "input_psi": inputs[..., PSI],
             "null_rate": nulls,
             "reference_null_rate": np.broadcast_to(past_nulls, nulls.shape),

@@ -1,75 +1,56 @@
-"""What each window is compared with, and which windows show the ordinary noise."""
+"""What drift is measured from."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from daskshap import times
 from daskshap.arrays import Array
-from daskshap.config.sections import Reference
+from daskshap.config.monitoring import Reference
 from daskshap.errors import InputError
 from daskshap.logs import log
-from daskshap.reducers.cells import ALL_ROWS
+from daskshap.monitoring.calendar import complete_windows, thin_windows
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.rearranging import inputs_as
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 
-_WELL_LABELLED = 0.8  # of the usual share
+_FIRST = {"hour": 168, "day": 28, "week": 8, "month": 6}  # windows, if no reference is given
 
 
 @dataclass(frozen=True)
 class ReferenceWindows:
-    """Windows are named by their starts."""
+    """Those of the table itself, named by their starts. An external reference has none."""
 
-    source: Summary
     judged: Array
-    windows: Array  # of the source
+    windows: Array
     last: int | None = None
 
     @classmethod
-    def of(
-        cls, summary: Summary, reference: Reference, other: Summary | None, thin: Array
-    ) -> ReferenceWindows:
+    def of(cls, versions: Versions, reference: Reference | None, broken: Array) -> ReferenceWindows:
+        """`broken` windows are left out, unless the user has chosen them."""
+        summary = versions.whole
         layout, starts = summary.layout, summary.windows[summary.windowed()]
-        if other is not None:
-            return cls(other, starts, other.windows[other.segments[ALL_ROWS]])
+        if reference and reference.is_external:
+            return cls(starts, starts[:0])
         if layout.window is None:
             raise InputError("a reference of earlier windows needs a time column. Set `time`.")
+        usable = np.setdiff1d(starts, thin_windows(versions))
+        if reference is None:
+            ordinary = np.setdiff1d(np.intersect1d(usable, complete_windows(summary)), broken)
+            return cls(starts, ordinary[: _FIRST[layout.window]])
         if reference.last:
-            return cls(summary, starts[reference.last :], starts, reference.last)
+            return cls(starts[reference.last :], np.setdiff1d(usable, broken), reference.last)
         inside = in_period(starts, reference, layout)
-        return cls(summary, starts[~inside], np.setdiff1d(starts[inside], thin))
-
-    def within(self, view: Summary) -> ReferenceWindows:
-        """For some of the source's windows. A rolling reference must first fill up there."""
-        if not self.last:
-            return replace(self, source=view)
-        starts = view.windows[view.windowed()]
-        return ReferenceWindows(view, starts[self.last :], starts, self.last)
+        return cls(starts[~inside], np.intersect1d(starts[inside], usable))
 
     def of_window(self, window: int) -> Array:
-        return self.windows[self.windows < window][-self.last :] if self.last else self.windows
-
-    def segments(self, before: int | None) -> list[str]:
-        """Those in the reference so far, among which false alarms are shared."""
-        return [x for x, first in self._firsts.items() if before is None or first < before] or [
-            ALL_ROWS
-        ]
-
-    @cached_property
-    def _firsts(self) -> dict[str, int]:
-        own = {segment: self.cells(segment, self.windows) for segment in self.source.segments}
-        return {x: int(self.source.windows[cells[0]]) for x, cells in own.items() if len(cells)}
-
-    def cells(self, segment: str, windows: Array) -> Array:
-        cells = self.source.segments.get(segment, np.empty(0, np.int64))
-        return cells[np.isin(self.source.windows[cells], windows)]
+        if not self.last:
+            return self.windows
+        return self.windows[: self.windows.searchsorted(window)][-self.last :]
 
 
 def in_period(starts: Array, reference: Reference, layout: Layout) -> Array:
@@ -134,27 +115,3 @@ def _check_comparable(layout: Layout, other: Layout) -> None:
                 f"the drift reference has other {what.replace('players', 'features or groups')} "
                 "than these results. Explain it with the same model and options."
             )
-
-
-def complete_windows(summary: Summary) -> Array:
-    """Those whose rows reach about as near to both ends as is usual in this table."""
-    layout, cells = summary.layout, summary.windowed()
-    starts = summary.windows[cells]
-    if layout.window is None or not len(cells):
-        return starts
-    ends = times.window_ends(starts, layout.window, layout.timezone)
-    moments = summary.tallies.distributions[cells, -1]
-    gaps = np.array([moments.low - starts, ends - moments.high]) / (ends - starts)
-    # By the windows so far, so that later ones do not change the verdict on earlier ones.
-    usual = pd.DataFrame(gaps.T).rolling(60, min(12, len(starts))).median().bfill().to_numpy().T
-    return np.asarray(starts[(gaps <= usual + 0.1).all(axis=0)])
-
-
-def thin_windows(versions: Versions) -> Array:
-    """Those with clearly fewer labels than earlier ones got. Early labels are no fair sample."""
-    if not versions.unlabelled:
-        return np.empty(0, np.int64)
-    share = versions.labelled_share().drop(index=times.NO_TIME, errors="ignore")
-    share = share[share > 0]
-    usual = share.expanding().quantile(0.75)
-    return np.asarray(share.index[share < _WELL_LABELLED * usual], np.int64)

@@ -2,92 +2,96 @@
 
 import numpy as np
 
-from daskshap.kernels.histograms import OUTSIDE, WASSERSTEIN
+from daskshap.kernels import profiles
+from daskshap.logs import counted
 from daskshap.monitoring.comparison import Comparison
-from daskshap.numbers import apart, number, signed
-from daskshap.reducers.distributions import Distributions
+from daskshap.monitoring.forecast import Verdict
+from daskshap.monitoring.readings import FEW_ROWS, Reading
+from daskshap.monitoring.series import Series
+from daskshap.monitoring.windows import Window
+from daskshap.numbers import apart, number
+from daskshap.reducers.reducer import label_keys
 
-_QUANTILES = [(0.5, "median", 3), (0.1, "10th percentile", 1), (0.9, "90th percentile", 1)]
-
-
-def of_attribution(comparison: Comparison, window: int, series: int) -> str:
-    layout = comparison.layout
-    now, past = _sides(comparison, window, series)
-    return (
-        f"The attributions of {layout.players[series % len(layout.players)]} moved by "
-        f"{number(comparison.found[window, series, WASSERSTEIN])} (mean {number(past.mean.item())} "
-        f"to {number(now.mean.item())}, importance {number(past.mean_abs.item())} to "
-        f"{number(now.mean_abs.item())}) while its own input looks ordinary"
-    )
-
-
-def of_input(comparison: Comparison, window: int, feature: int, signal: str, series: int) -> str:
-    layout, earlier = comparison.layout, window % len(comparison.past.rows)
-    name, labels = layout.features[feature], layout.labels[feature]
-    now, past = _sides(comparison, window, layout.inputs.start + feature)
-    if signal in ("nulls", "unseen"):
-        kind = signal == "unseen"
-        rate = comparison.rates(comparison.now)[kind][window, feature]
-        before = comparison.rates(comparison.past)[kind][earlier, feature]
-        state = "holds a category that the model never saw" if kind else "is null"
-        change = f"{name} {state} in {rate:.1%} of rows, against {before:.1%} in the reference"
-    elif labels is not None:
-        change = _of_labels(name, labels, now, past)
-    elif now.low == now.high:
-        change = f"{name} is {_value(now.low)} in every row, against {_span(past)} in the reference"
-    elif signal == "outside":
-        share = comparison.found[window, layout.inputs.start + feature, OUTSIDE]
-        change = (
-            f"{name} spans {_span(now)}, with {share:.0%} of its values outside the reference's "
-            f"range of {_span(past)}"
-        )
-    else:
-        # The median, unless a tail moved far more.
-        share, what, _ = max(
-            _QUANTILES,
-            key=lambda each: each[2] * abs(now.quantile(each[0]) - past.quantile(each[0])),
-        )
-        change = (
-            f"{name} has a {what} of about {_value(now.quantile(share))} and spans {_span(now)}, "
-            f"against {_value(past.quantile(share))} and {_span(past)} in the reference"
-        )
-    now, past = _sides(comparison, window, series)
-    shift = (now.mean - past.mean).item()
-    return change if np.isnan(shift) else f"{change}; its mean attribution moved by {signed(shift)}"
+_OF_SHARES = {
+    "duplicates": "About {now:.0%} of the rows occur more than once, where {usual:.0%} was expected",
+    "segment": "There is no row of {segment}, where {usual:.1%} of the rows were expected",
+    "nulls": "{name} is null in {now:.1%} of rows, where {usual:.1%} was expected",
+    "infinite": "{name} is infinite in {now:.1%} of its values, where {usual:.1%} was expected",
+    "unseen": "{name} holds a category that the model never saw in {now:.1%} of rows, where "
+    "{usual:.1%} was expected",
+    "peak": "{name} has one and the same value in about {now:.0%} of rows, where {usual:.0%} was "
+    "expected",
+    "zeros": "{name} is 0 in {now:.1%} of its values, where {usual:.1%} was expected",
+    "negatives": "{name} is negative in {now:.1%} of its values, where {usual:.1%} was expected",
+    "labels": "{name} is {label} in {now:.1%} of its values, where {usual:.1%} was expected",
+    "stale": "{name} repeats about {now:.0%} of an earlier window's values, where {usual:.0%} was "
+    "expected",
+}
 
 
-def _of_labels(name: str, labels: list[str], now: Distributions, past: Distributions) -> str:
-    both = Distributions.pooled([(side, np.array([0]), np.array([0])) for side in (now, past)], 1)
-    edges = both.edges().ravel()
-    shares, before = (
-        np.histogram(side.edges().ravel()[:-1], edges, weights=side.counts.ravel())[0]
-        / side.count.item()
-        for side in (now, past)
-    )
-    at = int((shares - before).argmax())
-    if edges[1] - edges[0] <= 1 and 0 <= edges[at] < len(labels):
+def of_break(window: Window, series: Series, at: int, reading: Reading, verdict: Verdict) -> str:
+    layout, statistic, feature = series.layout, series.statistic[at], series.feature[at]
+    now, usual, segment = reading.value[at], verdict.expected[at], series.segment[at]
+    if statistic == "rows":
+        expected = number(max(np.exp(usual) - FEW_ROWS, 0) * window.progress, 2)
+        rows = counted(int(window.rows[0]), "row") if window.rows[0] else "no rows"
+        by_now = " by now" if window.progress < 1 else ""
+        return f"The {layout.window} has {rows}, where about {expected} were expected{by_now}."
+    name, inputs = layout.features[feature], window.tallies.distributions[segment, layout.inputs]
+    low, high = np.sinh([inputs.low[feature], inputs.high[feature]]).clip(-1e30, 1e30)
+    if statistic == "peak" and layout.labels[feature] is None and low == high:
+        return f"{name} is {number(low)} in every row."
+    if statistic == "relation":
+        return f"{name} has lost its usual relation to the other features."
+    if statistic in ("scale", "mean"):
+        typical, expected = apart(*(np.exp if statistic == "scale" else np.sinh)([now, usual]))
+        what = "size" if statistic == "scale" and low < 0 else "value"
         return (
-            f"{name} is {labels[int(edges[at])]!r} in {shares[at]:.1%} of rows, against "
-            f"{before[at]:.1%} in the reference"
+            f"{name} has a typical {what} of {typical}, where {expected} was expected; it spans "
+            f"{' to '.join(apart(low, high))}."
         )
-    return f"{np.abs(shares - before).sum() / 2:.0%} of the rows changed their category of {name}"
+    is_named = statistic in ("labels", "peak") and layout.labels[feature] is not None
+    said = _OF_SHARES["labels" if statistic == "labels" else statistic].format(
+        name=name,
+        segment=series.segments[segment],
+        label=_label(window, series, at, verdict) if is_named else "",
+        now=np.sin(now) ** 2,
+        usual=np.sin(np.clip(usual, 0, np.pi / 2)) ** 2,
+    )
+    if statistic == "peak" and is_named:
+        said = said.replace("has one and the same value", f"is {_label(window, series, at, verdict)}")
+    return f"{said}."
 
 
-def _sides(comparison: Comparison, window: int, series: int) -> list[Distributions]:
-    return [
-        side.distributions[np.ix_([window % len(side.rows)], [series])]
-        for side in (comparison.now, comparison.past)
-    ]
+def _label(window: Window, series: Series, at: int, verdict: Verdict) -> str:
+    """The one label that accounts for a bucket, in this table and in the other."""
+    feature, segment = series.feature[at], series.segment[at]
+    labels = series.layout.labels[feature] or []
+    own = series["labels"] & (series.feature == feature) & (series.segment == segment)
+    counts = window.tallies.profiles[segment, feature, profiles.TABLES]
+    shares = np.maximum(counts / counts.sum() * 2, np.sin(verdict.expected[own]) ** 2)
+    bucket = series.bucket[at] if series["labels"][at] else counts.argmax()
+    buckets = profiles.buckets(label_keys(labels))
+    fits = np.where((buckets == bucket).any(axis=0), np.nan_to_num(shares)[buckets].min(axis=0), 0)
+    if not len(labels) or not fits.max() > shares[bucket] / 2:
+        return "one category"
+    return repr(labels[fits.argmax()])
 
 
-def _value(position: np.ndarray) -> str:
-    return number(_input(position))
-
-
-def _span(side: Distributions) -> str:
-    return " to ".join(apart(_input(side.low), _input(side.high)))
-
-
-def _input(position: np.ndarray) -> float:
-    with np.errstate(over="ignore"):
-        return float(np.sinh(position).item())
+def of_drift(comparison: Comparison, window: int, series: int, feature: int | None) -> str:
+    """Of the feature's input; or, without one, of the attributions."""
+    layout = comparison.layout
+    place = series if feature is None else layout.inputs.start + feature
+    now, past = (side.distributions[window % len(side.seen), place] for side in comparison.sides)
+    if feature is None:
+        sizes = " to ".join(apart(float(past.mean_abs), float(now.mean_abs)))
+        means = " to ".join(apart(float(past.mean), float(now.mean)))
+        return (
+            f"The attributions of {layout.players[series % len(layout.players)]} have moved from the "
+            f"reference's (mean {means}, importance {sizes}) while its input looks ordinary."
+        )
+    name, distance = layout.features[feature], comparison.input_distance[window, feature]
+    if layout.labels[feature] is not None:
+        return f"{name} has drifted: {distance:.0%} of rows have another category than in the reference."
+    typical, before = apart(*np.sinh([now.mean, past.mean]))
+    return f"{name} has drifted: its typical value is {typical}, against {before} in the reference."

@@ -4,13 +4,10 @@ Inputs are the same whichever model explained them. Attributions are not: in the
 versions they come from the sample that this one explained, or are unknown.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.monitoring.references import ReferenceWindows
-from daskshap.monitoring.rolling import history_length
 from daskshap.reducers.cells import Cell
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.rearranging import inputs_as
@@ -20,25 +17,17 @@ from daskshap.reducers.versions import NEARLY_ALL, Version, Versions
 from daskshap.times import NO_TIME
 
 
-def windows_seen(reference: ReferenceWindows, owned: Array, alerting: Collection[int]) -> Array:
-    """A version's own windows, and the earlier ones that it needs to judge them."""
-    if not reference.last:
-        before = reference.judged[reference.judged < owned[0]][-1:]  # which may lower its bounds
-        return np.union1d(np.r_[before, owned], reference.windows)
-    starts, depth = reference.windows, _depth(reference.last)
-    quiet = starts[(starts < owned[0]) & ~np.isin(starts, list(alerting))]
-    first = quiet[-depth] if len(quiet) >= depth else NO_TIME
-    return np.union1d(starts[(first <= starts) & (starts <= owned[-1])], owned)
+_RECENT = 28  # windows, against which the effect of a new or open break may be measured
 
 
 def windows_to_sample(versions: Versions, reference: ReferenceWindows) -> list[int]:
     """Those that the latest version needs, and has not explained nearly all of."""
     shares = versions.shares[versions.latest.number].drop(index=NO_TIME, errors="ignore")
     others = shares[shares < NEARLY_ALL]
-    if reference.last:
-        return list(others.index[-_depth(reference.last) :])
-    # It also judges the windows that it shares with others.
-    return list(others.index[others.index.isin(reference.windows) | (others > 1 - NEARLY_ALL)])
+    recent = others.index[-_RECENT - (reference.last or 0) :]
+    fixed = others.index[others.index.isin(reference.windows) & (not reference.last)]
+    shared = others.index[others > 1 - NEARLY_ALL]  # which it judges too
+    return list(recent.union(fixed).union(shared))
 
 
 def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
@@ -67,11 +56,6 @@ def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
             at = cell, feature + (layout.inputs.start if name in ("moments", "counts") else 0)
             getattr(view, name)[at] = getattr(source, name)[at]
     return Summary(layout, cells, {Tallies: view, Interactions: own[Interactions]})
-
-
-def _depth(last: int) -> int:
-    """The windows that show a rolling reference's noise, and those that they were compared with."""
-    return last + history_length(last)
 
 
 def _at(summary: Summary, cells: list[Cell]) -> Tallies:

@@ -9,6 +9,7 @@ from daskshap.arrays import Array
 from daskshap.kernels import histograms
 from daskshap.kernels.histograms import BINS
 from daskshap.reducers.distributions import Distributions
+from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
@@ -22,6 +23,7 @@ def rearranged(summary: Summary, to: Layout, features: list[str], attributions: 
     source, target = (pd.Index(each.features).get_indexer(features) for each in (own, to))
     found.unseen[:, target] = tallies.unseen[:, source]
     found.seen[:, target] = tallies.seen[:, source]
+    found.profiles[:, target] = tallies.profiles[:, source]
     pairs = [(own.inputs.start + source, to.inputs.start + target), ([-1], [-1])]
     if attributions:
         outputs, players = np.arange(len(to.outputs)), pd.Index(to.players).get_indexer(own.players)
@@ -32,6 +34,11 @@ def rearranged(summary: Summary, to: Layout, features: list[str], attributions: 
         found.moments[:, target] = tallies.moments[:, source]
         found.counts[:, target] = tallies.counts[:, source]
     return found
+
+
+def glimpses_as(summary: Summary, to: Layout) -> Glimpses:
+    places = pd.Index(summary.layout.features).get_indexer(to.features)
+    return summary[Glimpses].with_features(places)
 
 
 def inputs_as(summary: Summary, to: Layout) -> Summary:
@@ -45,7 +52,7 @@ def inputs_as(summary: Summary, to: Layout) -> Summary:
     for at, name in enumerate(to.features):
         if name not in alike and own.get(name) and to.labels[at]:
             _recode(summary, summary.layout.features.index(name), tallies, layout, at)
-    return Summary(layout, summary.cells, {Tallies: tallies})
+    return Summary(layout, summary.cells, {Tallies: tallies, Glimpses: glimpses_as(summary, to)})
 
 
 def _recode(summary: Summary, source: int, into: Tallies, to: Layout, target: int) -> None:
@@ -67,6 +74,7 @@ def _recode(summary: Summary, source: int, into: Tallies, to: Layout, target: in
     into.counts[cells, to.inputs.start + target] = known.counts
     into.unseen[cells, target] = unseen[cells] + (counts * (codes < 0)).sum(axis=1)
     into.seen[cells, target] = seen[cells]
+    into.profiles[cells, target] = summary.tallies.profiles[cells, source]
 
 
 def _of_codes(codes: Array, counts: Array) -> Distributions:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from daskshap.arrays import Array
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
 from daskshap.kernels.histograms import BINS
+from daskshap.kernels.profiles import HUGE
 from daskshap.models.rows import Rows
 from daskshap.reducers.cells import Cells, cells_of, times_of, windows_of
 from daskshap.reducers.layout import Layout
@@ -37,6 +39,20 @@ class Batch:
         self.windows = windows_of(self.times, layout)
         self.cells, self.places = cells_of(table, self.windows, layout)
         self.inputs = _binnable(rows, layout)
+
+    @cached_property
+    def row_hashes(self) -> Array:
+        return self.rows.hashes(0)
+
+    @cached_property
+    def keys(self) -> Array:
+        """Inputs as every model has them: numbers in single precision, and labels by their text."""
+        with np.errstate(over="ignore"):
+            keys = np.add(self.rows.columns, 0, dtype=np.float32, order="C")  # -0 becomes 0
+        for at, feature in enumerate(self.rows.schema.features):
+            if feature.categorical:
+                keys[at] = self.rows.by_label(at, label_keys(self.rows.labels(at)), np.nan)
+        return np.asarray(keys)
 
 
 class Cut(NamedTuple):
@@ -78,10 +94,16 @@ class Reducer(ABC):
         return 0
 
 
+def label_keys(labels: Sequence[object]) -> Array:
+    texts = np.array([str(label) for label in labels], object)
+    return np.asarray(pd.util.hash_array(texts, categorize=False) % 2**24, np.float32)
+
+
 def _binnable(rows: Rows, layout: Layout) -> Array:
     """Inputs as they are binned: labels by code, and numbers by arcsinh, which tames outliers."""
     known = rows.known()
-    inputs = np.arcsinh(known).clip(-711, 711)
+    inputs = np.arcsinh(known)
+    inputs[np.abs(inputs) >= np.arcsinh(HUGE)] = np.nan  # or one such value would fill all bins
     for at, feature in enumerate(rows.schema.features):
         if feature.kind == "open":  # new labels have no code that all batches agree on
             own = len(feature.labels)

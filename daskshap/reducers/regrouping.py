@@ -7,6 +7,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.reducers.cells import ALL_ROWS, windows_of
 from daskshap.reducers.dependence import Dependence
+from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
@@ -35,7 +36,7 @@ def regrouped(summary: Summary, to: Layout) -> Summary:
             groups.setdefault((start, segment), []).append(at)
     cells = sorted(groups)
     tallies = summary.tallies.pooled([np.array(groups[cell]) for cell in cells])
-    states = summary.states | {Tallies: tallies}
+    states = summary.states | {Tallies: tallies, Glimpses: _glimpses(summary[Glimpses], to)}
     if Interactions in states:
         states[Interactions] = _interactions(summary, to)
     return Summary(to, cells, states)
@@ -49,6 +50,7 @@ def without_inputs(summary: Summary) -> Summary:
     moments[:, layout.inputs] = blank.moments[:, layout.inputs]
     counts[:, layout.inputs] = 0
     summary = summary.with_state(replace(blank, moments=moments, counts=counts))
+    summary = summary.with_state(Glimpses.none(len(layout.features)))
     return without_curves(summary.with_state(summary[Sample].uniform(0)))
 
 
@@ -62,6 +64,11 @@ def without_curves(summary: Summary) -> Summary:
 def with_cells(summary: Summary, chosen: Array) -> Summary:
     cells = [summary.cells[at] for at in chosen]
     return replace(summary, cells=cells).with_state(summary.tallies[chosen])
+
+
+def _glimpses(own: Glimpses, to: Layout) -> Glimpses:
+    windows, row_windows = windows_of(own.windows, to), windows_of(own.row_windows, to)
+    return Glimpses.merge([replace(own, windows=windows, row_windows=row_windows)])
 
 
 def _interactions(summary: Summary, to: Layout) -> Interactions:

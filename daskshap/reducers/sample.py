@@ -50,7 +50,7 @@ class Sample(Reducer):
     @classmethod
     def update(cls, batch: Batch) -> Sample:
         ids = batch.layout.ids
-        hashes = _hashes(batch.rows, batch.table[ids[0]] if ids else None, batch.times)
+        hashes = _hashes(batch.row_hashes, batch.table[ids[0]] if ids else None, batch.times)
         chosen = _chosen(hashes, batch.explained.output.T, batch.layout.sampled_rows)
         rows, explained = batch.rows[chosen], batch.explained[chosen]
         texts = {f"id {name}": as_shown(batch.table[name].take(chosen)) for name in ids}
@@ -114,8 +114,8 @@ class Sample(Reducer):
         return pa.table(columns)
 
 
-def _hashes(rows: Rows, ids: pa.ChunkedArray | None, times: Array) -> Array:
-    words = [rows.hashes(0), times.view(np.uint64)]
+def _hashes(of_features: Array, ids: pa.ChunkedArray | None, times: Array) -> Array:
+    words = [of_features, times.view(np.uint64)]
     if ids is not None:
         whole = pa.types.is_integer(ids.type)
         keys = (

@@ -14,6 +14,7 @@ from daskshap.arrays import Array
 from daskshap.errors import TableError
 from daskshap.reducers.cells import ALL_ROWS, Cell, Cells
 from daskshap.reducers.dependence import Dependence
+from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Cut, Reducer
@@ -22,7 +23,7 @@ from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
-REDUCERS: list[type[Reducer]] = [Tallies, Dependence, Interactions, Sample, StandardErrors, Worst]
+REDUCERS: list[type[Reducer]] = [Tallies, Glimpses, Dependence, Interactions, Sample, StandardErrors, Worst]
 
 State = TypeVar("State", bound=Reducer)
 

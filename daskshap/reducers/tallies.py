@@ -1,4 +1,4 @@
-"""The distribution of every series, and the count of unseen labels, in each cell."""
+"""The distribution of every series, and the profile of every input, in each cell."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.kernels import profiles
 from daskshap.kernels.histograms import BINS, COUNT, SIZE, SQUARES, no_moments
 from daskshap.reducers.cells import ALL_ROWS, Cells
 from daskshap.reducers.columns import cell_keys, per_series, series_keys, texts
@@ -27,18 +28,21 @@ class Tallies(Reducer):
         "counts": np.unsignedinteger,
         "unseen": np.int64,
         "seen": np.int64,
+        "profiles": np.float64,
     }
 
     moments: Array  # these two as in `Distributions`
     counts: Array
     unseen: Array  # (cells, features)
     seen: Array  # the rows in which each feature was looked at; another model may have lacked it
+    profiles: Array  # (cells, features, sums); rows that format 2 summarised are not in them
 
     @classmethod
     def none(cls, layout: Layout, cells: int) -> Tallies:
         counts = np.zeros((cells, layout.series, BINS), np.uint32)
         unseen, seen = np.zeros((2, cells, len(layout.features)), np.int64)
-        return cls(no_moments(cells, layout.series), counts, unseen, seen)
+        sums = np.zeros((*seen.shape, profiles.WIDTH))
+        return cls(no_moments(cells, layout.series), counts, unseen, seen, sums)
 
     @classmethod
     def update(cls, batch: Batch) -> Tallies:
@@ -53,7 +57,9 @@ class Tallies(Reducer):
             unseen[:, feature] = np.bincount(batch.places[:, flagged].ravel(), minlength=cells)
         found = Distributions.of(series, batch.places, cells)
         seen = found.count[:, layout.player_of].astype(np.int64)
-        return cls(found.moments, found.counts, unseen, seen)
+        sums = np.zeros((*seen.shape, profiles.WIDTH))
+        profiles.tally(batch.keys, batch.places, sums)
+        return cls(found.moments, found.counts, unseen, seen, sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Tallies], cells: Cells, places: Sequence[Array]) -> Tallies:
@@ -65,12 +71,10 @@ class Tallies(Reducer):
 
     @staticmethod
     def size(layout: Layout, windows: int, cells: int) -> int:
-        return cells * layout.series * (4 * BINS + 56)
+        return cells * (layout.series * (4 * BINS + 56) + len(layout.features) * 8 * profiles.WIDTH)
 
     def __getitem__(self, cells: Array) -> Tallies:
-        return Tallies(
-            self.moments[cells], self.counts[cells], self.unseen[cells], self.seen[cells]
-        )
+        return Tallies(*(getattr(self, name)[cells] for name in self.schema))
 
     @property
     def distributions(self) -> Distributions:
@@ -83,7 +87,8 @@ class Tallies(Reducer):
         return np.asarray(np.maximum(self.seen.max(axis=1), counted))
 
     def nulls(self, layout: Layout) -> Array:
-        return self.seen - self.distributions.count[:, layout.inputs] - self.unseen
+        infinite = self.profiles[..., profiles.INFINITE]
+        return self.seen - self.distributions.count[:, layout.inputs] - self.unseen - infinite
 
     def cut(self, cut: Cut) -> Tallies:
         return self[cut.cells]
@@ -93,7 +98,7 @@ class Tallies(Reducer):
         moments = self.moments.copy()
         moments[..., [COUNT, SQUARES, SIZE]] *= factor
         counts = self.counts.astype(np.uint64) * np.uint64(factor)
-        return Tallies(moments, counts, self.unseen * factor, self.seen * factor)
+        return Tallies(moments, counts, self.unseen * factor, self.seen * factor, self.profiles * factor)
 
     def pooled(self, groups: Sequence[Array]) -> Tallies:
         """One cell for each list of cells."""
@@ -134,9 +139,11 @@ class Tallies(Reducer):
 
 def _pooled(parts: Sequence[tuple[Tallies, Array, Array]], cells: int) -> Tallies:
     unseen, seen = np.zeros((2, cells, parts[0][0].unseen.shape[1]), np.int64)
+    sums = np.zeros((*seen.shape, profiles.WIDTH))
     for part, source, target in parts:
+        profiles.pool(part.profiles, source, target, sums)
         np.add.at(unseen, target, part.unseen[source])
         np.add.at(seen, target, part.seen[source])
     pooling = [(part.distributions, source, target) for part, source, target in parts]
     found = Distributions.pooled(pooling, cells)
-    return Tallies(found.moments, found.counts, unseen, seen)
+    return Tallies(found.moments, found.counts, unseen, seen, sums)

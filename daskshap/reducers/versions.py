@@ -12,7 +12,8 @@ import pandas as pd
 
 from daskshap.kernels.histograms import COUNT, HIGH, LOW, SIZE
 from daskshap.reducers.cells import ALL_ROWS
-from daskshap.reducers.rearranging import rearranged, union_of
+from daskshap.reducers.glimpses import Glimpses
+from daskshap.reducers.rearranging import glimpses_as, rearranged, union_of
 from daskshap.reducers.reducer import Reducer
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary, merge
@@ -82,7 +83,8 @@ class Versions:
             shared = [name for name in layout.features if name in own.layout.features]
             tallies = rearranged(own, layout, shared, attributions=True)
             checks = {reducer: own.states[reducer] for reducer in _CHECKS}
-            return Summary(layout, own.cells, {Tallies: tallies, **checks})
+            glimpses = glimpses_as(own, layout)
+            return Summary(layout, own.cells, {Tallies: tallies, Glimpses: glimpses, **checks})
 
         return merge(widened(each.summary) for each in self.each)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
@@ -10,6 +11,7 @@ from daskshap.report import wording
 from daskshap.report.figures import changes, drift
 from daskshap.report.figures.style import Figure
 from daskshap.report.plot_data import PlotData
+from daskshap.times import stamps
 
 
 @dataclass(frozen=True)
@@ -21,45 +23,58 @@ class Evidence:
 
 
 def of_incident(data: PlotData, incident: Incident) -> Evidence:
-    assert data.drift is not None
-    [line] = data.drift.table.loc[[incident.line]].itertuples()
-    return _evidence(data.of_output(output_of(data, incident)), line, incident)
-
-
-def output_of(data: PlotData, incident: Incident) -> int:
-    assert data.drift is not None
-    return data.layout.outputs.index(data.drift.table.at[incident.line, "output_name"])
+    where, figures = incident.where, []
+    [window] = stamps(np.array([where.start]), data.layout.timezone)
+    if incident.feature is None:
+        figures = [("Rows", drift.rows(data, incident))]
+    elif (where.start, where.segment) in data.whole.cells:  # or else it has expired
+        own, segment = data.of_output(where.output), where.segment or None
+        figures = _figures(own, incident.feature, window, segment, incident)
+    parts = [incident.subject, data.window_name(window), where.segment, incident.kind]
+    return Evidence(key_of(incident), " · ".join(filter(None, parts)), incident.reason, figures)
 
 
 def of_output(data: PlotData, listed: list[Incident], features: int) -> list[Evidence]:
-    """For the listed incidents, then for the main features' worst windows, in whichever segment."""
+    """For the listed incidents, then for the other main features' worst windows, in any segment."""
+    own = [each for each in listed if each.where.output == data.output]
     worst = data.drift_table.sort_values("score", ascending=False).drop_duplicates("feature")
     important = [data.layout.players[at] for at in data.ranked]
     alerting = worst.loc[worst["alert"], "feature"][: features // 2]
-    names = list(dict.fromkeys([*alerting, *important]))[:features]
-    own = [each for each in listed if output_of(data, each) == data.output]
-    lines = worst[worst["feature"].isin(names) & ~worst.index.isin([each.line for each in own])]
-    return [of_incident(data, each) for each in own] + [
-        _evidence(data, x) for x in lines.itertuples()
-    ]
+    names = set(list(dict.fromkeys([*alerting, *important]))[:features])
+    lines = worst[worst["feature"].isin(names - {each.feature for each in own})]
+    return [*(of_incident(data, x) for x in own), *(_of_line(data, x) for x in lines.itertuples())]
 
 
-def key_of(line: int) -> str:
-    return f"evidence-{line}"
+def key_of(incident: Incident) -> str:
+    return f"evidence-{incident.id}"
 
 
-def _evidence(data: PlotData, line: Any, incident: Incident | None = None) -> Evidence:
-    data = data.of_window(line.window)
-    layout, segment = data.layout, None if pd.isna(line.segment) else line.segment
-    player, figures = layout.players.index(line.feature), []
-    if layout.window:
+def _of_line(data: PlotData, line: Any) -> Evidence:
+    segment = None if pd.isna(line.segment) else line.segment
+    parts = [line.feature, data.window_name(line.window), segment, line.alert and line.kind]
+    figures = _figures(data, line.feature, line.window, segment)
+    reason = line.reason if line.alert else None
+    return Evidence(f"evidence-{line.Index}", " · ".join(filter(None, parts)), reason, figures)
+
+
+def _figures(
+    data: PlotData,
+    name: str,
+    window: pd.Timestamp,
+    segment: str | None,
+    incident: Incident | None = None,
+) -> list[tuple[str, Figure]]:
+    data = data.of_window(window)
+    if name not in data.layout.players:
+        return []
+    player, figures = data.layout.players.index(name), []
+    cause = incident.where.cause if incident and incident.kind == "break" else None
+    if data.layout.window and len(data.drift_table):
         figures.append(("Its score over time", drift.scores(data, player, segment, incident)))
     if (feature := data.feature_of(player)) is not None:
-        figures.append(("Its input", changes.input_change(data, feature, line.window, segment)))
-    whose = wording.outputs(data, [line.output_name])
+        figures.append(("Its input", changes.input_change(data, feature, window, segment, cause)))
+    whose = wording.outputs(data, [data.layout.outputs[data.output]])
     caption = f"Its attributions, for {whose}" if whose else "Its attributions"
-    if not pd.isna(line.mean_shift) or len(data.versions.each) == 1:
-        figures.append((caption, changes.attribution_change(data, player, line.window, segment)))
-    parts = [line.feature, data.window_name(line.window), segment, line.alert and "alert"]
-    title = " · ".join(filter(None, parts))
-    return Evidence(key_of(line.Index), title, line.reason if line.alert else None, figures)
+    if not (incident and np.isnan(incident.effect)):
+        figures.append((caption, changes.attribution_change(data, player, window, segment, cause)))
+    return figures

@@ -38,7 +38,7 @@ def versions(data: PlotData) -> Table:
 
 def worsening(data: PlotData) -> tuple[str, Table] | None:
     """A sentence on the latest window with its labels, and the features that raised its loss."""
-    if data.drift is None:
+    if data.monitor is None:
         return None
     table = data.drift_table
     table = table[table["segment"].isna() & table["complete"] & table["mean_shift"].notna()]

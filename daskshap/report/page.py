@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
-from daskshap.report import evidence, life, tables, wording
+from daskshap.report import evidence, life, tables, verdicts, wording
 from daskshap.report.figures import dependence, drift, importance, rows, style
 from daskshap.report.figures import life as life_figures
 from daskshap.report.figures.style import Figure
@@ -26,10 +26,10 @@ _EVIDENCE_FEATURES = 18
 def page(data: PlotData) -> str:
     from plotly.offline import get_plotlyjs
 
-    leading = [each for each in data.incidents if each.pages][:_MOST_SHOWN]
+    leading = [each for each in data.incidents if each.is_paging][:_MOST_SHOWN]
     others = data.incidents[len(leading) :]
     linked = others[:_MOST_LINKED]
-    alerting = [evidence.output_of(data, each) for each in [*leading, *linked]]
+    alerting = [each.where.output for each in [*leading, *linked]]
     chosen = sorted(
         list(dict.fromkeys([*alerting, *range(len(data.layout.outputs))]))[:_MOST_OUTPUTS]
     )
@@ -49,7 +49,7 @@ def page(data: PlotData) -> str:
         others=others[:_MOST_LISTED],
         unlisted=len(others[_MOST_LISTED:]),
         links={
-            x.id: evidence.key_of(x.line) for x in linked if evidence.output_of(data, x) in chosen
+            x.id: evidence.key_of(x) for x in linked if x.where.output in chosen
         },
         tables=tables,
         life=life,
@@ -70,14 +70,15 @@ def notebook_card(data: PlotData) -> str:
 
 
 def _shared(data: PlotData) -> dict[str, Any]:
-    return {"data": data, "layout": data.layout, "manifest": data.manifest, "wording": wording}
+    sentences = {"wording": wording, "verdicts": verdicts}
+    return {"data": data, "layout": data.layout, "manifest": data.manifest, **sentences}
 
 
 def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dict[str, Any]:
     """All the figures of one output. Those that the job did not compute are left out."""
     layout, kinds = data.layout, rows.kinds(data)
     single = [at for at in data.ranked if data.feature_of(at) is not None][:_DEPENDENCE_PLOTS]
-    judged = data.drift is not None and not data.drift_table.empty
+    judged = data.monitor is not None and not data.drift_table.empty
     timed = layout.window is not None and len(data.whole.windowed()) > 0
     is_loss = data.manifest.get("scale") == "loss"
     return {

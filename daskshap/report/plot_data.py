@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.calendar import complete_windows, thin_windows
 from daskshap.monitoring.incidents import Incident
-from daskshap.monitoring.references import complete_windows, thin_windows
+from daskshap.monitoring.monitor import Monitor
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
@@ -29,21 +29,21 @@ class PlotData:
     summary: Summary  # of one model version's rows
     versions: Versions
     manifest: dict[str, Any]
-    drift: Drift | None
+    monitor: Monitor | None
     output: int = 0
     points: int = 800  # of the sample, in a scatter plot
 
     @classmethod
-    def of(cls, versions: Versions, manifest: dict[str, Any], drift: Drift | None) -> PlotData:
-        return cls(versions.latest.summary, versions, manifest, drift)
+    def of(cls, versions: Versions, manifest: dict[str, Any], monitor: Monitor | None) -> PlotData:
+        return cls(versions.latest.summary, versions, manifest, monitor)
 
     def of_version(self, version: Version) -> PlotData:
         return replace(self, summary=version.summary)
 
     def of_window(self, window: pd.Timestamp) -> PlotData:
         """As the model that judged the window sees the table."""
-        assert self.drift is not None
-        return replace(self, summary=self.drift.scores_of(microseconds(window)).summary)
+        assert self.monitor is not None
+        return replace(self, summary=self.monitor.drift.view(microseconds(window)))
 
     @property
     def whole(self) -> Summary:
@@ -89,13 +89,13 @@ class PlotData:
 
     @cached_property
     def drift_table(self) -> pd.DataFrame:
-        assert self.drift is not None
-        table = self.drift.table
+        assert self.monitor is not None
+        table = self.monitor.table
         return table[table["output_name"] == self.layout.outputs[self.output]]
 
     @property
     def incidents(self) -> list[Incident]:
-        return self.drift.incidents if self.drift else []
+        return self.monitor.incidents if self.monitor else []
 
     @cached_property
     def complete(self) -> Array:

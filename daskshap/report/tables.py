@@ -39,16 +39,16 @@ def windows(data: PlotData) -> Table:
         cells, summary.layout.predictions.start + data.output
     ].mean
     worst = {}
-    if data.drift:
+    if data.monitor:
         for line in data.drift_table.drop_duplicates("window")[-_MOST_WINDOWS:].itertuples():
             where = f" in {line.segment}" if isinstance(line.segment, str) else ""
             worst[microseconds(line.window)] = f"{number(line.score, 2)}: {line.feature}{where}"
-    rows = [["Window", "Rows", "Mean output", "Highest drift score"]]
+    rows = [["Window", "Rows", "Mean output", "Highest score"]]
     for start, count, mean in zip(
         summary.windows[cells], summary.tallies.rows[cells], means, strict=True
     ):
         rows.append([names[start], f"{count:,}", number(mean, 4), worst.get(start, "")])
-    return rows if data.drift else [row[:-1] for row in rows]
+    return rows if data.monitor else [row[:-1] for row in rows]
 
 
 def interactions(data: PlotData) -> Table:

@@ -3,13 +3,16 @@
 import json
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
 from daskshap.logs import counted
 from daskshap.numbers import number, signed
-from daskshap.report import wording
+from daskshap.monitoring.incidents import Incident
+from daskshap.report import verdicts, wording
 from daskshap.report.plot_data import PlotData
+from daskshap.times import stamps
 
 _MOST_STEPS = 20
 _BAR = 30
@@ -37,26 +40,27 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
         lines.append(
             f"Without a time, and so in no window: {counted(manifest['rows_without_time'], 'row')}."
         )
-    if alerts is not None and data.drift:
-        lines += ["", wording.verdict(data)[1]]
-        if not data.drift.table["calibrated"].all():
-            lines.append(
-                "Where the reference has too few windows to calibrate on, fixed thresholds apply."
-            )
-        lines += filter(None, [wording.incomplete(data), wording.uncompared(data)])
+    if alerts is not None and data.monitor:
+        lines += ["", verdicts.verdict(data)[1]]
+        lines += filter(None, [verdicts.incomplete(data), verdicts.uncompared(data)])
         new = set(alerts["incident"])
         shown = [each for each in data.incidents if each.status == "open" or each.id in new]
-        for each in shown[:_MOST_INCIDENTS]:
-            label = "ALERT" if each.pages or each.id in new else "Muted"
-            where = "".join(f", {segment}" for segment in each.segments)
-            worst = data.window_name(data.drift.table.at[each.line, "window"])
-            lines.append(f"  {label} {worst}{where}: {each.reason}")
-            whose, when = wording.outputs(data, each.outputs), wording.course(data, each)
-            about = ", ".join(filter(None, [f"{each.severity} severity", whose and f"for {whose}"]))
-            lines.append(f"        Incident {each.id} ({about}), {each.status}: {when}.")
+        lines += [line for each in shown[:_MOST_INCIDENTS] for line in _incident(data, each)]
         if len(shown) > _MOST_INCIDENTS:
             lines.append(f"  and {len(shown) - _MOST_INCIDENTS:,} more in incidents.json")
     return "\n".join(map(wording.printable, lines))
+
+
+def _incident(data: PlotData, incident: Incident) -> list[str]:
+    label = "ALERT" if incident.is_paging else "Ended" if incident.status == "ended" else "Noted"
+    where = "".join(f", {segment}" for segment in incident.segments)
+    worst = data.window_name(stamps(np.array([incident.where.start]), data.layout.timezone)[0])
+    about = f"{incident.kind}, {incident.severity} severity" + (", muted" if incident.muted else "")
+    when, impact = verdicts.course(data, incident), verdicts.impact(data, incident)
+    return [
+        f"  {label} {worst}{where}: {incident.reason}",
+        f"        Incident {incident.id} ({about}), {incident.status}: {when}. {impact}".rstrip(),
+    ]
 
 
 def as_json(data: PlotData, report: str) -> str:

@@ -44,6 +44,11 @@ def describe(task: Task, summary: Summary) -> dict[str, Any]:
     }
 
 
+def time_of(manifest: dict[str, Any]) -> int:
+    """In microseconds."""
+    return int(datetime.fromisoformat(manifest["created"]).timestamp()) * 10**6
+
+
 def _versions(library: str) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for name in ("daskshap", library, "numba", "numpy", "pandas", "pyarrow", "dask"):

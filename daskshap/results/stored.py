@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from daskshap.arrays import packed
 from daskshap.errors import InputError, listing, suggestion
-from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.monitor import Monitor
 from daskshap.reducers.versions import Versions
+from daskshap.results.description import time_of
 from daskshap.results.inputs import InputFinder
-from daskshap.results.summarised import SummaryResults, drift_of
+from daskshap.results.summarised import SummaryResults, monitor_of
 from daskshap.store.names import output_folder, report_url
 from daskshap.store.pooling import taken_in
 from daskshap.store.reading import FinishedRun, read_whole
@@ -41,9 +42,9 @@ class Results(SummaryResults):
     """
 
     def __init__(
-        self, run: FinishedRun, ledger: Ledger, versions: Versions, drift: Drift | None
+        self, run: FinishedRun, ledger: Ledger, versions: Versions, monitor: Monitor | None
     ) -> None:
-        super().__init__(versions, run.manifest, drift)
+        super().__init__(versions, run.manifest, monitor)
         self.path = run.folder.url
         self._folder = run.folder
         self._ledger = ledger
@@ -136,13 +137,17 @@ class Results(SummaryResults):
 
         Returns:
             The lines of `drift()` that alert and are not muted, in the windows that the last run
-            added or changed.
+            added or changed. An alert of the table itself is a line without a feature.
 
         Example:
             >>> set(results.new_alerts()["feature"])
             {'age'}
         """
-        table = self.drift()
+        monitor = self._required_monitor(None, {})
+        table, of_table = monitor.table, monitor.alerts.query("kind == 'table'")
+        if len(of_table):
+            of_table = monitor.as_shown(of_table).assign(alert=True).filter(table.columns)
+            table = pd.concat([table, of_table], ignore_index=True)
         starts = self.manifest["last_run"]["windows"]
         # Old zones are whole seconds from UTC, which only Python's own parser reads.
         changed = pd.to_datetime([at and datetime.fromisoformat(at) for at in starts], utc=True)
@@ -155,7 +160,7 @@ class Results(SummaryResults):
 
         Args:
             path: Where to write it; by default the folder's `report.html`.
-            reference: What is normal, as for `drift`; by default the job's.
+            reference: What drift is measured from, as for `drift`; by default the job's.
 
         Returns:
             The file's path.
@@ -181,7 +186,8 @@ def open_results(path: str | os.PathLike[str]) -> Results:
         1000
     """
     run, ledger, versions = read_whole(output_folder(path))
-    return Results(run, ledger, versions, drift_of(versions, run.manifest["drift"]))
+    monitor = monitor_of(versions, run.manifest["drift"], run.memory(), time_of(run.manifest))
+    return Results(run, ledger, versions, monitor)
 
 
 def _read(names: list[str], files: list[ValuesFile], columns: list[str] | None = None) -> Any:

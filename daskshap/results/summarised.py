@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from daskshap.config.options import validated
-from daskshap.config.sections import DriftSection
+from daskshap.config.monitoring import DriftSection
 from daskshap.errors import InputError, listing
-from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.memory import Memory
+from daskshap.monitoring.monitor import Monitor
 from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.references import against, usable_part
 from daskshap.reducers.interactions import Interactions
@@ -33,12 +34,12 @@ class SummaryResults:
     """
 
     def __init__(
-        self, summary: Summary | Versions, manifest: dict[str, Any], drift: Drift | None = None
+        self, summary: Summary | Versions, manifest: dict[str, Any], monitor: Monitor | None = None
     ) -> None:
         self.manifest = manifest
         self._versions = summary if isinstance(summary, Versions) else Versions.single(summary)
         self._summary = self._versions.latest.summary
-        self._jobs_drift = drift
+        self._own_monitor = monitor or monitor_of(self._versions, manifest.get("drift"))
 
     def __repr__(self) -> str:
         manifest = self.manifest
@@ -122,11 +123,12 @@ class SummaryResults:
         return self._versions.stacked(tables)
 
     def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
-        """Compare every window with a reference.
+        """Measure every window against a reference, and say which of its features alert.
 
         Args:
-            reference: What is normal: a period as `(start, end)`, a number of windows before each
-                one, or other results or their folder. The default is the job's.
+            reference: What drift is measured from: a period as `(start, end)`, a number of windows
+                before each one, or other results or their folder. The default is the job's, or
+                else the first windows.
             **settings: The other keys of a job's `[drift]`, such as `season`.
 
         Returns:
@@ -137,32 +139,32 @@ class SummaryResults:
             >>> sorted(set(alerts["window"].dt.day))
             [9, 10]
         """
-        return self._required_drift(reference, settings).table.copy()
+        return self._required_monitor(reference, settings).table.copy()
 
     def incidents(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
         """Gather the alerts by their cause.
 
         Args:
-            reference: What is normal, as for `drift`.
+            reference: What drift is measured from, as for `drift`.
             **settings: The other keys of a job's `[drift]`, such as `mute`.
 
         Returns:
             A DataFrame with one line for each incident, the most serious first.
 
         Example:
-            >>> results.incidents()[["feature", "status", "severity"]]
-              feature status severity
-            0     age   open     high
+            >>> results.incidents()[["kind", "feature", "status", "severity"]]
+                kind feature status severity
+            0  break     age   open     high
         """
-        drift = self._required_drift(reference, settings)
-        return incidents_table(drift.incidents, drift.layout.timezone)
+        monitor = self._required_monitor(reference, settings)
+        return incidents_table(monitor.incidents, monitor.layout.timezone)
 
     def report(self, path: str | os.PathLike[str], reference: Any = None) -> str:
         """Write the report as one HTML file.
 
         Args:
             path: Where to write it.
-            reference: What is normal, as for `drift`. Without one, the report shows no drift.
+            reference: What drift is measured from, as for `drift`.
 
         Returns:
             The file's path.
@@ -176,37 +178,54 @@ class SummaryResults:
         return write_page(path, page(self._plot_data(reference)))
 
     def _plot_data(self, reference: Any = None) -> PlotData:
-        return PlotData.of(self._versions, self.manifest, self._drift(reference, {}))
+        return PlotData.of(self._versions, self.manifest, self._monitor(reference, {}))
 
-    def _required_drift(self, reference: Any, changes: dict[str, Any]) -> Drift:
-        if drift := self._drift(reference, changes):
-            return drift
-        raise InputError("drift needs a reference, such as reference=('2013-01-07', '2013-04-01').")
+    def _required_monitor(self, reference: Any, changes: dict[str, Any]) -> Monitor:
+        if monitor := self._monitor(reference, changes):
+            return monitor
+        raise InputError(
+            "these results are not monitored. That needs a time column or other results as the "
+            "reference, and drift.enabled left on."
+        )
 
-    def _drift(self, reference: Any, changes: dict[str, Any]) -> Drift | None:
-        own, settings = self._jobs_drift, (self.manifest.get("drift") or {}) | changes
-        if reference is None:
-            return drift_of(self._versions, settings) if own and changes else own
-        if "accept" not in changes and type(reference) is not int:  # the job's are for its own
-            settings.pop("accept", None)
-        if not isinstance(reference, SummaryResults):
-            settings["reference"] = reference
-            chosen = validated(DriftSection, settings).reference
-            if chosen.data:
-                raise InputError(
-                    "results do not hold their model, so they cannot explain a table. Give "
-                    "reference=daskshap.summarize(table, explainer), or set it in the job."
-                )
-            if not chosen.path:
-                return drift_of(self._versions, settings)
-            run, _, versions = read_whole(output_folder(chosen.path))
-            reference = SummaryResults(versions, run.manifest)
-        layout = self._summary.layout
-        other = usable_part(reference._summary, reference.manifest, layout, self.manifest)
-        bare = [Version(each.number, each.summary) for each in self._versions.each]
-        compared = against(replace(self._versions, each=bare), replace(bare[-1], reference=other))
-        return drift_of(compared, settings | {"reference": "other results"})
+    def _monitor(self, reference: Any, changes: dict[str, Any]) -> Monitor | None:
+        own, versions = self._own_monitor, self._versions
+        if reference is None and not changes:
+            return own
+        settings = (self.manifest.get("drift") or {}) | {"enabled": True} | changes
+        if reference is not None:
+            other = self._other_results(reference)
+            settings["reference"] = reference if other is None else "other results"
+            if other or versions.latest.external:
+                bare = [Version(each.number, each.summary) for each in versions.each]
+                versions = replace(versions, each=bare)
+            if other:
+                layout = self._summary.layout
+                usable = usable_part(other._summary, other.manifest, layout, self.manifest)
+                versions = against(versions, replace(versions.latest, reference=usable))
+        return monitor_of(versions, settings, own and own.before, own and own.now)
+
+    @staticmethod
+    def _other_results(reference: Any) -> "SummaryResults | None":
+        if isinstance(reference, SummaryResults):
+            return reference
+        chosen = validated(DriftSection, {"reference": reference}).reference
+        assert chosen is not None
+        if chosen.data:
+            raise InputError(
+                "results do not hold their model, so they cannot explain a table. Give "
+                "reference=daskshap.summarize(table, explainer), or set it in the job."
+            )
+        if not chosen.path:
+            return None
+        run, _, versions = read_whole(output_folder(chosen.path))
+        return SummaryResults(versions, run.manifest | {"drift": {"enabled": False}})
 
 
-def drift_of(versions: Versions, settings: Any) -> Drift | None:
-    return None if settings is None else Drift(versions, validated(DriftSection, settings))
+def monitor_of(
+    versions: Versions, settings: Any, memory: Memory | None = None, now: int | None = None
+) -> Monitor | None:
+    """`settings` are the keys of a job's `[drift]`, if it has any."""
+    drift = validated(DriftSection, settings or {})
+    can_judge = versions.whole.layout.window or drift.reference
+    return Monitor(versions, drift, memory, now) if drift.enabled and can_judge else None

@@ -12,7 +12,7 @@ from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
 from daskshap.logs import counted, log
 from daskshap.monitoring.decisions import Decisions
-from daskshap.monitoring.seasons import check_season
+from daskshap.monitoring.calendar import periods_of
 from daskshap.notify import destinations
 from daskshap.reducers.summary import Summary
 from daskshap.runs.recognition import origin_of, stored_model
@@ -57,10 +57,10 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
     model = record_of(job, setup, origin, known["model_hash"] if known else fingerprint_of(method))
     if job.notify:
         destinations.library()
-    if job.drift:  # its faults should not show only after the work
-        check_season(job.drift.season, setup.layout)
+    if job.monitoring:  # its faults should not show only after the work
+        periods_of(job.monitoring.season, setup.layout)
         if job.model.on_change != "keep":
-            Decisions.of(job.drift, setup.layout)
+            Decisions.of(job.monitoring, setup.layout)
     rules = Rules.of(job, table, period, only, overwrite)
     return Checked(table, setup, model, rules, checked_reference(job, setup, origin))
 
@@ -68,7 +68,7 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
 def _check_apart(job: Job, output: Folder) -> None:
     inputs = {"data.path": job.data.path, "explainer.background": job.explainer.background}
     inputs["labels.path"] = job.labels.path if job.labels else None
-    inputs["drift.reference.data"] = job.drift.reference.data if job.drift else None
+    inputs["drift.reference.data"] = job.reference.data if job.reference else None
     for key, path in inputs.items():
         if path and reaches(path, output):
             raise InputError(

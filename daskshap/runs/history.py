@@ -7,6 +7,7 @@ from daskshap.config.job import Job
 from daskshap.errors import InputError
 from daskshap.logs import log
 from daskshap.monitoring.decisions import Decisions
+from daskshap.monitoring.memory import Memory
 from daskshap.reducers.rearranging import union_of
 from daskshap.reducers.regrouping import summarise_alike
 from daskshap.reducers.versions import Version
@@ -28,6 +29,7 @@ class History:
     stored: Ledger | None  # as the folder has it
     ledger: Ledger  # what this run builds on, with the job's own model last
     versions: dict[int, Version] = field(default_factory=dict)  # the summaries that are whole
+    memory: Memory | None = None  # the monitor's
 
     @property
     def before(self) -> Ledger:
@@ -67,7 +69,8 @@ def read_history(job: Job, setup: Setup, model: ModelRecord, rules: Rules) -> tu
         ledger, own, earlier = Ledger(serial=stored.serial if stored else 0), model, []
     summaries = {each.number: each for each in last.versions()} if last and ledger.parts else {}
     setup, ledger = _with_models(job, setup, ledger, own, earlier, rules)
-    return setup, History(stored, ledger, summaries)
+    memory = last.memory() if last and ledger.parts and not afresh else None
+    return setup, History(stored, ledger, summaries, memory)
 
 
 def _require_log(job: Job, inputs: dict[str, Any], rules: Rules) -> None:
@@ -99,8 +102,8 @@ def _with_models(
     }
     if rules.only and not all(summarise_alike(x.stored_layout, x.layout) for x in views.values()):
         raise InputError("[reduce] has changed, which concerns all windows. Run without --only.")
-    if job.drift:  # a mute may name a feature that only an earlier model had
-        Decisions.of(job.drift, union_of([view.layout for view in reversed(views.values())]))
+    if job.monitoring:  # a mute may name a feature that only an earlier model had
+        Decisions.of(job.monitoring, union_of([view.layout for view in reversed(views.values())]))
     if earlier and stored[-1].version != own.version:
         log.warning(
             f"The model has changed. Stored rows stay; new ones get model_version {own.version}."

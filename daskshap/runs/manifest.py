@@ -59,7 +59,7 @@ def run_record(
         model_hash=settings["model"],
         model_source=job.model.source,
         inputs=inputs,
-        drift=job.drift.model_dump(mode="json", exclude_none=True) if job.drift else None,
+        drift=job.drift and job.drift.model_dump(mode="json", exclude_none=True),
         last_run=last_run,
         settings=settings,
         timings={"workers": work.watch.rounded()},

@@ -101,9 +101,9 @@ def running(
 
                 status.step = "merging"
                 versions = merge_parts(workers, history, ledger)
-                if job.drift:
+                if job.monitoring:
                     versions = with_reference(
-                        workers, table, ledger, versions, job.drift, reference
+                        workers, table, ledger, versions, job.reference, reference
                     )
                 laps.end("merge")
                 record = run_record(
@@ -112,7 +112,7 @@ def running(
 
             status.step = "committing"
             results = commit_run(
-                setup, history.before, ledger, versions, record, laps, confirm_claim
+                setup, history, ledger, versions, record, laps, confirm_claim
             )
             if job.notify:
                 notify(job.notify, folder, results._plot_data())

@@ -22,7 +22,7 @@ from daskshap.tables.reader import Need
 
 def checked_reference(job: Job, setup: Setup, origin: dict[str, Any]) -> Summary | None:
     """Its summary, if it is another output folder."""
-    reference = job.drift.reference if job.drift else None
+    reference = job.reference
     if reference and reference.data:
         with naming("drift.reference.data"):
             reference_setup(setup, list_table(reference.data).files)

@@ -9,10 +9,11 @@ from functools import partial
 import numpy as np
 
 from daskshap import times
-from daskshap.config.sections import Dialect, DriftSection, Reference
+from daskshap.config.monitoring import Reference
+from daskshap.config.sections import Dialect
 from daskshap.errors import InputError, naming
 from daskshap.logs import counted, log
-from daskshap.monitoring.references import ReferenceWindows, against, thin_windows
+from daskshap.monitoring.references import ReferenceWindows, against
 from daskshap.monitoring.views import windows_to_sample
 from daskshap.reducers.cells import windows_of
 from daskshap.reducers.rearranging import inputs_as
@@ -48,12 +49,12 @@ def with_reference(
     table: Table,
     ledger: Ledger,
     versions: Versions,
-    drift: DriftSection,
+    reference: Reference | None,
     other_folder: Summary | None,
 ) -> Versions:
-    reference, latest = drift.reference, versions.latest
+    latest = versions.latest
     is_own = latest.number == workers.setup.version
-    if not reference.is_external:
+    if not (reference and reference.is_external):
         return _with_sample(workers, table, ledger, versions, reference) if is_own else versions
     if not is_own and latest.external:  # today's model has no rows yet
         return against(versions, latest)
@@ -84,12 +85,12 @@ def _with_table(workers: Workers, version: Version, url: str) -> Version:
 
 
 def _with_sample(
-    workers: Workers, table: Table, ledger: Ledger, versions: Versions, setting: Reference
+    workers: Workers, table: Table, ledger: Ledger, versions: Versions, setting: Reference | None
 ) -> Versions:
     if len(versions.each) == 1:
         return versions
     latest = versions.latest
-    reference = ReferenceWindows.of(versions.whole, setting, None, thin_windows(versions))
+    reference = ReferenceWindows.of(versions, setting, broken=np.empty(0, np.int64))
     wanted = versions.checksums(windows_to_sample(versions, reference))
     due = {x: checksum for x, checksum in wanted.items() if latest.sampled.get(x) != checksum}
     if not due:

@@ -32,9 +32,9 @@ def check_plan(job: Job, setup: Setup, table: Table, plan: Plan, rules: Rules) -
             cells[window.start] = max(window.cells, cells.get(window.start, 0))
     cells = dict.fromkeys(plan.ledger.by_window("rows"), 1) | {x: n for x, n in cells.items() if n}
     check_size(setup.layout, max(len(cells), 1), sum(cells.values()))
-    if job.drift and (job.drift.reference.start or job.drift.reference.end) and not rules.only:
+    if job.reference and (job.reference.start or job.reference.end) and not rules.only:
         starts = np.array(sorted(cells.keys() - {NO_TIME}), np.int64)
-        in_period(starts, job.drift.reference, setup.layout)
+        in_period(starts, job.reference, setup.layout)
 
 
 def discarded_rows(

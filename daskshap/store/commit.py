@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from daskshap.errors import DaskshapError, InputError
+from daskshap.monitoring.memory import Memory
 from daskshap.reducers.versions import Versions
 from daskshap.storage import Folder
-from daskshap.store import names
+from daskshap.store import memories, names
 from daskshap.store.delta import commit_values, set_log_aside
 from daskshap.store.reading import manifest_checksum, spare
 from daskshap.store.records import Ledger, State, VersionState
@@ -27,6 +28,7 @@ class Commit:
     before: Ledger
     ledger: Ledger
     versions: Versions
+    memory: Memory | None
     files: dict[str, bytes | None]  # for users to read; None for one that this job does not make
 
     def write(
@@ -73,7 +75,8 @@ class Commit:
         content = sealed(ledger.model_dump_json().encode())
         name = stored("ledger", content)
         folder.write(spare(name), content)
-        return State(ledger=name, versions=versions)
+        monitor = self.memory and stored("monitor", memories.encode(self.memory))
+        return State(ledger=name, versions=versions, monitor=monitor)
 
     def _stamps(self, folder: Folder) -> dict[str, str]:
         """A file that changed since the plan keeps its old one, so that the next run checks it."""
@@ -128,6 +131,7 @@ class Commit:
         ours += [name for parent in (names.PARTS, names.RUN) for name in files(parent)]
         needed = [state.ledger, spare(state.ledger), *state.summaries, *self._own_files()]
         needed += [each.name for each in self.ledger.pooled]
+        needed += [state.monitor] if state.monitor else []
         staying = set(map(last_name, needed))
         scratch = [name for parent in _SCRATCH for name in files(parent)]
         return [name for name in ours if last_name(name) not in staying] + scratch

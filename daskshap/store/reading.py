@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from daskshap.errors import InputError
+from daskshap.monitoring.memory import Memory
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 from daskshap.storage import Folder
+from daskshap.store import memories
 from daskshap.store.migrations import FORMAT_VERSION, migrated
 from daskshap.store.migrations.to_2 import first_model
 from daskshap.store.names import MANIFEST, RUN, digest
@@ -58,6 +60,10 @@ class FinishedRun:
 
     def summary(self, name: str | None) -> Summary | None:
         return _if_whole(self.folder, name, decode) if name else None
+
+    def memory(self) -> Memory | None:
+        name = self.state.monitor
+        return _if_whole(self.folder, name, memories.decode) if name else None
 
     def versions(self) -> list[Version]:
         """Those whose summary is whole. A damaged reference is left out."""

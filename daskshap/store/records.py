@@ -227,6 +227,7 @@ class State(Record):
 
     ledger: str
     versions: list[VersionState]
+    monitor: str | None = None  # its memory, without which a run judges all windows again
     checksum: str | None = None  # of the manifest, with this key null
 
     @property

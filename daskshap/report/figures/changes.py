@@ -16,15 +16,15 @@ _MOST_LABELS = 12
 
 
 def attribution_change(
-    data: PlotData, player: int, window: pd.Timestamp, segment: str | None
+    data: PlotData, player: int, window: pd.Timestamp, segment: str | None, cause: int | None = None
 ) -> Figure:
-    sides = _sides(data, int(data.series[player]), window, segment)
+    sides = _sides(data, int(data.series[player]), window, segment, cause)
     return _cumulative(sides, axis(f"attribution ({data.unit})"), lambda edges: edges)
 
 
-def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: str | None) -> Figure:
+def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: str | None, cause: int | None = None) -> Figure:
     layout = data.layout
-    sides = _sides(data, layout.inputs.start + feature, window, segment)
+    sides = _sides(data, layout.inputs.start + feature, window, segment, cause)
     name, labels = shortened(layout.features, 40)[feature], layout.labels[feature]
     if labels is None:
         x = axis(name, zeroline=False)
@@ -48,13 +48,16 @@ def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: st
 
 
 def _sides(
-    data: PlotData, series: int, window: pd.Timestamp, segment: str | None
+    data: PlotData, series: int, window: pd.Timestamp, segment: str | None, cause: int | None
 ) -> dict[str, tuple[Distributions, int]]:
-    """The reference's and the window's distribution, each with its number of rows."""
-    assert data.drift is not None
+    """The reference's and the window's distribution, each with its number of rows.
+
+    For a break that began in the window `cause`, the windows before that are the reference.
+    """
+    assert data.monitor is not None
     start = microseconds(window)
     now = data.summary.tallies[np.array([data.summary.cells.index((start, segment or ""))])]
-    past = data.drift.scores_of(start).past(segment or "", start)
+    past = data.monitor.drift.past(segment or "", start, cause)
     feature = series - data.layout.inputs.start
 
     def rows(side: Tallies) -> int:
@@ -63,7 +66,7 @@ def _sides(
 
     return {
         title: (side.distributions[0, series], rows(side))
-        for title, side in (("reference", past), (data.window_name(window), now))
+        for title, side in (("reference" if cause is None else "before", past), (data.window_name(window), now))
     }
 
 

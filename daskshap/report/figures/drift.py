@@ -12,6 +12,12 @@ from daskshap.times import microseconds
 
 _HEATMAP_FEATURES = 20
 _STACKED_FEATURES = 6
+_ROWS_WINDOWS = 90
+_SCORE_COLOURS = [
+    *([0, "#f7fafd"], [0.3999, "#a5c8e4"]),
+    *([0.4, "#fbe3c4"], [0.7999, "#f3b169"]),
+    *([0.8, style.RED], [1, style.RED]),
+]
 _INCIDENT = "rgba(212, 80, 42, 0.13)"
 
 
@@ -29,11 +35,11 @@ def heatmap(data: PlotData) -> Figure:
         "x": time.clocks(time.edges),
         "z": rounded(scores.reindex(index=names, columns=time.starts), 2),
         "zmin": 0,
-        "zmax": 2,
+        "zmax": 2.5,
         "ygap": 1,
         "xgap": int(len(time) < 60),
-        "colorscale": [[0, "#f7fafd"], [0.499, "#a5c8e4"], [0.5, "#f6c28b"], [1, style.RED]],
-        "colorbar": style.colour_bar("drift score", tickvals=[0, 1, 2], ticktext=["0", "1", "2+"]),
+        "colorscale": _SCORE_COLOURS,
+        "colorbar": style.colour_bar("score", tickvals=[0, 1, 2], ticktext=["0", "drift", "break"]),
         "hoverongaps": False,
         "hovertemplate": "%{x}<br>score %{z}<extra></extra>",
     }
@@ -76,9 +82,9 @@ def mean_output(data: PlotData) -> Figure:
         for name, rows in zip(time.names, by_window["rows"], strict=True)
     ]
     traces = _line(time, by_window["mean"], hover, style.INK, {"color": style.INK})
-    shapes, reference = _marks(time), data.drift and data.drift.reference
-    is_period = reference and reference.source is summary and not reference.last
-    if reference and is_period and len(reference.windows) and reference.windows[0] >= time.edges[0]:
+    shapes, reference = _marks(time), data.monitor and data.monitor.drift.reference
+    is_fixed = reference and len(reference.windows) and not reference.last
+    if reference and is_fixed and reference.windows[0] >= time.edges[0]:
         label = {"text": "reference", "textposition": "top left", "font": style.NOTE}
         area = time.span(reference.windows[0], reference.windows[-1]) | style.FULL_HEIGHT
         shapes.append(area | {"fillcolor": style.SHADE, "label": label})
@@ -142,8 +148,25 @@ def scores(
         shapes.append(span | style.FULL_HEIGHT | {"fillcolor": _INCIDENT})
     shapes += time.model_changes()
     top = np.log10(max(4, 2 * score.max())).item()
-    y = axis("drift score", type="log", dtick=1, range=[-2.1, top])
+    y = axis("score", type="log", dtick=1, range=[-2.1, top])
     return figure(traces, 280, time.axis(), y, shapes=shapes, showlegend=len(traces) > 1)
+
+
+def rows(data: PlotData, incident: Incident) -> Figure:
+    """Of each window, in the incident's segment, with its windows shaded."""
+    assert data.monitor is not None
+    counts, summary = data.monitor.calendar.rows, data.whole
+    if segment := incident.where.segment:
+        cells = summary.windowed(segment)
+        own = pd.Series(summary.tallies.rows[cells], summary.windows[cells])
+        counts = own.reindex(counts.index, fill_value=0)
+    time = Timeline.over(data, counts.index.to_numpy()[-_ROWS_WINDOWS:])
+    heights = counts.reindex(time.edges[:-1], fill_value=0)
+    hover = {"hovertext": time.names, "hovertemplate": "%{hovertext}: %{y:,} rows<extra></extra>"}
+    bars = time.bars | hover | {"y": heights.tolist(), "marker": {"color": style.BLUE}}
+    span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
+    shapes = [span | style.FULL_HEIGHT | {"fillcolor": _INCIDENT}]
+    return figure([bars], 220, time.axis(), axis("rows", rangemode="tozero"), shapes=shapes)
 
 
 def _recent(data: PlotData) -> tuple[pd.DataFrame, Timeline]:

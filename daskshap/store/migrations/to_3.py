@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from daskshap.errors import without_credentials
+from daskshap.kernels import profiles
+from daskshap.reducers.glimpses import Glimpses
 
 _ROWS = b"rows\n"
 _LASTING = ("types", "text_keys", "serial", "is_delta", "spelling", "columns", "unlabelled")
@@ -35,6 +37,7 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         return lasting | {"models": models, "parts": parts, "stamps": stamps}
     if kind == "summary":
         record["arrays"]["worst.flags"] = np.zeros(1, np.int64)
+        _add_empty_profiles(record["arrays"])
     return record
 
 
@@ -44,6 +47,13 @@ def stored_rows(content: bytes) -> pa.Table | None:
         return None
     packed = pa.CompressedInputStream(pa.BufferReader(content.removeprefix(_ROWS)), "zstd")
     return pa.ipc.open_stream(packed).read_all()
+
+
+def _add_empty_profiles(arrays: dict[str, Any]) -> None:
+    cells, features = arrays["tallies.seen"].shape
+    arrays["tallies.profiles"] = np.zeros((cells, features, profiles.WIDTH))
+    none = Glimpses.none(features)
+    arrays |= {f"{none.name}.{field}": getattr(none, field) for field in none.schema}
 
 
 def _part(

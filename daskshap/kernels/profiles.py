@@ -1,0 +1,78 @@
+"""Sums that describe a column at any scale, whatever outliers or labels it holds."""
+
+import math
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.kernels.compiler import compiled, inlined
+
+BUCKETS = 32
+# A profile has these sums, then two tables that count the values by two hashes of them. Two labels
+# may share a bucket in one table, but seldom in both.
+KNOWN, INFINITE, ZEROS, NEGATIVES, LOGS, SQUARED_LOGS = range(6)
+TABLES = slice(6, 6 + 2 * BUCKETS)
+WIDTH = TABLES.stop
+HUGE = 1e30  # from here on, a number is a stand-in for infinity, such as the largest float
+NO_VALUE = np.iinfo(np.uint32).max
+
+
+def _mixed(bits: Array) -> Array:
+    word = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    return (word ^ word >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
+
+
+_mixed_one = inlined(_mixed)
+
+
+def buckets(keys: Array) -> Array:
+    """(2, keys): the places of float32 values among the buckets of both tables."""
+    words = _mixed(keys.view(np.uint32).astype(np.uint64))
+    first, second = words >> np.uint64(59), words >> np.uint64(54) & np.uint64(31)
+    return np.array([first, second + BUCKETS], np.int64)
+
+
+@compiled
+def tally(keys: Array, cells: Array, profiles: Array) -> None:
+    """Add (features, rows) of float32 to (cells, features) profiles. `cells` is (groupings, rows)."""
+    for feature in range(len(keys)):
+        column, bits = keys[feature], keys[feature].view(np.uint32)
+        for row in range(len(column)):
+            x = column[row]
+            if x != x:
+                continue
+            word = _mixed_one(np.uint64(bits[row]))
+            first = 6 + np.int64(word >> np.uint64(59))
+            second = 6 + BUCKETS + np.int64(word >> np.uint64(54) & np.uint64(31))
+            is_finite = abs(x) < HUGE
+            size = np.float64(math.log(abs(x))) if is_finite and x != 0 else 0.0
+            for grouping in range(len(cells)):
+                cell = cells[grouping, row]
+                profiles[cell, feature, KNOWN] += 1
+                profiles[cell, feature, INFINITE] += not is_finite
+                profiles[cell, feature, ZEROS] += x == 0
+                profiles[cell, feature, NEGATIVES] += x < 0
+                profiles[cell, feature, LOGS] += size
+                profiles[cell, feature, SQUARED_LOGS] += size * size
+                profiles[cell, feature, first] += 1
+                profiles[cell, feature, second] += 1
+
+
+@compiled
+def least_hashes(keys: Array, windows: Array, least: Array) -> None:
+    """Fill (windows, features, buckets). Two sets of values agree in as many as they overlap."""
+    for feature in range(len(keys)):
+        column, bits = keys[feature], keys[feature].view(np.uint32)
+        for row in range(len(column)):
+            if column[row] == column[row]:
+                word = _mixed_one(np.uint64(bits[row]))
+                at = windows[row], feature, np.int64(word >> np.uint64(59))
+                least[at] = min(least[at], np.uint32(word >> np.uint64(22)))
+
+
+@compiled
+def pool(profiles: Array, source: Array, target: Array, pooled: Array) -> None:
+    for at in range(len(source)):
+        for feature in range(profiles.shape[1]):
+            for place in range(WIDTH):
+                pooled[target[at], feature, place] += profiles[source[at], feature, place]

@@ -1,0 +1,50 @@
+"""Which distances from the reference are drift: those that last, and that no break explains."""
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+
+_QUIET_TO_END = 3  # windows; with fewer, drift near its threshold would come and go
+_LEAST_ROWS = 30
+
+
+def drift_alerts(
+    measures: pd.DataFrame, breaks: pd.DataFrame, judged: Array, accepted: pd.Series
+) -> pd.DataFrame:
+    """Lines of `measures`, with the columns of an alert.
+
+    `judged` are the windows that may alert, and `accepted` marks the lines that may not.
+    """
+    is_far = (measures["value"] >= measures["threshold"]) & (measures["rows"] >= _LEAST_ROWS)
+    far = measures[is_far & measures["start"].isin(judged)]
+    far = far.assign(score=far["value"] / far["threshold"], step=judged.searchsorted(far["start"]))
+    broken = breaks[breaks["feature"] != ""]
+    far = far[~_among(far, broken, ["start", "feature"])]
+
+    # Attributions that move alone are an echo of any input that moves, or else of each other.
+    is_echo = far["signal"] == "attribution"
+    has_cause = far["start"].isin([*broken["start"].unique(), *far.loc[~is_echo, "start"].unique()])
+    loudest = far.sort_values("effect").groupby("start")["feature"].transform("last")
+    far = far[~is_echo | (~has_cause & (far["feature"] == loudest.reindex(far.index)))]
+    far = far[~accepted[far.index]]
+    if (judged > np.iinfo(np.int64).min).all():  # a table without windows has no second one
+        far = far[_among(far, far.assign(step=far["step"] + 1), ["step", "segment", "feature"])]
+
+    far = far.sort_values("step", kind="stable")
+    begins = ~(far.groupby("feature")["step"].diff() <= _QUIET_TO_END)
+    run = begins.groupby(far["feature"]).cumsum()
+    runs = far.groupby(["feature", run])
+    in_all_rows = _among(far, far[far["segment"] == ""], ["start", "feature"])
+    return far.assign(
+        kind="drift",
+        cause=runs["start"].transform("min"),
+        is_open=runs["step"].transform("max") >= len(judged) - _QUIET_TO_END,
+        is_placed=(far["segment"] == "") | ~in_all_rows,
+        shift=far["mean_shift"],
+    )
+
+
+def _among(lines: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> Array:
+    ours, theirs = (pd.MultiIndex.from_frame(each[keys]) for each in (lines, others))
+    return np.asarray(ours.isin(theirs))

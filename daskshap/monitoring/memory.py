@@ -1,0 +1,38 @@
+"""What one night's monitor leaves for the next, so that only changed windows are judged again."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from daskshap.monitoring.forecast import State
+
+
+@dataclass(frozen=True)
+class Memory:
+    keys: dict[str, str] = field(default_factory=dict)  # of the settings behind each part
+    digests: dict[int, int] = field(default_factory=dict)  # by window, of all that it was judged on
+    checkpoints: dict[int, State] = field(default_factory=dict)  # the watch, before some windows
+    names: tuple[list[str], list[str]] = ([], [])  # of their series, and of their relations' columns
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # with a column `start`
+    arrivals: list[tuple[int, int]] = field(default_factory=list)  # when a run saw a newer row; that row's time
+    stalls: dict[int, tuple[float, float]] = field(default_factory=dict)  # by newest row: the wait and its limit
+
+    def first_change(self, digests: dict[int, int]) -> int | None:
+        """Windows that have expired are no change, so an incident outlives its first windows."""
+        first = min(digests)
+        has_expired = min(self.digests, default=first) < first
+        starts = sorted(digests.keys() | self.digests.keys())
+        starts = [x for x in starts if x > first or not has_expired or x not in self.digests]
+        return next((x for x in starts if x >= first and digests.get(x) != self.digests.get(x)), None)
+
+    def rows_before(self, name: str, first: int, end: int) -> list[pd.DataFrame]:
+        table = self.tables.get(name)
+        return [] if table is None else [table[(first <= table["start"]) & (table["start"] < end)]]
+
+
+def is_worth_keeping(step: int, steps: int) -> bool:
+    """Checkpoints thin out with age, so a change costs at most a few times the windows since."""
+    spacing = 1
+    while step and step % (4 * spacing) == 0:
+        spacing *= 4
+    return step > 0 and steps - step <= 2 * spacing

@@ -1,0 +1,96 @@
+"""The statistics that are watched: one series for each statistic, feature and segment."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from daskshap.arrays import Array
+from daskshap.kernels.profiles import BUCKETS
+from daskshap.reducers.layout import Layout
+
+
+class Statistic(NamedTuple):
+    of: str  # the table; a feature's faults, any values, numbers or labels
+    floor: float  # times `min_effect`: a smaller change is no break, however sure
+    is_share: bool = True  # and so kept as arcsin √p, whose noise does not depend on p
+    only_rises: bool = False  # since a fall is good news
+
+
+# A fault moves several. The first of them names it.
+STATISTICS = {
+    "rows": Statistic("table", 20, is_share=False),  # log, so half as many again
+    "segment": Statistic("table", 0),
+    "duplicates": Statistic("table", 10, only_rises=True),  # from none to 4%
+    "nulls": Statistic("faults", 8, only_rises=True),  # from none to 2.5%
+    "infinite": Statistic("faults", 8, only_rises=True),
+    "unseen": Statistic("faults", 8, only_rises=True),
+    "peak": Statistic("values", 20, only_rises=True),  # from none to 15%
+    "scale": Statistic("numbers", 12, is_share=False),  # mean log |x|, so a quarter more
+    "zeros": Statistic("numbers", 12),  # from none to 6%
+    "negatives": Statistic("numbers", 12),
+    "mean": Statistic("numbers", 50, is_share=False),  # in the rows' standard deviations
+    "labels": Statistic("labels", 15),  # one for each bucket; from none to 9%
+    "stale": Statistic("values", 30, only_rises=True),  # from none to a third
+    "relation": Statistic("values", 8, is_share=False, only_rises=True),
+}
+TABLE = -1  # in place of a feature
+
+
+class Series:
+    """Arrays have an entry for each series, and reshape to (segments, columns)."""
+
+    def __init__(self, layout: Layout, segments: list[str]) -> None:
+        self.layout, self.segments = layout, segments
+        columns = [
+            (name, feature, bucket)
+            for name, statistic in STATISTICS.items()
+            for feature in _features_with(statistic, layout)
+            for bucket in range(2 * BUCKETS if name == "labels" else 1)
+        ]
+        self.shape = len(segments), len(columns)
+        names, features, buckets = (np.tile(x, len(segments)) for x in zip(*columns, strict=True))
+        self.statistic, self.feature, self.bucket = names, features, buckets
+        self.segment = np.arange(len(segments)).repeat(len(columns))
+        self.player = np.append(layout.player_of, TABLE)[self.feature]
+        traits = pd.DataFrame(STATISTICS.values(), list(STATISTICS)).loc[names]
+        self.of, self.floor, self.is_share, self.only_rises = (traits[x].to_numpy() for x in traits)
+        self._masks = {name: names == name for name in STATISTICS}
+
+    def __len__(self) -> int:
+        return len(self.segment)
+
+    def __getitem__(self, statistic: str) -> Array:
+        """Which series are of it."""
+        return self._masks[statistic]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """They stay the same when features or segments come and go."""
+        features = [*self.layout.features, ""]
+        parts = zip(self.segment, self.feature, self.statistic, self.bucket, strict=True)
+        return [f"{self.segments[a]}\n{features[b]}\n{name}{at}" for a, b, name, at in parts]
+
+    @cached_property
+    def columns_of_players(self) -> Array:
+        """(players, columns), padded with -1."""
+        players = self.player[: self.shape[1]]
+        own = [np.flatnonzero(players == at) for at in range(len(self.layout.players))]
+        width = max(map(len, own))
+        return np.array([np.pad(x, (0, width - len(x)), constant_values=-1) for x in own])
+
+    def of_features(self, flags: Array) -> Array:
+        """Which series belong to the flagged features."""
+        return np.asarray(np.append(flags, False)[self.feature])
+
+    def features_with(self, flags: Array) -> Array:
+        """Which features have a flagged series."""
+        return np.isin(np.arange(len(self.layout.features)), self.feature[flags])
+
+
+def _features_with(statistic: Statistic, layout: Layout) -> list[int]:
+    if statistic.of == "table":
+        return [TABLE]
+    kinds = ["numbers" if labels is None else "labels" for labels in layout.labels]
+    return [at for at, kind in enumerate(kinds) if statistic.of in ("faults", "values", kind)]

@@ -1,0 +1,67 @@
+"""A window as the monitor is given it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from daskshap.arrays import Array
+from daskshap.monitoring import calendar
+from daskshap.reducers.glimpses import Glimpses
+from daskshap.reducers.summary import Summary
+from daskshap.reducers.tallies import Tallies
+from daskshap.times import NO_TIME
+
+
+class Window(NamedTuple):
+    start: int
+    tallies: Tallies  # by segment, without histograms
+    rows: Array  # by segment
+    glimpses: Glimpses
+    phases: Array
+    day: np.datetime64
+    year_before: Array  # the days that are like it
+    begins_month: bool
+    is_complete: bool = True
+    progress: float = 1  # the share of its rows that it should have by now
+    is_thin: bool = False
+    is_normal: bool = False  # as the user has declared
+
+
+def windows_in(
+    summary: Summary, starts: Array, segments: list[str], periods: list[int]
+) -> Iterator[Window]:
+    layout, tallies = summary.layout, summary.tallies
+    place = {cell: at for at, cell in enumerate(summary.cells)}
+    phases, days = calendar.phases_of(starts, layout, periods), calendar.days_of(starts, layout)
+    edges = (starts, calendar.ends_of(starts, layout))
+    before, last = (calendar.days_of(x - (x != NO_TIME), layout).astype("M8[M]") for x in edges)
+    earlier = calendar.a_year_before(days)
+    for at, start in enumerate(starts.tolist()):
+        own = _of_cells(tallies, np.array([place.get((start, name), -1) for name in segments]))
+        yield Window(
+            start=start,
+            tallies=own,
+            rows=own.rows,
+            glimpses=summary[Glimpses],
+            phases=phases[at],
+            day=days[at],
+            year_before=earlier[at],
+            begins_month=bool(last[at] > before[at]),
+        )
+
+
+def as_one_window(summary: Summary, segments: list[str]) -> Window:
+    none = np.empty(0, np.int64)
+    pooled = summary.tallies.pooled([summary.segments.get(name, none) for name in segments])
+    [blank] = windows_in(summary, np.array([NO_TIME]), segments, [1])
+    return blank._replace(tallies=pooled, rows=pooled.rows)
+
+
+def _of_cells(tallies: Tallies, cells: Array) -> Tallies:
+    """A cell of -1 has no rows."""
+    names = ("moments", "unseen", "seen", "profiles")
+    parts = {name: getattr(tallies, name)[cells] for name in names}
+    for part in parts.values():
+        part[cells < 0] = 0
+    return Tallies(counts=tallies.counts[..., :0][cells], **parts)

@@ -1,0 +1,172 @@
+"""The sentences on incidents, and on whether all is well."""
+
+import numpy as np
+import pandas as pd
+
+from daskshap.logs import counted
+from daskshap.monitoring.drift import LEAST_WINDOWS
+from daskshap.monitoring.incidents import Incident
+from daskshap.numbers import number, signed
+from daskshap.report.plot_data import PlotData
+from daskshap.report.wording import joined, outputs, printable
+from daskshap.times import stamps
+
+_LEAST_ROWS = 10  # fewer cannot show even a column that is all null
+
+
+def verdict(data: PlotData) -> tuple[str, str]:
+    """A mood, and a sentence. It is `quiet` only if the latest window was judged and is ordinary."""
+    if data.monitor is None:
+        return "plain", "Nothing is monitored: that needs a time column, and drift.enabled."
+    opened = [each for each in data.incidents if each.status == "open"]
+    paging = [each for each in opened if each.pages]
+    silent = [each for each in opened if not each.pages and each.kind != "drift"]
+    drifting = [each.subject for each in opened if not each.pages and each.kind == "drift"]
+    said = []
+    if paging:
+        are = "is" if len(paging) == 1 else "are"
+        said.append(f"{counted(len(paging), 'incident')} {are} open: {_subjects(paging)}.")
+    if silent:
+        said.append(f"Broken, but paging nobody: {_subjects(silent)}.")
+    if doubt := _unjudged(data):
+        said.append(doubt)
+    elif not said:
+        said.append("Nothing is broken.")
+    if drifting:
+        said.append(f"Drifting: {joined(drifting)}.")
+    if not opened and not doubt:
+        judged = counted(len(data.monitor.calendar.starts), data.layout.window or "table")
+        ended = f"{counted(len(data.incidents), 'earlier incident')} ended."
+        return "quiet", f"{said[0]} {ended if data.incidents else f'No incident in {judged}.'}"
+    return "alert" if paging else "earlier", " ".join(said)
+
+
+def _subjects(incidents: list[Incident]) -> str:
+    return joined(list(dict.fromkeys(each.subject for each in incidents)))
+
+
+def _unjudged(data: PlotData) -> str | None:
+    assert data.monitor is not None
+    calendar, window = data.monitor.calendar, data.layout.window
+    if not window:
+        return None
+    if not len(calendar.starts):
+        return "No row has a time, so nothing can be judged."
+    latest = f"The latest {window} ({_name(data, calendar.starts[-1])})"
+    if calendar.starts[-1] in calendar.thin:
+        return f"{latest} has too few of its labels to be judged."
+    if calendar.rows.iloc[-1] < _LEAST_ROWS:
+        return f"{latest} has too few rows to be judged."
+    history = len(calendar.starts) + LEAST_WINDOWS * data.monitor.settings.has_external_reference
+    if history <= LEAST_WINDOWS:
+        return f"With {counted(history, window)} of history, only gross faults can be told."
+    return None
+
+
+def incomplete(data: PlotData) -> str | None:
+    """Of the latest window."""
+    starts = data.whole.windows[data.whole.windowed()]
+    if not data.layout.window or not len(starts) or starts[-1] in (*data.complete, *data.thin):
+        return None
+    latest = f"The latest {data.layout.window} ({_name(data, starts[-1])})"
+    return f"{latest} is incomplete, so it may yet change."
+
+
+def _name(data: PlotData, start: int) -> str:
+    return data.start_name(stamps(np.array([start]), data.layout.timezone)[0])
+
+
+def reference(data: PlotData) -> str:
+    assert data.monitor is not None
+    reference, window = data.monitor.drift.reference, data.layout.window or "window"
+    external, setting = data.versions.latest.external, data.monitor.settings.reference
+    if reference.last:
+        return f"the last {counted(reference.last, window)} that had no break"
+    if external and setting and setting.is_external:
+        what = "a table" if setting.data else "other results,"
+        return f"{what} of {counted(external.rows, 'row')}"
+    if not len(reference.windows):
+        return f"a reference that has no whole {window} yet"
+    first, last = (_name(data, each) for each in reference.windows[[0, -1]])
+    return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
+
+
+def uncompared(data: PlotData) -> str | None:
+    """Of the latest window, after a change of model."""
+    if data.monitor is None or not data.versions.numbered or data.monitor.table.empty:
+        return None
+    table = data.monitor.table
+    latest = table[(table["window"] == table["window"].iloc[-1]) & table["segment"].isna()]
+    if latest.empty or latest["mean_shift"].notna().any():
+        return None
+    return (
+        f"In the latest {data.layout.window} only inputs are compared: no one model has explained "
+        "both its rows and the reference's. If that lasts, move drift.reference."
+    )
+
+
+def heading(incident: Incident) -> str:
+    others = len(incident.features) - 1
+    return incident.subject + (f" and {counted(others, 'other feature')}" if others > 0 else "")
+
+
+def place(data: PlotData, incident: Incident) -> str:
+    """Its segments and outputs."""
+    where = f"in {joined(incident.segments)}" if incident.segments else "in all rows"
+    whose = incident.outputs and outputs(data, incident.outputs)
+    return f"{where}, for {whose}" if whose else where
+
+
+def course(data: PlotData, incident: Incident) -> str:
+    if pd.isna(incident.first_window):
+        return "in the whole table"
+    first, last = (data.start_name(each) for each in (incident.first_window, incident.last_window))
+    if incident.signal == "age":
+        return f"after {first}"
+    windows = counted(incident.windows, data.layout.window or "window")
+    if incident.status == "open":
+        return f"since {first}, in {windows}" + f", last on {last}" * (last != first)
+    return f"from {first} to {last}, in {windows}" if last != first else f"on {first}, in {windows}"
+
+
+def impact(data: PlotData, incident: Incident) -> str:
+    if incident.feature is None:
+        return ""
+    said = [f"With it broke {joined(incident.features[1:])}."] if incident.features[1:] else []
+    if np.isnan(incident.effect):
+        return " ".join([*said, "Its effect on the output could not be measured."])
+    since = "the reference" if incident.kind == "drift" else "before"
+    shift = f"{signed(incident.output_shift)} ({data.unit})"
+    said.append(f"It moves the mean output by {shift}, against {since}.")
+    if incident.echoes:
+        said.append(f"The attributions of {joined(incident.echoes)} only follow it.")
+    return " ".join(said)
+
+
+def evidence(incident: Incident) -> str:
+    if incident.signal == "age":
+        return ""
+    marginal = ", so this is marginal" if is_marginal(incident) else ""
+    ratio = number(incident.value / incident.threshold, 2)
+    return f"The change is {ratio} times the most that would be ordinary{marginal}."
+
+
+def is_marginal(incident: Incident) -> bool:
+    is_brief = incident.windows == 1 and incident.signal != "age"
+    return is_brief and incident.value < 1.5 * incident.threshold
+
+
+def notice(data: PlotData, incident: Incident) -> tuple[str, str]:
+    """The title and text of a notification."""
+    event = "opened" if incident.status == "open" else "ended"
+    about = f"{incident.kind}, {incident.severity} severity"
+    title = f"daskshap incident {event}: {heading(incident)} ({about})"
+    where, when = place(data, incident), course(data, incident)
+    first = f"Incident {incident.id}: {incident.subject}, {where}, {when}."
+    lines = filter(None, [first, incident.reason, impact(data, incident)])
+    return printable(title), "\n".join(map(printable, lines))
+
+
+def withdrawal(key: str, subject: str) -> tuple[str, str]:
+    text = f"Incident {key} no longer shows, since its rows or the drift settings have changed."
+    return printable(f"daskshap incident ended: {subject}"), text
