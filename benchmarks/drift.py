@@ -48,18 +48,18 @@ def windowed(table: pd.DataFrame, window: str) -> tuple[pd.DataFrame, pd.Timesta
 
 
 def predicted_by_others(table: pd.DataFrame) -> list[str]:
-    """Those for which boosted trees on the others lose most of their skill by the shuffle."""
+    """Those whose variance within windows boosted trees on the others mostly explain."""
     rows = table.sample(min(len(table), 30_000), random_state=0).reset_index(drop=True)
     features, found, half = features_of(rows), [], len(rows) // 2
     for name, column in features.items():
         if column.dtype == "category":  # then its commonest label is to be predicted
             column = (column == column.mode()[0]).astype(float)
         column = np.arcsinh(column.fillna(column.median()))
+        column -= column.groupby(rows["window"]).transform("mean")
         others = features.drop(columns=name)
         model = xgboost.XGBRegressor(n_estimators=40, enable_categorical=True)
         error = column[half:] - model.fit(others[:half], column[:half]).predict(others[half:])
-        within = column - column.groupby(rows["window"]).transform("mean")
-        if (error**2).mean() < (1 - PREDICTED) * (within**2).mean():
+        if (error**2).mean() < (1 - PREDICTED) * (column**2).mean():
             found.append(name)
     return found
 

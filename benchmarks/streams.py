@@ -62,15 +62,28 @@ def records() -> pd.DataFrame:
     table["purchases"] = customers.cumcount()
     table["size"] = pd.cut(table["number_of_cds"], [0, 1, 3, 999], labels=["1", "2-3", "4+"])
     columns = ["number_of_cds", "dollar_value", "days_since_last", "purchases", "size", "time"]
-    return table[columns].assign(target=customers["time"].shift(-1).notna())
+    table = table[columns].assign(target=customers["time"].shift(-1).notna())
+    return table[table["time"] >= "1997-04-01"]  # before, new customers made five rows in six
 
 
-def bikes() -> pd.DataFrame:
-    """The hours of Capital Bikeshare in 2011, with their weather (Fanaee-T and Gama, 2013)."""
-    table = _r("ISLR2", "Bikeshare")
-    times = pd.Timestamp("2010-12-31") + pd.to_timedelta(24 * table["day"] + table["hr"], unit="h")
-    columns = ["hr", "weathersit", "temp", "atemp", "hum", "windspeed", "casual"]
-    return table[columns].assign(time=times, target=table["registered"] > 150)
+def strikes() -> pd.DataFrame:
+    """The birds that struck aircraft from 1995 to 1997, as reported to the FAA."""
+    table = _r("openintro", "birds")
+    table["time"] = pd.to_datetime(table["date"], format="%m/%d/%Y %H:%M:%S")
+    columns = ["ac_mass", "num_engs", "height", "speed", "phase_of_flt", "time_of_day", "sky"]
+    table = table.assign(target=table["effect"].notna())[[*columns, "time", "target"]]
+    return table[table["time"].dt.year.between(1995, 1997)]
+
+
+def pets() -> pd.DataFrame:
+    """The pet licences that Seattle issued in 2017 and 2018."""
+    table = _r("openintro", "seattlepets")
+    table["time"] = pd.to_datetime(table["license_issue_date"])
+    table["zip_code"] = table["zip_code"].astype("str").str[:5]
+    table["name_length"] = table["animal_name"].str.len()
+    table["target"] = table["secondary_breed"].notna()
+    columns = ["species", "primary_breed", "zip_code", "name_length", "time", "target"]
+    return table.loc[table["time"] >= "2017", columns]
 
 
 class Stream(NamedTuple):
@@ -84,5 +97,6 @@ STREAMS = {
     "stops": Stream(stops, "precinct"),
     "groceries": Stream(groceries, "brand"),
     "records": Stream(records, "size"),
-    "bikes": Stream(bikes, "weathersit"),
+    "strikes": Stream(strikes, "time_of_day"),
+    "pets": Stream(pets, "species"),
 }

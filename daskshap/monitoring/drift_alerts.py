@@ -5,12 +5,13 @@ import pandas as pd
 
 from daskshap.arrays import Array
 
-_QUIET_TO_END = 3  # windows; with fewer, drift near its threshold would come and go
+# The windows that show a change to be no passing one. Drift ends after one more than that.
+_LASTING = {"hour": 24, "day": 5, "week": 2, "month": 2, None: 1}
 _LEAST_ROWS = 30
 
 
 def drift_alerts(
-    measures: pd.DataFrame, breaks: pd.DataFrame, judged: Array, accepted: pd.Series
+    measures: pd.DataFrame, breaks: pd.DataFrame, judged: Array, accepted: pd.Series, window: str | None
 ) -> pd.DataFrame:
     """Lines of `measures`, with the columns of an alert.
 
@@ -28,18 +29,18 @@ def drift_alerts(
     loudest = far.sort_values("effect").groupby("start")["feature"].transform("last")
     far = far[~is_echo | (~has_cause & (far["feature"] == loudest.reindex(far.index)))]
     far = far[~accepted[far.index]]
-    if (judged > np.iinfo(np.int64).min).all():  # a table without windows has no second one
-        far = far[_among(far, far.assign(step=far["step"] + 1), ["step", "segment", "feature"])]
 
+    lasting, keys = _LASTING[window], ["output_name", "segment", "feature"]
     far = far.sort_values("step", kind="stable")
-    begins = ~(far.groupby("feature")["step"].diff() <= _QUIET_TO_END)
+    far = far[far["step"] - far.groupby(keys)["step"].shift(lasting - 1) < 1.5 * lasting]
+    begins = ~(far.groupby("feature")["step"].diff() <= lasting + 1)
     run = begins.groupby(far["feature"]).cumsum()
     runs = far.groupby(["feature", run])
     in_all_rows = _among(far, far[far["segment"] == ""], ["start", "feature"])
     return far.assign(
         kind="drift",
         cause=runs["start"].transform("min"),
-        is_open=runs["step"].transform("max") >= len(judged) - _QUIET_TO_END,
+        is_open=runs["step"].transform("max") >= len(judged) - 1 - lasting,
         is_placed=(far["segment"] == "") | ~in_all_rows,
         shift=far["mean_shift"],
     )

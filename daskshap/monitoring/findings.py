@@ -52,13 +52,12 @@ def alerts_in(
         for segment in alerting.tolist():
             here = own[series.segment[own] == segment]
             at = _naming(series, verdict, scores, here)
-            signal = str(series.statistic[at])
             yield Alert(
                 start=window.start,
                 cause=int(cause),
                 feature="" if player == TABLE else series.layout.players[player],
                 segment=series.segments[segment],
-                signal="missing" if signal == "rows" and not window.rows[0] else signal,
+                signal=str(series.statistic[at]),
                 value=abs(verdict.error[at]),
                 threshold=verdict.bound[at],
                 score=scores[here].max(),

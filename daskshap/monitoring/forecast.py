@@ -21,6 +21,15 @@ MEMORY = 120  # windows, over which the noise is learnt and a large error fades
 TAILS = 1.3  # a whole window's moves reach this many times as far as normal ones
 SURPRISE = 1.6  # the next large error may be this many times the largest so far
 PRIOR = 4  # the first bound, in the rows' standard deviations; it falls as 1 / windows
+KIN = 0.5
+LUMP = 2
+ROWS = 0.6
+REL = 0.3
+SLOW = 14
+POWER = 1
+SEGMENTS = 1.3
+TABLE_TESTS = 3
+BLIP = 2
 DOUBT = 6  # windows: noise that is learnt from this many counts double
 
 State = dict[str, Array]  # each has the series as its last axis
@@ -51,10 +60,12 @@ class Forecaster:
             "level": np.full(models, np.nan),
             "noise": np.zeros(models),  # τ², which chance may leave below 0
             "worst": np.zeros(models),  # the square of the largest error that sampling leaves
+            "loss": np.zeros(models),  # the mean square error, with that of breaks
             "errors": np.zeros(models),  # how many were learnt from
             "season": np.zeros(phases),
             "visits": np.zeros(phases),
             "windows": np.array(0.0),  # since the level began
+            "lag": np.array(0.0),  # from the level to the one of the longer past
             "spread": np.array(np.nan),  # σ
             "sampling": np.array(np.nan),  # σ² / rows, in a usual window
             "stray": np.array(np.nan),  # how far from the level a held series is
@@ -79,7 +90,7 @@ class Forecaster:
     def restart(self, chosen: Array) -> None:
         """Take the level from the next window. The season and the noise stay."""
         self.state["level"][:, chosen] = np.nan
-        self.state["age"][chosen] = self.state["windows"][chosen] = 0
+        self.state["lag"][chosen] = self.state["age"][chosen] = self.state["windows"][chosen] = 0
 
     def judge(self, reading: Reading, phases: Array, watched: Array, part: float = 1) -> Verdict:
         """`part` is the share of its usual rows that the window has, if those are no fair sample."""
@@ -88,14 +99,20 @@ class Forecaster:
         expected = (weights * self._forecasts(phases)).sum(axis=0)
         sampling, sigmas = self._sampling(reading), self._sigmas(reading)
         swing = (weights * self._swings(sigmas)).sum(axis=0)
-        bound = self._bound(sigmas**2 * sampling + swing, expected)
-        miss = reading.value - expected
-        error = np.where(series.of == "table", miss, self._beyond(reading.value, expected, part))
+        lumps = series.largest_of_kin(np.nan_to_num(swing / (state["spread"] ** 2 + 1e-9)))
+        spread = np.nan_to_num(np.fmax(reading.spread, state["spread"]))
+        swing = np.maximum(swing, np.minimum(KIN * lumps, LUMP**2) * spread**2)
+        swing = swing * np.where(series["rows"], ROWS, np.where(series["relation"], REL, 1))
+        bound = self._bound(sigmas**2 * sampling + swing, expected, spread)
+        # The end of a passing rise, which the level has followed, is no break.
+        miss, lag = reading.value - expected, state["lag"]
+        miss -= miss.clip(np.minimum(lag, 0), np.maximum(lag, 0))
+        error = np.where(series.is_of_table, miss, self._beyond(expected + miss, expected, part))
         error = np.where(series.only_rises, error.clip(0), error)
 
         # A series is back if it is nearer to the old level than to the new one, and no further than
         # it might have wandered since; or if the two levels have met.
-        usual_bound = self._bound(sigmas**2 * state["sampling"] + swing, expected)
+        usual_bound = self._bound(sigmas**2 * state["sampling"] + swing, expected, spread)
         is_nearer = np.abs(miss) < np.abs(miss - state["stray"])
         can_tell = state["stray"] ** 2 > 9 * sampling
         reach = np.sqrt(bound**2 + state["age"] * swing)
@@ -114,6 +131,9 @@ class Forecaster:
 
         mended = was_held & ~verdict.is_broken & is_seen
         state["level"][:, mended] += (miss * (1 - GAIN ** state["age"]))[mended]
+        # A brief and slight break was likely the tail of the noise.
+        is_blip = mended & (state["age"] <= BLIP)
+        state["worst"] = np.fmax(state["worst"], np.where(is_blip, np.fmin(state["stray"] ** 2, verdict.bound**2), 0))
         followed = np.where(is_seen, state["stray"] + GAIN * (miss - state["stray"]), state["stray"])
         state["stray"] = np.where(was_held, followed, miss)
         state["age"] = np.where(verdict.is_broken, state["age"] + 1, 0)
@@ -133,16 +153,20 @@ class Forecaster:
         telling = chosen & ~is_first & ~is_new_phase & ~is_start_up
         state["level"] += np.where(is_start_up & ~is_new_phase, errors, 0)
         errors = np.where(telling, errors.clip(-verdict.bound, verdict.bound), 0)
+        state["loss"] += telling * (errors**2 - state["loss"]) / (state["errors"] + 1).clip(1, MEMORY)
+        telling &= ~verdict.is_broken
         state["errors"] += telling
         rate = telling / state["errors"].clip(1, MEMORY)
         state["noise"] += rate * np.nan_to_num(errors**2 - sampling - state["noise"])
-        excess = errors**2 - 4 * sampling
+        excess = telling * (errors**2 - 4 * sampling)
         state["worst"] = np.fmax(state["worst"] * (1 - telling / MEMORY), excess)
 
         ordinary = chosen & ~verdict.is_broken
         precision = np.fmin((state["sampling"] + 1e-12) / (sampling + 1e-12), 1)
         gain = ordinary * np.maximum(GAIN * precision, 1 / (state["windows"] + 1))
         state["level"] += gain * errors
+        step = (self._weights(phases) * gain * errors).sum(axis=0)
+        state["lag"] = (state["lag"] - step) * (1 - ordinary / (state["windows"] + 1).clip(1, SLOW))
         season_gain = ordinary * self._is_seasonal / (visits + 1).clip(1, SEASON_MEMORY)
         state["season"][slots] += season_gain * precision * errors
         state["windows"] += ordinary
@@ -155,7 +179,7 @@ class Forecaster:
 
     def _weights(self, phases: Array) -> Array:
         state = self.state
-        variance = state["noise"].clip(0) + np.nan_to_num(state["sampling"]) + 1e-12
+        variance = np.fmax(state["loss"], state["sampling"]) + 1e-12
         variance = variance * (1 + DOUBT / 3 / state["errors"].clip(0.1))
         is_ready = ~self._is_seasonal | (state["visits"][self._firsts + phases] > 0)
         weights = is_ready * (variance[0] / variance) ** 4
@@ -166,23 +190,26 @@ class Forecaster:
         spread = np.fmax(reading.spread, self.state["spread"])
         return np.asarray(4 / 3 * spread**2 / reading.rows.clip(1))
 
-    def _sigmas(self, reading: Reading) -> float:
+    def _sigmas(self, reading: Reading) -> Array:
         """The false alarms are shared among all series that have a value."""
+        series = self.series
         tests = max(np.count_nonzero(np.nan_to_num(reading.value)), 20)
-        return float(-ndtri(self.settings.false_alarm_rate / (2 * tests)))
+        features, table = -ndtri(self.settings.false_alarm_rate / 2 / np.array([tests, TABLE_TESTS]))
+        return np.where(series["rows"], table, features * np.where(series.segment, SEGMENTS, 1))
 
-    def _swings(self, sigmas: float) -> Array:
+    def _swings(self, sigmas: Array) -> Array:
         """The square of how far each model may err when the whole window moves."""
         state = self.state
         doubt = 1 + DOUBT / state["errors"].clip(1)
         swings = np.maximum((TAILS * sigmas) ** 2 * state["noise"], SURPRISE**2 * state["worst"])
         return np.asarray(doubt * swings)
 
-    def _bound(self, square: Array, expected: Array) -> Array:
+    def _bound(self, square: Array, expected: Array, own: Array) -> Array:
         series, spread = self.series, self._row_spread(expected)
-        prior = PRIOR * spread / self.state["windows"].clip(1)
-        unit = np.where(series["mean"], spread + 1e-6 * np.abs(expected), 1)
-        floor = series.floor * self.settings.min_effect * unit
+        prior = PRIOR * spread / self.state["windows"].clip(1) ** POWER
+        floor = series.floor * self.settings.min_effect * np.where(series.segment, SEGMENTS, 1)
+        floor = np.where(series["scale"], np.fmin(floor, 3 * own + floor / 20), floor)
+        floor = np.where(series["relation"], np.fmax(floor, (1 - expected) / 2), floor)
         return np.asarray(np.maximum(np.sqrt(square + prior**2), floor).clip(1e-9))
 
     def _row_spread(self, expected: Array) -> Array:

@@ -178,7 +178,7 @@ class Monitor:
         is_open = [each in ongoing for each in zip(breaks["cause"], breaks["feature"], strict=True)]
         kinds = np.where(breaks["feature"] == "", "table", "break")
         breaks = breaks.assign(kind=kinds, is_open=np.array(is_open, bool))
-        drift = drift_alerts(self._measures, breaks, self._may_drift(), self._is_accepted())
+        drift = drift_alerts(self._measures, breaks, self._may_drift(), self._is_accepted(), self.layout.window)
         drift = drift.assign(output=pd.Index(self.layout.outputs).get_indexer(drift["output_name"]))
         parts = [breaks, self._stale_alerts(), drift.reindex(columns=breaks.columns)]
         alerts = pd.concat([each for each in parts if len(each)] or [breaks], ignore_index=True)

@@ -8,6 +8,7 @@ from daskshap.arrays import Array
 from daskshap.kernels import profiles
 from daskshap.kernels.profiles import BUCKETS, NO_VALUE
 from daskshap.monitoring.series import STATISTICS, Series
+from daskshap.monitoring.windows import Window
 from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.tallies import Tallies
@@ -25,25 +26,26 @@ class Reading(NamedTuple):
     spread: Array  # the rows' standard deviation
 
 
-def read(series: Series, tallies: Tallies, rows: Array, glimpses: Glimpses, start: int) -> Reading:
-    """`tallies` and `rows` are by segment, with all rows first. The relations are left unknown."""
-    reading = Reading(*np.full((3, len(series)), np.nan))
-    is_number = np.array([labels is None for labels in series.layout.labels])
-    chosen = {"numbers": is_number, "labels": ~is_number}
+def read(series: Series, window: Window) -> Reading:
+    """The relations are left unknown."""
+    reading = np.full((3, *series.shape), np.nan)
+    features = {"numbers": series.is_number, "labels": ~series.is_number}
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = _of_table(rows) | _of_inputs(series.layout, tallies) | _of_glimpse(glimpses, start)
-    for name, parts in found.items():
-        columns = series[name][: series.shape[1]]
-        for whole, part in zip(reading, np.broadcast_arrays(*parts), strict=True):
-            own = part[:, chosen.get(STATISTICS[name].of, slice(None))]
-            whole.reshape(series.shape)[: len(part), columns] = own.reshape(len(part), -1)
-    return reading
+        found = _of_table(window.rows) | _of_inputs(series.layout, window.tallies)
+        found |= _of_glimpse(window.glimpses, window.start)
+    for name in found.keys() & series.columns.keys():
+        parts = np.empty((3, *found[name].value.shape))
+        parts[0], parts[1], parts[2] = found[name]
+        parts = parts[:, :, features.get(STATISTICS[name].of, slice(None))]
+        reading[:, : parts.shape[1], series.columns[name]] = parts.reshape(*parts.shape[:2], -1)
+    return Reading(*reading.reshape(3, -1))
 
 
 def _of_table(rows: Array) -> dict[str, Reading]:
     total = rows[:1, None]
     return {
         "rows": Reading(np.log(total + FEW_ROWS), np.array(1), np.sqrt(total) / (total + FEW_ROWS)),
+        "missing": Reading(angle(1.0 * (total == 0)), np.array(1), np.array(0)),
         "segment": _share(rows[:, None], total),
     }
 
@@ -93,4 +95,4 @@ def _share(count: Array, rows: Array) -> Reading:
 
 
 def angle(share: Array) -> Array:
-    return np.asarray(np.arcsin(np.sqrt(share.clip(0, 1))))
+    return np.asarray(np.arcsin(np.sqrt(np.minimum(np.maximum(share, 0), 1))))

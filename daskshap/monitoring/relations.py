@@ -1,20 +1,29 @@
-"""How well the other features predict each one, by a Gaussian model of the recent rows.
+"""How well the other features predict each one, by linear regression within the recent windows.
 
 Features that move together keep their relations. One that a wrong join has shuffled does not.
 """
 
-import warnings
+from typing import NamedTuple
 
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.kernels.profiles import HUGE
 from daskshap.monitoring.readings import Reading, mean_of
 from daskshap.reducers.layout import Layout
 
+T = lambda x: x
 _LABEL_COLUMNS = 24  # a feature's labels are hashed to this many columns of 0 and 1
 _MEMORY = 20  # windows
 _RIDGE = 0.02  # of each column's variance; it bounds how exact a relation is taken to be
 _TRIMMED = 0.01  # at each end of a window's numbers, so that no outlier sets the model
+
+
+class Fit(NamedTuple):
+    """By feature."""
+
+    lack: Reading  # 1 less its correlation with what the others predict
+    guilt: Array  # twice the log of the odds that it has nothing to do with that prediction
 
 
 class Relations:
@@ -23,76 +32,59 @@ class Relations:
         self._feature = np.arange(len(widths)).repeat(widths)  # of each column
         self._place = np.concatenate([np.arange(width) for width in widths])
         self._is_label = np.array(widths).repeat(widths) > 1
-        pairs = zip(self._feature, self._place, self._is_label, strict=True)
-        self.names = [f"{layout.features[x]}\n{at}{is_label}" for x, at, is_label in pairs]
+        parts = zip(self._feature, self._place, self._is_label, strict=True)
+        self.names = [f"{layout.features[x]}\n{at}{is_label}" for x, at, is_label in parts]
         size = len(self.names)
-        self.state = {
-            "mean": np.zeros(size),
-            "covariance": np.zeros((size, size)),
-            "windows": np.zeros(size),
-        }
+        self.state = {"covariance": np.zeros((size, size)), "windows": np.zeros(size)}
 
     def columns(self, keys: Array) -> Array:
-        """(rows, columns) of a glimpse. A feature that does not vary in it is all NaN."""
-        ordered = np.sort(np.where(np.abs(keys) < 1e30, keys, np.nan), axis=0)
-        last = (np.isfinite(ordered).sum(axis=0, keepdims=True) - 1).clip(0)
-        cut = np.ceil(_TRIMMED * last).astype(int)
-        low, high = (np.take_along_axis(ordered, at, 0) for at in (cut, last - cut))
-        columns = np.where(low < high, keys, np.nan).astype(np.float64)[:, self._feature]
-        numbers = np.arcsinh(columns.clip(low[:, self._feature], high[:, self._feature]))
-        flags = np.where(np.isnan(columns), np.nan, columns % _LABEL_COLUMNS == self._place)
-        return np.where(self._is_label, flags, numbers)
+        """(rows, columns) of a glimpse, centred. Nulls are 0, and so is a feature that is constant."""
+        keys = np.where(np.abs(keys) < HUGE, keys, np.nan)
+        last = (np.isfinite(keys).sum(axis=0, keepdims=True) - 1).clip(0)
+        cut, ordered = np.ceil(_TRIMMED * last).astype(int), np.sort(keys, axis=0)
+        low, high = (np.take_along_axis(ordered, at, 0)[:, self._feature] for at in (cut, last - cut))
+        values = keys[:, self._feature].astype(np.float64)
+        is_known = ~np.isnan(values) & (low < high)
+        flags = np.nan_to_num(values[:, self._is_label]).astype(np.int64) % _LABEL_COLUMNS
+        values = T(values.clip(low, high))
+        values[:, self._is_label] = flags == self._place[self._is_label]
+        values[~is_known] = 0
+        return np.asarray((values - values.sum(axis=0) / is_known.sum(axis=0).clip(1)) * is_known)
 
-    def errors(self, columns: Array, broken: Array) -> Reading:
-        """By feature, the mean of log(1 + squared standard error) of predicting it.
+    def fit(self, columns: Array, left_out: Array) -> Fit:
+        """Features that are `left_out` predict nothing, so that they cannot mislead."""
+        used = np.flatnonzero((self.state["covariance"].diagonal() > 0) & columns.any(axis=0))
+        features, actual = self._feature[used], columns[:, used]
+        covariance = self.state["covariance"][np.ix_(used, used)]
+        predicted = actual @ _weights(covariance, features, left_out[features])
 
-        Broken features predict nothing, so that they do not make the others look broken too.
-        """
-        variance = self.state["covariance"].diagonal()
-        used = np.flatnonzero((variance > 0) & ~np.isnan(columns).all(axis=0))
-        deviations, features = np.sqrt(variance[used]), self._feature[used]
-        correlation = self.state["covariance"][np.ix_(used, used)] / np.outer(deviations, deviations)
-        correlation[np.diag_indices(len(used))] += _RIDGE
-        standard = (columns[:, used] - self.state["mean"][used]) / deviations
-        is_missing, standard = np.isnan(standard), np.nan_to_num(standard)
+        def by_feature(terms: Array) -> Array:
+            return np.bincount(features, terms.sum(axis=0), len(left_out))
 
-        good, bad = np.flatnonzero(~broken[features]), np.flatnonzero(broken[features])
-        precision = np.linalg.inv(correlation[np.ix_(good, good)])
-        weights = precision @ correlation[np.ix_(good, bad)]
-        residuals = standard[:, bad] - standard[:, good] @ weights
-        covariance = correlation[np.ix_(bad, bad)] - correlation[np.ix_(bad, good)] @ weights
-        squares = np.full((len(columns), len(broken)), np.nan)
-        _fill(squares, standard[:, good] @ precision, precision, features[good])
-        _fill(squares, residuals, covariance, features[bad])
-        squares[:, features] = np.where(is_missing, np.nan, squares[:, features])
-        logs = np.log1p(squares)
-        with warnings.catch_warnings(action="ignore"):  # of features that have no rows
-            return mean_of(np.nanmean(logs, 0), np.isfinite(logs).sum(0), np.nanstd(logs, 0))
+        own, theirs, shared = map(by_feature, (actual**2, predicted**2, actual * predicted))
+        rows = np.zeros(len(left_out))
+        np.maximum.at(rows, features, np.count_nonzero(actual, axis=0))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            correlation = shared / np.sqrt(own * theirs)
+            guilt = rows * np.log((own - 2 * shared + theirs) / own)
+        return Fit(mean_of(1 - correlation, rows, 1 - correlation**2), np.nan_to_num(guilt))
 
     def learn(self, columns: Array, broken: Array) -> None:
-        """The features that are broken or absent keep their relation to the others."""
-        mean, covariance, windows = self.state.values()
-        is_good = ~broken[self._feature] & ~np.isnan(columns).all(axis=0)
+        """The features that are broken or constant keep their relation to the others."""
+        covariance, windows = self.state["covariance"], self.state["windows"]
+        varies = np.bincount(self._feature, columns.any(axis=0)) > 0
+        is_good = (varies & ~broken)[self._feature]
         good, rest = np.flatnonzero(is_good), np.flatnonzero(~is_good & (windows > 0))
-        if not len(good):
-            return
         own, inner = columns[:, good], np.ix_(good, good)
-        centre = np.nanmean(own, axis=0)
-        centred = np.nan_to_num(own - centre)
-        step = np.where(windows[good] > 0, centre - mean[good], 0)
         windows[good] += 1
         gain = 1 / np.minimum(windows[good], _MEMORY)
-        fresh, kept = np.sqrt(gain), np.sqrt(1 - gain)
-        scatter = centred.T @ centred / len(own) + np.outer(kept * step, kept * step)
-        change = np.outer(fresh, fresh) * scatter + (np.outer(kept, kept) - 1) * covariance[inner]
+        fresh, kept = np.sqrt(gain) * own, np.sqrt(1 - gain)
+        change = fresh.T @ fresh / len(own) + (np.outer(kept, kept) - 1) * covariance[inner]
         if len(rest):
-            ridged = covariance[inner] + np.diag(_RIDGE * covariance.diagonal()[good] + 1e-300)
-            slopes = np.linalg.solve(ridged, covariance[np.ix_(good, rest)]).T
-            mean[rest] += slopes @ (gain * step)
+            slopes = covariance[np.ix_(rest, good)] @ _inverse(covariance[inner])
             covariance[np.ix_(rest, rest)] += slopes @ change @ slopes.T
             covariance[np.ix_(rest, good)] += slopes @ change
             covariance[np.ix_(good, rest)] += (slopes @ change).T
-        mean[good] += gain * (centre - mean[good])
         covariance[inner] += change
 
     def forget(self, features: Array) -> None:
@@ -101,11 +93,22 @@ class Relations:
             array[chosen] = array[..., chosen] = 0
 
 
-def _fill(squares: Array, residuals: Array, covariance: Array, features: Array) -> None:
-    """Each feature's Mahalanobis distance, over its own columns."""
-    is_alone = np.bincount(features, minlength=1)[features] == 1
-    squares[:, features[is_alone]] = (residuals**2 / covariance.diagonal())[:, is_alone]
-    for feature in np.unique(features[~is_alone]):
+def _inverse(covariance: Array) -> Array:
+    deviations = np.sqrt(covariance.diagonal().clip(1e-100))
+    scales = np.outer(deviations, deviations)
+    return np.asarray(np.linalg.inv(covariance / scales + _RIDGE * np.eye(len(scales))) / scales)
+
+
+def _weights(covariance: Array, features: Array, is_left_out: Array) -> Array:
+    """Each column's regression on those of the other features, all from one inverse."""
+    good, rest = np.flatnonzero(~is_left_out), np.flatnonzero(is_left_out)
+    precision, features = _inverse(covariance[np.ix_(good, good)]), features[good]
+    inner = -precision / precision.diagonal()
+    for feature in np.flatnonzero(np.bincount(features) > 1):
         own = np.flatnonzero(features == feature)
-        solved = residuals[:, own] @ np.linalg.inv(covariance[np.ix_(own, own)])
-        squares[:, feature] = (residuals[:, own] * solved).sum(axis=1).clip(0)
+        inner[:, own] = -precision[:, own] @ np.linalg.inv(precision[np.ix_(own, own)])
+    inner[features[:, None] == features] = 0
+    weights = np.zeros_like(covariance)
+    weights[np.ix_(good, good)] = inner
+    weights[np.ix_(good, rest)] = precision @ covariance[np.ix_(good, rest)]
+    return weights

@@ -7,7 +7,7 @@ from daskshap.logs import counted
 from daskshap.monitoring.comparison import Comparison
 from daskshap.monitoring.forecast import Verdict
 from daskshap.monitoring.readings import FEW_ROWS, Reading
-from daskshap.monitoring.series import Series
+from daskshap.monitoring.series import ROWS, Series
 from daskshap.monitoring.windows import Window
 from daskshap.numbers import apart, number
 from daskshap.reducers.reducer import label_keys
@@ -32,8 +32,8 @@ _OF_SHARES = {
 def of_break(window: Window, series: Series, at: int, reading: Reading, verdict: Verdict) -> str:
     layout, statistic, feature = series.layout, series.statistic[at], series.feature[at]
     now, usual, segment = reading.value[at], verdict.expected[at], series.segment[at]
-    if statistic == "rows":
-        expected = number(max(np.exp(usual) - FEW_ROWS, 0) * window.progress, 2)
+    if statistic in ("rows", "missing"):
+        expected = number(max(np.exp(verdict.expected[ROWS]) - FEW_ROWS, 0) * window.progress, 2)
         rows = counted(int(window.rows[0]), "row") if window.rows[0] else "no rows"
         by_now = " by now" if window.progress < 1 else ""
         return f"The {layout.window} has {rows}, where about {expected} were expected{by_now}."

@@ -1,6 +1,7 @@
 """The statistics that are watched: one series for each statistic, feature and segment."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,21 +22,23 @@ class Statistic(NamedTuple):
 # A fault moves several. The first of them names it.
 STATISTICS = {
     "rows": Statistic("table", 20, is_share=False),  # log, so half as many again
+    "missing": Statistic("table", 50, only_rises=True),  # all or nothing
     "segment": Statistic("table", 0),
     "duplicates": Statistic("table", 10, only_rises=True),  # from none to 4%
-    "nulls": Statistic("faults", 8, only_rises=True),  # from none to 2.5%
-    "infinite": Statistic("faults", 8, only_rises=True),
-    "unseen": Statistic("faults", 8, only_rises=True),
+    "nulls": Statistic("faults", 11, only_rises=True),  # from none to 5%
+    "infinite": Statistic("faults", 11, only_rises=True),
+    "unseen": Statistic("faults", 11, only_rises=True),
     "peak": Statistic("values", 20, only_rises=True),  # from none to 15%
     "scale": Statistic("numbers", 12, is_share=False),  # mean log |x|, so a quarter more
     "zeros": Statistic("numbers", 12),  # from none to 6%
     "negatives": Statistic("numbers", 12),
-    "mean": Statistic("numbers", 50, is_share=False),  # in the rows' standard deviations
+    "mean": Statistic("numbers", 25, is_share=False),  # of arcsinh x
     "labels": Statistic("labels", 15),  # one for each bucket; from none to 9%
     "stale": Statistic("values", 30, only_rises=True),  # from none to a third
     "relation": Statistic("values", 8, is_share=False, only_rises=True),
 }
 TABLE = -1  # in place of a feature
+ROWS = 0  # the series of the table's rows
 
 
 class Series:
@@ -56,6 +59,10 @@ class Series:
         self.player = np.append(layout.player_of, TABLE)[self.feature]
         traits = pd.DataFrame(STATISTICS.values(), list(STATISTICS)).loc[names]
         self.of, self.floor, self.is_share, self.only_rises = (traits[x].to_numpy() for x in traits)
+        self.is_of_table = self.feature == TABLE
+        self.is_number = np.array([labels is None for labels in layout.labels])  # by feature
+        ends = np.flatnonzero(np.r_[True, names[1 : len(columns)] != names[: len(columns) - 1], True])
+        self.columns = {str(names[a]): slice(a, b) for a, b in pairwise(ends)}
         self._masks = {name: names == name for name in STATISTICS}
 
     def __len__(self) -> int:
@@ -80,13 +87,27 @@ class Series:
         width = max(map(len, own))
         return np.array([np.pad(x, (0, width - len(x)), constant_values=-1) for x in own])
 
+    def largest_of_kin(self, values: Array) -> Array:
+        """For a share of a feature's values, the largest among such shares in its segment."""
+        is_kin, family = self._kin
+        largest = np.zeros(self.shape[0] * len(self.layout.features))
+        np.maximum.at(largest, family, values[is_kin])
+        found = np.zeros(len(self))
+        found[is_kin] = largest[family]
+        return found
+
+    @cached_property
+    def _kin(self) -> tuple[Array, Array]:
+        is_kin = np.isin(self.of, ("numbers", "labels")) | self["peak"]
+        return is_kin, (self.segment * len(self.layout.features) + self.feature)[is_kin]
+
     def of_features(self, flags: Array) -> Array:
         """Which series belong to the flagged features."""
         return np.asarray(np.append(flags, False)[self.feature])
 
     def features_with(self, flags: Array) -> Array:
         """Which features have a flagged series."""
-        return np.isin(np.arange(len(self.layout.features)), self.feature[flags])
+        return np.bincount(self.feature[flags] + 1, minlength=len(self.layout.features) + 1)[1:] > 0
 
 
 def _features_with(statistic: Statistic, layout: Layout) -> list[int]:

@@ -11,14 +11,14 @@ from daskshap.monitoring import calendar
 from daskshap.monitoring.forecast import Forecaster, State, Verdict
 from daskshap.monitoring.readings import FEW_ROWS, Reading, read
 from daskshap.monitoring.relations import Relations
-from daskshap.monitoring.series import TABLE, Series
+from daskshap.monitoring.series import ROWS, TABLE, Series
 from daskshap.monitoring.windows import Window
 from daskshap.reducers.layout import Layout
 
 LEAST_SEGMENT_ROWS = 20  # a segment is watched from its first window with so many
 _NEARLY_WHOLE = 0.9  # of its usual rows
 _ANCHOR = 2  # the windows that a reference of another time is worth
-_MOST_CULPRITS = 20  # features that are tried, one by one, as the cause of lost relations
+_SURE = 9  # of a feature's guilt: three standard errors
 
 
 class Watch:
@@ -28,57 +28,55 @@ class Watch:
         self.relations = Relations(series.layout)
         self.state: State = {
             "cause": np.zeros(len(series), np.int64),  # of a held series: its incident's start
-            "was_constant": np.zeros(len(series), bool),
+            "has_varied": np.zeros(len(series), bool),  # within a window
         }
         self.closed_days = np.empty(0, "M8[D]")
-        self._is_table = series.feature == TABLE
-        self._is_of_values = ~self._is_table & (series.of != "faults")
+        self._is_of_values = ~series.is_of_table & (series.of != "faults")
+        self._is_counted = series["rows"] | series["missing"] | series["segment"]
         self._relation = series["relation"] & (series.segment == 0)
 
     def step(self, window: Window) -> tuple[Reading, Verdict]:
         """Judge the window, and learn from it."""
-        forecaster = self.forecaster
-        reading = self.reading(window)
+        series, forecaster = self.series, self.forecaster
         self._follow_the_calendar(window)
-        watched = self._watched(window)
+        reading, watched, columns = self._reading(window), self._watched(window), self._columns(window)
+        self._read_relations(reading, columns, series.features_with(forecaster.is_held))
         verdict = forecaster.judge(reading, window.phases, watched)
         part = self._part(window, reading, verdict)
-        columns = self.relations.columns(self._keys(window))
-        verdict = self._with_relations(window, reading, watched, part, columns)
+        if part < 1 or window.progress < 1:
+            verdict = forecaster.judge(reading, window.phases, watched, part)
+        if (verdict.is_broken & self._relation & ~forecaster.is_held).any():
+            self._clear_the_misled(reading, columns, verdict)
+            verdict = forecaster.judge(reading, window.phases, watched, part)
 
-        is_fair = np.where(self._is_table, window.progress == 1, part == 1)
-        is_fair &= window.is_complete | ~np.isnan(forecaster.state["level"][0, 0])
+        broken = series.features_with(verdict.is_broken)
+        is_first_part = not window.is_complete and np.isnan(verdict.expected[ROWS])
+        is_whole = part == 1 and not is_first_part
+        is_fair = np.where(series.is_of_table, window.progress == 1 and not is_first_part, is_whole)
+        if broken.any():  # and so predicts the others no more
+            is_fair &= ~self._relation | verdict.is_broken | forecaster.is_held
         self._note_causes(window, verdict)
         forecaster.learn(reading, window.phases, verdict, is_fair)
-        if is_fair[-1]:
-            self.relations.learn(columns, self.series.features_with(verdict.is_broken))
-        if verdict.error[0] < -verdict.bound[0]:
+        if is_whole:
+            self.relations.learn(columns, broken)
+        if _is_short(verdict) or not window.rows[0]:
             self.closed_days = np.union1d(self.closed_days, [window.day])
         return reading, verdict
-
-    def reading(self, window: Window) -> Reading:
-        reading = read(self.series, window.tallies, window.rows, window.glimpses, window.start)
-        is_new = np.isnan(self.forecaster.state["spread"][self.series["segment"]])
-        is_waiting = np.r_[False, (is_new & (window.rows < LEAST_SEGMENT_ROWS))[1:]]
-        reading.value[is_waiting[self.series.segment]] = np.nan
-        if window.is_thin:
-            reading.value[1:] = np.nan  # all but the count of its rows
-        return reading
 
     def learn(self, earlier: Iterable[Window]) -> None:
         """From the windows of another table, whose size says nothing of this one's."""
         for window in earlier:
             self.step(window._replace(is_normal=True))
-        self.forecaster.forget(self._is_table)
+        self.forecaster.forget(self.series.is_of_table)
         self.closed_days = self.closed_days[:0]
 
     def anchor(self, reference: Window, everything: bool) -> None:
         """Compare the next window with all rows of a reference: in every series, or the new ones."""
-        chosen = ~self._is_table & (everything | np.isnan(self.forecaster.state["level"][0]))
+        chosen = ~self.series.is_of_table & (everything | np.isnan(self.forecaster.state["level"][0]))
         if self.series.layout.window:  # one window's values are far more alike than a whole table's
             chosen &= np.isin(self.series.of, ("faults", "numbers"))
         worth = _ANCHOR if self.series.layout.window else 2 * _ANCHOR
-        self.forecaster.anchor(self.reading(reference), chosen, worth)
+        self.forecaster.anchor(self._reading(reference), chosen, worth)
 
     def change_model(self, old: Layout, new: Layout) -> None:
         """Inputs are the same for every model, but which labels are unseen is not."""
@@ -92,7 +90,7 @@ class Watch:
     def accept(self, player: int) -> None:
         """End the player's incident, with all that is in it, and take what comes next as normal."""
         series, cause, held = self.series, self.state["cause"], self.forecaster.is_held
-        alike = self._is_table == (player == TABLE)
+        alike = self.series.is_of_table == (player == TABLE)
         ending = held & alike & np.isin(cause, cause[held & (series.player == player)])
         chosen = np.isin(series.player, [player, *series.player[ending]])
         self.forecaster.restart(chosen)
@@ -116,72 +114,84 @@ class Watch:
             source = saved[f"relations.{name}"]
             array[np.ix_(*[ours] * array.ndim)] = source[np.ix_(*[theirs] * array.ndim)]
 
-    def _keys(self, window: Window) -> Array:
+    def _reading(self, window: Window) -> Reading:
+        reading = read(self.series, window)
+        is_new = np.isnan(self.forecaster.state["spread"][self.series["segment"]])
+        is_waiting = is_new & (window.rows < LEAST_SEGMENT_ROWS)
+        reading.value.reshape(self.series.shape)[1:][is_waiting[1:]] = np.nan
+        if window.is_thin:
+            reading.value[ROWS + 1 :] = np.nan
+        return reading
+
+    def _columns(self, window: Window) -> Array:
         keys = window.glimpses.keys[window.glimpses.rows_of(window.start)]
         is_blank = window.is_thin or not len(keys)
-        return np.full((1, len(self.series.layout.features)), np.nan) if is_blank else keys
+        return self.relations.columns(np.zeros((1, keys.shape[1])) if is_blank else keys)
+
+    def _read_relations(self, reading: Reading, columns: Array, broken: Array) -> None:
+        for whole, own in zip(reading, self.relations.fit(columns, broken).lack, strict=True):
+            whole[self._relation] = own
+
+    def _clear_the_misled(self, reading: Reading, columns: Array, verdict: Verdict) -> None:
+        """A broken feature spoils the predictions of others, so suspects are tried without it."""
+        suspects = (verdict.is_broken & ~self.forecaster.is_held)[self._relation]
+        is_suspect = self._relation & self.series.of_features(suspects)
+        broken = self.series.features_with(verdict.is_broken & ~is_suspect)
+        guilt = self.relations.fit(columns, broken | suspects).guilt
+        is_guilty = guilt > _SURE
+        if not broken.any():
+            is_guilty |= guilt == guilt[suspects].max()
+        reading.value[is_suspect & self.series.of_features(~is_guilty)] = np.nan
 
     def _follow_the_calendar(self, window: Window) -> None:
-        """A feature with one value for a whole window, such as the month, may step with the month."""
-        series, state = self.series, self.state
-        if window.begins_month:
+        """A feature that has one value in each window, such as the month, may step with the month."""
+        series, inputs = self.series, window.tallies.distributions[0, self.series.layout.inputs]
+        if window.is_at_turn_of_month:
             is_held = series.of_features(series.features_with(self.forecaster.is_held))
-            self.forecaster.forget(state["was_constant"] & ~is_held)
-        inputs = window.tallies.distributions[0, series.layout.inputs]
-        is_constant = series.of_features(inputs.low == inputs.high) & self._is_of_values
-        is_known = series.of_features(inputs.count > 1)
-        state["was_constant"] = np.where(is_known, is_constant, state["was_constant"])
+            self.forecaster.forget(self._is_of_values & ~self.state["has_varied"] & ~is_held)
+        else:
+            self.state["has_varied"] |= series.of_features(inputs.low < inputs.high)
 
     def _watched(self, window: Window) -> Array:
-        series, forecaster = self.series, self.forecaster
-        is_counted = series["rows"] | series["segment"]
+        series, state, is_held = self.series, self.forecaster.state, self.forecaster.is_held
+        is_stepwise = self._is_of_values & ~self.state["has_varied"]
         # Until a whole season has passed, a step in these may be the season's own.
-        is_early = forecaster.state["errors"][0] + 1 < self.periods[-1]
-        watched = ~(is_early & (is_counted | self.state["was_constant"]))
-        watched &= ~series["segment"] | (window.rows == 0)[series.segment] | (window.rows[0] == 0)
-        watched &= ~series["segment"] | (window.progress == 1) | forecaster.is_held
-        if np.isin(window.year_before, self.closed_days).any():
-            watched &= ~is_counted | forecaster.is_held
-        return np.asarray(watched & (not window.is_normal))
+        is_early = state["errors"][0] + 1 < self.periods[-1]
+        excused = is_early & (self._is_counted | is_stepwise) & ~is_held
+        if (window.year_before[:, None] == self.closed_days).any():
+            excused |= self._is_counted & ~is_held
+        if window.progress < 1:
+            excused |= series["segment"] & ~is_held
+        if not state["level"][0, ROWS] > np.log(2 * FEW_ROWS):
+            excused |= series["missing"]
+        excused |= series["segment"] & (window.rows > 0)[series.segment]  # only its absence counts
+        return np.asarray(~excused & (not window.is_normal))
 
     def _part(self, window: Window, reading: Reading, verdict: Verdict) -> float:
         """The share of its usual rows that the window has, if they may be no fair sample of them."""
+        expected = verdict.expected[ROWS]
         vanished = self.series["segment"] & verdict.is_broken & ~np.isnan(reading.value)
         part = min(window.progress, 1 - (np.sin(verdict.expected[vanished]) ** 2).sum())
-        if not window.is_complete or verdict.is_broken[0] or verdict.error[0] < -verdict.bound[0]:
-            expected = np.exp(verdict.expected[0]) - FEW_ROWS
-            part = min(part, window.rows[0] / expected if expected > 1 else 1)
-        if window.progress < 1:  # the rest of its rows may yet come, at another pace than usual
-            low = np.log(np.exp(verdict.expected[0]) * window.progress**2)
-            if reading.value[0] < verdict.expected[0]:
-                reading.value[0] = verdict.expected[0] + min(reading.value[0] - low, 0)
+        is_odd = not window.is_complete or verdict.is_broken[ROWS] or _is_short(verdict)
+        if is_odd and (usual_rows := np.exp(expected) - FEW_ROWS) > 1:
+            part = min(part, window.rows[0] / usual_rows)
+        if window.progress < 1 and reading.value[ROWS] < expected:
+            # The rest of its rows may yet come, and at another pace than usual.
+            reading.value[ROWS] = min(reading.value[ROWS] - 2 * np.log(window.progress), expected)
         return 1.0 if part >= _NEARLY_WHOLE and window.progress == 1 else max(float(part), 1e-6)
-
-    def _with_relations(
-        self, window: Window, reading: Reading, watched: Array, part: float, columns: Array
-    ) -> Verdict:
-        """A broken feature also misleads the predictions of others, so the worst is left out first."""
-        forecaster, own = self.forecaster, self._relation
-        verdict = forecaster.judge(reading, window.phases, watched, part)
-        broken = self.series.features_with(verdict.is_broken)
-        for _ in range(_MOST_CULPRITS):
-            for whole, errors in zip(reading, self.relations.errors(columns, broken), strict=True):
-                whole[own] = errors
-            verdict = forecaster.judge(reading, window.phases, watched, part)
-            suspects = verdict.is_broken[own] & ~broken
-            if not suspects.any():
-                break
-            rise = np.expm1(reading.value[own]) - np.expm1(verdict.expected[own])
-            broken[np.where(suspects, rise, -np.inf).argmax()] = True
-        return verdict
 
     def _note_causes(self, window: Window, verdict: Verdict) -> None:
         """What breaks in one window has one cause, unless its feature was broken already."""
         cause, players = self.state["cause"], self.series.player
         lasting = self.forecaster.is_held & verdict.is_broken
+        of_features = lasting & ~self.series.is_of_table
         of_players = np.full(len(self.series.layout.players) + 1, window.start)
-        np.minimum.at(of_players, players[lasting & ~self._is_table], cause[lasting & ~self._is_table])
+        np.minimum.at(of_players, players[of_features], cause[of_features])
         self.state["cause"] = np.where(lasting, cause, of_players[players])
+
+
+def _is_short(verdict: Verdict) -> bool:
+    return bool(verdict.error[ROWS] < -verdict.bound[ROWS])
 
 
 def _shared(ours: list[str], theirs: list[str]) -> tuple[Array, Array]:

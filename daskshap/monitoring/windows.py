@@ -21,7 +21,7 @@ class Window(NamedTuple):
     phases: Array
     day: np.datetime64
     year_before: Array  # the days that are like it
-    begins_month: bool
+    is_at_turn_of_month: bool
     is_complete: bool = True
     progress: float = 1  # the share of its rows that it should have by now
     is_thin: bool = False
@@ -34,8 +34,8 @@ def windows_in(
     layout, tallies = summary.layout, summary.tallies
     place = {cell: at for at, cell in enumerate(summary.cells)}
     phases, days = calendar.phases_of(starts, layout, periods), calendar.days_of(starts, layout)
-    edges = (starts, calendar.ends_of(starts, layout))
-    before, last = (calendar.days_of(x - (x != NO_TIME), layout).astype("M8[M]") for x in edges)
+    months_before = calendar.days_of(starts - (starts != NO_TIME), layout).astype("M8[M]")
+    months_after = calendar.days_of(calendar.ends_of(starts, layout), layout).astype("M8[M]")
     earlier = calendar.a_year_before(days)
     for at, start in enumerate(starts.tolist()):
         own = _of_cells(tallies, np.array([place.get((start, name), -1) for name in segments]))
@@ -47,7 +47,7 @@ def windows_in(
             phases=phases[at],
             day=days[at],
             year_before=earlier[at],
-            begins_month=bool(last[at] > before[at]),
+            is_at_turn_of_month=bool(months_after[at] > months_before[at]),
         )
 
 

@@ -11,9 +11,21 @@ from typing import Any, NamedTuple
 
 from daskshap.errors import InputError
 from daskshap.logs import log
+from daskshap.notify import pagers
 
-# What chat services read as a call to someone. An invisible character after it keeps it text.
-_MENTION = re.compile(r"<(?=[!@#])|@(?=everyone|here|channel|all\b)")
+# What chat services read as a mention or a link. An invisible character after it keeps it text.
+_ACTIVE = re.compile(r"<(?=[!@#])|@|\](?=[(\[:])|:(?=//)|www(?=\.)")
+# These render Markdown in what Apprise takes for plain text.
+_RENDERING = ("Discord", "Mattermost")
+_MARKUP = re.compile(r"[\\*`~|\[\]]|\b_|_\b")
+
+
+class Message(NamedTuple):
+    title: str
+    body: str
+    report: str  # its address, which may stay a link
+    key: str  # of the incident, at a pager
+    has_ended: bool
 
 
 class Destination(NamedTuple):
@@ -21,14 +33,26 @@ class Destination(NamedTuple):
     name: str  # for messages
     service: Any
 
-    def send(self, title: str, body: str, kind: str) -> bool:
-        sender = library().Apprise(self.service)
-        title, body = (_MENTION.sub("\\g<0>\u2060", text) for text in (title, body))
+    def send(self, message: Message) -> bool:
+        title = self._as_text(message.title)
+        body = f"{self._as_text(message.body)}\nReport: {message.report}"
+        kind = "success" if message.has_ended else "failure"
         with _unlogged():
             try:
+                if message.has_ended and str(self.service.service_name) == "Opsgenie":
+                    return pagers.close_at_opsgenie(self.service, message.key, body)
+                pagers.address(self.service, message.key, message.has_ended)
+                sender = library().Apprise(self.service)
                 return bool(sender.notify(body, title, kind, body_format="text"))
             except Exception:
                 return False
+
+    def _as_text(self, text: str) -> str:
+        text = _ACTIVE.sub("\\g<0>\u2060", text)
+        is_escaped_by_apprise = "format=markdown" in self.service.url()
+        if str(self.service.service_name) in _RENDERING and not is_escaped_by_apprise:
+            return _MARKUP.sub(r"\\\g<0>", text)
+        return text
 
 
 def library() -> Any:

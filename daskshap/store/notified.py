@@ -13,7 +13,9 @@ from daskshap.store.seals import DamagedError, sealed, unsealed
 class Told(Record):
     """An incident that was open, or ended, while notifications were on."""
 
-    feature: str
+    feature: str  # or "the table"
+    kind: str = "break"
+    page: str = Field(default_factory=lambda: f"daskshap-{uuid.uuid4().hex}")  # its key at pagers
     opened: list[str] = []  # the destinations that know, by the hashes of their URLs
     ended: list[str] = []
     closed: bool = False  # whether all know of its end
