@@ -12,7 +12,6 @@ from daskshap.kernels.profiles import HUGE
 from daskshap.monitoring.readings import Reading, mean_of
 from daskshap.reducers.layout import Layout
 
-T = lambda x: x
 _LABEL_COLUMNS = 24  # a feature's labels are hashed to this many columns of 0 and 1
 _MEMORY = 20  # windows
 _RIDGE = 0.02  # of each column's variance; it bounds how exact a relation is taken to be
@@ -46,7 +45,7 @@ class Relations:
         values = keys[:, self._feature].astype(np.float64)
         is_known = ~np.isnan(values) & (low < high)
         flags = np.nan_to_num(values[:, self._is_label]).astype(np.int64) % _LABEL_COLUMNS
-        values = T(values.clip(low, high))
+        values = values.clip(low, high)
         values[:, self._is_label] = flags == self._place[self._is_label]
         values[~is_known] = 0
         return np.asarray((values - values.sum(axis=0) / is_known.sum(axis=0).clip(1)) * is_known)
@@ -56,7 +55,9 @@ class Relations:
         used = np.flatnonzero((self.state["covariance"].diagonal() > 0) & columns.any(axis=0))
         features, actual = self._feature[used], columns[:, used]
         covariance = self.state["covariance"][np.ix_(used, used)]
-        predicted = actual @ _weights(covariance, features, left_out[features])
+        # A column that varies far more than usual, as rain does in a storm, would drown the rest.
+        damping = np.sqrt(2 * covariance.diagonal() / (actual**2).mean(axis=0)).clip(max=1)
+        predicted = (actual * damping) @ _weights(covariance, features, left_out[features])
 
         def by_feature(terms: Array) -> Array:
             return np.bincount(features, terms.sum(axis=0), len(left_out))

@@ -17,11 +17,12 @@ class Statistic(NamedTuple):
     floor: float  # times `min_effect`: a smaller change is no break, however sure
     is_share: bool = True  # and so kept as arcsin √p, whose noise does not depend on p
     only_rises: bool = False  # since a fall is good news
+    tails: float = 1  # times the square of its swings: less where the worst fault is not far out
 
 
 # A fault moves several. The first of them names it.
 STATISTICS = {
-    "rows": Statistic("table", 20, is_share=False),  # log, so half as many again
+    "rows": Statistic("table", 20, is_share=False, tails=0.6),  # log, so half as many again
     "missing": Statistic("table", 50, only_rises=True),  # all or nothing
     "segment": Statistic("table", 0),
     "duplicates": Statistic("table", 10, only_rises=True),  # from none to 4%
@@ -35,7 +36,7 @@ STATISTICS = {
     "mean": Statistic("numbers", 25, is_share=False),  # of arcsinh x
     "labels": Statistic("labels", 15),  # one for each bucket; from none to 9%
     "stale": Statistic("values", 30, only_rises=True),  # from none to a third
-    "relation": Statistic("values", 8, is_share=False, only_rises=True),
+    "relation": Statistic("values", 8, is_share=False, only_rises=True, tails=0.35),  # 1 − correlation
 }
 TABLE = -1  # in place of a feature
 ROWS = 0  # the series of the table's rows
@@ -58,8 +59,9 @@ class Series:
         self.segment = np.arange(len(segments)).repeat(len(columns))
         self.player = np.append(layout.player_of, TABLE)[self.feature]
         traits = pd.DataFrame(STATISTICS.values(), list(STATISTICS)).loc[names]
-        self.of, self.floor, self.is_share, self.only_rises = (traits[x].to_numpy() for x in traits)
+        self.of, self.floor, self.is_share, self.only_rises, self.tails = (traits[x].to_numpy() for x in traits)
         self.is_of_table = self.feature == TABLE
+        self.is_of_values = np.isin(self.of, ("numbers", "labels")) | (names == "peak")
         self.is_number = np.array([labels is None for labels in layout.labels])  # by feature
         ends = np.flatnonzero(np.r_[True, names[1 : len(columns)] != names[: len(columns) - 1], True])
         self.columns = {str(names[a]): slice(a, b) for a, b in pairwise(ends)}
@@ -87,19 +89,12 @@ class Series:
         width = max(map(len, own))
         return np.array([np.pad(x, (0, width - len(x)), constant_values=-1) for x in own])
 
-    def largest_of_kin(self, values: Array) -> Array:
-        """For a share of a feature's values, the largest among such shares in its segment."""
-        is_kin, family = self._kin
+    def largest_of_feature(self, values: Array) -> Array:
+        """For each series, the largest among those of its feature's values in its segment."""
+        family = self.segment * len(self.layout.features) + self.feature
         largest = np.zeros(self.shape[0] * len(self.layout.features))
-        np.maximum.at(largest, family, values[is_kin])
-        found = np.zeros(len(self))
-        found[is_kin] = largest[family]
-        return found
-
-    @cached_property
-    def _kin(self) -> tuple[Array, Array]:
-        is_kin = np.isin(self.of, ("numbers", "labels")) | self["peak"]
-        return is_kin, (self.segment * len(self.layout.features) + self.feature)[is_kin]
+        np.maximum.at(largest, family, values * self.is_of_values)
+        return np.asarray(largest[family])
 
     def of_features(self, flags: Array) -> Array:
         """Which series belong to the flagged features."""
