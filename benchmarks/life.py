@@ -99,10 +99,11 @@ def train(rows: pd.DataFrame, features: list[str], path: Path, **settings: float
     xgboost.train({"objective": "binary:logistic", **settings}, matrix, 40).save_model(path)
 
 
-def alerting_days(name: str, seed: int, folder: Path) -> dict[str, int]:
+def breaking_days(name: str, change: int, folder: Path) -> dict[str, int]:
     """After the change: with both models in one folder, and with the new one from the start."""
-    table = streams.STREAMS[name].make(seed)
-    table = table.assign(day=table["time"].dt.day_of_year).query("day < @CHANGE + @WATCHED")
+    table = streams.STREAMS[name].load()
+    days = (table["time"] - table["time"].min().normalize()).dt.days
+    table = table.assign(day=days)[days < change + WATCHED]
     features = [each for each in table if each not in ("time", "target", "day")]
     (folder / "data").mkdir(parents=True)
 
@@ -110,13 +111,12 @@ def alerting_days(name: str, seed: int, folder: Path) -> dict[str, int]:
         job = daskshap.Job(
             model={"path": folder / "model.json", "on_change": "keep"},
             data={"path": folder / "data", "time": "time"},
-            drift={"reference": 28},
             output={"path": folder / out, "values": False},
             cluster={"engine": "serial"},
         )
         return daskshap.run(job)
 
-    before = table["day"] < CHANGE
+    before = table["day"] < change
     table[before].to_parquet(folder / "data" / "before.parquet")
     train(table[table["day"] < 60], features, folder / "model.json", max_depth=3)
     run("kept")
@@ -124,23 +124,21 @@ def alerting_days(name: str, seed: int, folder: Path) -> dict[str, int]:
     train(table[before], features, folder / "model.json", max_depth=6)
     counts = {}
     for out in ("kept", "one model"):
-        drift = run(out).drift().query("window.dt.day_of_year >= @CHANGE")
-        counts[out] = drift.loc[drift["alert"], "window"].nunique()
+        drift = run(out).drift()
+        later = drift["window"].isin(drift["window"].unique()[-WATCHED:])
+        counts[out] = drift.loc[later & (drift["kind"] == "break"), "window"].nunique()
     return counts
 
 
 def retrainings(folder: Path) -> Iterator[dict[str, str]]:
-    from daskshap.runs import reference_rows
-
-    for name in ("loans", "flights, dealt"):
-        line = {"Stream": name, "Days": str(TURNS * WATCHED)}
-        for sample in (200_000, 10_000):  # the second is as thin as that of a far larger table
-            reference_rows._MOST_SAMPLED = sample
-            turns = (alerting_days(name, x, folder / f"{name} {sample} {x}") for x in range(TURNS))
-            counts = pd.DataFrame(turns).sum()
-            line["One model throughout"] = str(counts["one model"])
-            line[f"Retrained, sample of up to {sample:,}"] = str(counts["kept"])
-        yield line
+    for name in ("flights", "hotel"):
+        counts = pd.DataFrame(breaking_days(name, x, folder / f"{name} {x}") for x in CHANGES).sum()
+        yield {
+            "Stream": name,
+            "Days": str(len(CHANGES) * WATCHED),
+            "One model throughout": str(counts["one model"]),
+            "Retrained": str(counts["kept"]),
+        }
 
 
 def main() -> None:

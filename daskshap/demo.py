@@ -20,10 +20,8 @@ ZONE = "America/New_York"
 FAULT_START = "2013-12-09"
 
 _FIRST_LINE = "# daskshap's demo job. Edit it, then: daskshap run job.toml\n"
-_STORY = f"""\
-The days of 2013 are dealt at random over the year, so that the seasons do not count as drift.
-INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit."""
-_JOB = f"""{_FIRST_LINE}# {_STORY.replace(chr(10), chr(10) + "# ")}
+_STORY = f"INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit."
+_JOB = f"""{_FIRST_LINE}# {_STORY}
 
 [model]
 path = "model.json"
@@ -39,9 +37,6 @@ window = "week"
 by = ["origin"]
 interactions = true
 interaction_rows = 20000
-
-[drift]
-reference = {{ start = 2013-01-07, end = 2013-04-01 }}
 
 [output]
 path = "results/"
@@ -69,14 +64,6 @@ def flights() -> pd.DataFrame:
     return table[["flight_id", "time_hour", *FEATURES, "late"]]
 
 
-def dealt(table: pd.DataFrame, seed: int) -> pd.DataFrame:
-    """A steady stream with real noise: whole days, in random order, without the calendar."""
-    clocks = table["time_hour"].dt.tz_localize(None)
-    day, days = pd.factorize(clocks.dt.normalize(), sort=True)
-    moved = (np.random.default_rng(seed).permutation(days) - days)[day]
-    return table.drop(columns=CALENDAR).assign(time_hour=(clocks + moved).dt.tz_localize(ZONE))
-
-
 def prepare(folder: Path) -> Path:
     """Write the data, the model and the job, unless they are there. Returns the job's path."""
     job, mark = folder / "job.toml", folder / ".daskshap-demo"
@@ -87,7 +74,7 @@ def prepare(folder: Path) -> Path:
     log.info(_STORY)
     if job.exists():
         return job
-    table = dealt(flights(), seed=0)
+    table = flights().drop(columns=CALENDAR)
     folder.mkdir(parents=True, exist_ok=True)
     mark.touch()
     log.info(f"Training a model of delays on {len(table):,} flights.")

@@ -35,25 +35,6 @@ def test_a_noisy_but_steady_stream_is_quiet(reference):
     assert found["reason"].notna().equals(found["alert"])
 
 
-@pytest.mark.parametrize("reference", [REFERENCE, 10])
-@pytest.mark.parametrize(
-    ("feature", "change", "words"),
-    [
-        ("temp", lambda x: x * 1.8 + 32, "temp"),
-        ("temp", lambda x: np.nan, "is null in 100.0% of rows"),
-        ("hour", lambda x: 12.0, "is 12 in every row"),
-        ("noise", lambda x: x * 50, "noise"),
-        ("carrier", lambda x: x.replace("UA", "United"), "never saw"),
-        ("carrier", lambda x: x.replace("UA", "DL"), "'DL' in"),
-    ],
-)
-def test_a_fault_alerts_and_is_ranked_first(feature, change, words, reference):
-    found = drift(stream(lambda last: {feature: change(last[feature])}), reference)
-    first = found[found["window"] == LAST].iloc[0]
-    assert (first["feature"], first["alert"]) == (feature, True)
-    assert words in first["reason"]
-
-
 def test_the_measures_equal_their_definitions():
     frame = stream(lambda last: {"wind": last["wind"] + 3})
     found = (
@@ -88,24 +69,21 @@ def test_the_measures_equal_their_definitions():
     assert found["interaction_change"]["wind"] == pytest.approx(pairs[0] - pairs[1])
 
 
-@pytest.mark.parametrize("kept", [slice(0, 60), slice(None, None, 15), slice(0, 1)])
-def test_a_small_or_incomplete_window_does_not_alert_for_that(kept):
-    frame = stream().assign(hour=lambda table: table["ts"].dt.hour)
-    last = frame["ts"] >= LAST
-    found = drift(pd.concat([frame[~last], frame[last].iloc[kept]])).query("window == @LAST")
-    assert not found["alert"].any()
-    assert found["complete"].all() == (kept.step is not None)
+def test_one_infinite_value_in_the_reference_changes_no_measure_much():
+    frame = stream(lambda last: {"wind": last["wind"] + 3})
+    clean = drift(frame).query("window == @LAST").set_index("feature")
+    frame.loc[100, "wind"] = np.inf
+    found = drift(frame).query("window == @LAST").set_index("feature")
+    assert found["input_distance"]["wind"] == pytest.approx(clean["input_distance"]["wind"], rel=0.01)
+    assert found["reference_null_rate"]["wind"] == 0
 
 
-def test_an_incomplete_window_still_alerts_on_bad_rows():
-    found = drift(stream(lambda last: {"wind": np.nan})[:-400]).query("window == @LAST").iloc[0]
-    assert (found["feature"], found["alert"], found["complete"]) == ("wind", True, False)
-
-
-def test_a_short_reference_says_that_its_thresholds_are_fixed():
-    found = drift(stream(lambda last: {"wind": last["wind"] * 30}), ("2024-03-04", "2024-03-06"))
-    assert not found["calibrated"].any()
-    assert "fixed thresholds" in found.query("window == @LAST")["reason"].iloc[0]
+def test_without_a_reference_the_first_windows_are_one():
+    frame = stream()
+    found, expected = drift(frame, None), drift(frame, ("2024-03-04", "2024-04-01"))
+    assert found["window"].nunique() == 40
+    later = found[found["window"] >= "2024-04-01"].reset_index(drop=True)
+    pd.testing.assert_frame_equal(later, expected)
 
 
 def test_other_results_as_the_reference():

@@ -53,9 +53,9 @@ def night(tmp_path, inbox):
         wrong = FRAME["day"].isin(faulty) & (FRAME["shop"] == LABEL)
         frame = FRAME.assign(wind=FRAME["wind"].mask(wrong))[FRAME["day"] <= last]
         edit(frame).to_parquet(tmp_path / "rows.parquet")
-        job = {"data__path": tmp_path / "rows.parquet", "reduce__by": "shop", "drift__reference": 8}
+        job = {"data__path": tmp_path / "rows.parquet", "reduce__by": "shop"}
         inbox.messages.clear()
-        jobs.run(tmp_path, notify__urls_from="PAGER", drift__false_alarm_rate=1e-4, **job | changes)
+        jobs.run(tmp_path, notify__urls_from="PAGER", **job | changes)
         return [f"{name} {each['title'].split()[2][:-1]}" for name, each in inbox.messages]
 
     return run_through
@@ -68,8 +68,8 @@ def test_once_when_it_opens_and_once_when_it_ends(tmp_path, night, inbox, caplog
     text = inbox.messages[0][1]["message"]
     assert "wind is null in 100.0% of rows" in text
     assert "shop=<b>@\u2060everyone\\n{x} *é*" in text
-    assert night(9) == night(11) == []
-    assert night(12) == ["chat ended", "phone ended"]
+    assert night(9) == night(10) == []
+    assert night(11) == ["chat ended", "phone ended"]
     assert night(13) == []
     files = (each for each in (tmp_path / "out").rglob("*") if each.is_file())
     assert not any(SECRET.encode() in each.read_bytes() for each in files)
