@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -92,6 +92,18 @@ def _run_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def _retain_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """For commands that take a job file. A run that stops to ask names these flags."""
+
+    @click.option("--retain/--no-retain", default=None, help="Set output.retain for this run.")
+    @wraps(command)
+    def with_setting(retain: bool | None, settings: tuple[str, ...], **others: Any) -> Any:
+        own = () if retain is None else (f"output.retain={str(retain).lower()}",)
+        return command(settings=(*settings, *own), **others)
+
+    return with_setting
+
+
 @commands.command()
 @click.option("--out", default="daskshap-demo", show_default=True, metavar="DIR")
 def demo(out: str) -> int:
@@ -167,6 +179,7 @@ def compare(
     "--cluster", metavar="CLUSTER.toml", help="Take workers from this cluster, and stay here."
 )
 @_run_options
+@_retain_option
 def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: Any) -> int:
     """Run a job: explain what is new, and update the summaries and the report."""
     loaded, client = Job.load(job, settings), None
@@ -210,6 +223,7 @@ def report(folder: str, row: str | None) -> None:
 @click.option("--cluster", required=True, metavar="CLUSTER.toml", help="Where the job runs.")
 @click.option("--wait", is_flag=True, help="Wait for the job, and exit with its code.")
 @_run_options
+@_retain_option
 def submit(
     job: str,
     cluster: str,

@@ -74,7 +74,7 @@ def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure
     Example:
         >>> figure = daskshap.plots.beeswarm(results)
     """
-    data = _plot_data(results, output)
+    data = _with_rows(results, output)
     return _sampled(_importance.beeswarm(data, top), data)
 
 
@@ -92,7 +92,7 @@ def dependence(results: Plottable, feature: str | None = None, *, output: Any = 
     Example:
         >>> figure = daskshap.plots.dependence(results, "age")
     """
-    data = _plot_data(results, output)
+    data = _with_rows(results, output)
     feature = data.layout.players[data.ranked[0]] if feature is None else feature
     _column(data, feature)
     return _sampled(_dependence.dependence(data, _player(data, feature)), data)
@@ -157,7 +157,7 @@ def kinds(results: Plottable, *, output: Any = None) -> Figure:
     Example:
         >>> figure = daskshap.plots.kinds(results)
     """
-    data = _plot_data(results, output)
+    data = _with_rows(results, output)
     return Figure(_rows.force(data, _rows.kinds(data)))
 
 
@@ -359,6 +359,12 @@ def _plot_data(results: Plottable, output: Any, reference: Any = None) -> PlotDa
     data = results._plot_data(reference)
     at = 0 if output is None else place_of(str(output), data.layout.outputs, "output")
     return data.of_output(at, data.layout.sample_rows)
+
+
+def _with_rows(results: Plottable, output: Any) -> PlotData:
+    data = _plot_data(results, output)
+    _require(len(data.sample), "rows whose inputs have not expired")
+    return data
 
 
 def _compared(results: SummaryResults, output: Any, reference: Any) -> PlotData:

@@ -83,6 +83,10 @@ class Folder:
         return bool(self.fs.isfile(self.path(name)))
 
     @_request
+    def is_folder(self) -> bool:
+        return bool(self.fs.isdir(self.path()))
+
+    @_request
     def children(self, name: str = "") -> set[str]:
         """The names of the files and folders that lie directly in a subfolder."""
         paths = {path.rstrip("/") for path in self.fs.ls(self.path(name), detail=False)}

@@ -75,7 +75,8 @@ def _shared(data: PlotData) -> dict[str, Any]:
 
 def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dict[str, Any]:
     """All the figures of one output. Those that the job did not compute are left out."""
-    layout, kinds = data.layout, rows.kinds(data)
+    layout = data.layout
+    kinds = rows.kinds(data) if len(data.sample) else []  # its rows' inputs may have expired
     single = [at for at in data.ranked if data.feature_of(at) is not None][:_DEPENDENCE_PLOTS]
     judged = data.drift is not None and not data.drift_table.empty
     timed = layout.window is not None and len(data.whole.windowed()) > 0
@@ -84,7 +85,7 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
         "data": data,
         "whose": wording.outputs(data, [layout.outputs[data.output]]),
         "importance": importance.importance(data),
-        "beeswarm": importance.beeswarm(data),
+        "beeswarm": kinds and importance.beeswarm(data),
         "versions": len(data.versions.each) > 1 and life_figures.importance_by_version(data),
         "loss": is_loss and life_figures.loss_by_feature(data),
         "labels": timed
@@ -94,11 +95,11 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
         "heatmap": judged and timed and drift.heatmap(data),
         "shift": judged and timed and drift.shift(data),
         "evidence": evidence.of_output(data, linked, evidence_features) if judged else [],
-        "dependence": [dependence.dependence(data, at) for at in single],
+        "dependence": [dependence.dependence(data, at) for at in single if kinds],
         "interactions": layout.pairs is not None and importance.interactions(data),
         "segments": {column: importance.segments(data, column) for column in layout.by},
         "kinds": kinds,
-        "force": rows.force(data, kinds),
+        "force": kinds and rows.force(data, kinds),
         "rows": [
             (row, rows.row_name(data, row), rows.waterfall(data, row))
             for row in rows.extremes(data)

@@ -28,6 +28,7 @@ class Tally:
     parts: set[int] = field(default_factory=set)
     alike: float = 0  # for which a new row has come with the same time and kept columns
     rivalled: float = 0  # for which one has come within their span of time
+    elsewhere: float = 0  # for which an alike one has come, in whichever partition
     keyed: int = 0  # in a window whose rows have keys of their own
     spread: int = 0  # over more than one time
     deserted: int = 0  # in a partition of which the window has no row left
@@ -39,7 +40,7 @@ class Tally:
     def add(self, other: "Tally") -> None:
         self.fates += other.fates
         self.parts |= other.parts
-        for name in ("alike", "rivalled", "keyed", "spread", "deserted"):
+        for name in ("alike", "rivalled", "elsewhere", "keyed", "spread", "deserted"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
@@ -68,6 +69,11 @@ def tallies_of(stored: Array, seen: Array, matched: Matched) -> Tallies:
             tally.keyed = tally.keyed * bool(keyed.all())
             tally.deserted = tally.deserted * (place not in inhabited)
             tallies[group].add(tally)
+    strangers_by_window = dict(_grouped(strangers["window"]))
+    for window, chosen in _grouped(stored["window"][missing]):
+        new = strangers[strangers_by_window.get(window, [])]
+        for group, tally in _weighed(stored[missing[chosen]], new) if len(new) else ():
+            tallies[group].elsewhere += tally.alike if tally.spread else 0
     return dict(tallies)
 
 

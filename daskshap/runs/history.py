@@ -20,7 +20,13 @@ from daskshap.store.records import Inputs, Ledger, ModelRecord
 from daskshap.tables import types
 
 # With `auto`, these follow the method that it takes.
-_OF_THE_METHOD = ("explainer.method", "explainer.samples", "explainer.max_features")
+# Methods also differ in how many rows of a background they take, and how they encode them.
+_OF_THE_METHOD = (
+    "explainer.method",
+    "explainer.samples",
+    "explainer.max_features",
+    "explainer.background",
+)
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,11 @@ def match(stored: Array, seen: Array, rules: Rules) -> Matched:
     fates[found] = np.where(np.isnan(seen["target"][twins[found]]), Fate.UNLABELLED, Fate.FOUND)
     # Unless nearly all rows differ, an equal one elsewhere is chance.
     telling = keyed | _by_window(stored, stored[found], _content(stored[found]), None)
-    is_copy = telling & np.isin(_content(stored), _content(stored[found]))
+    is_copy = np.isin(_content(stored), _content(stored[found]))
+    for columns in range(seen["inputs"].shape[1]):  # a copy may be another model's
+        taken = hashed(seen["key"], seen["inputs"][:, columns])[~pairing.free]
+        is_copy |= (stored["columns"] == columns) & np.isin(_content(stored), taken)
+    is_copy &= telling
     fates[(fates == Fate.MISSING) & is_copy & (stored["inputs"] != UNKNOWN)] = Fate.COPY
     for version in versions:  # the same inputs with another label
         relabelled = pairing.pair(version & (fates == Fate.MISSING), ["inputs"], keep=False)

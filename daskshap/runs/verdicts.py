@@ -182,6 +182,9 @@ class _Scene:
             return False
         if tally.keyed and (expired or group.was_absent):  # new keys there are late rows
             return tally.rivalled >= max(_ABOUT_AS_MANY * tally.missing, _HANDFUL + 1)
+        # Without keys, rows that were corrected and moved look like another partition's.
+        if tally.elsewhere >= max(_ABOUT_AS_MANY * tally.missing, _HANDFUL + 1):
+            return True
         corrected = 0 if expired else tally.fates[Fate.CORRECTED]
         came = corrected + max(tally.alike, tally.rivalled)
         return came > _HANDFUL and came >= _FEW * (corrected + tally.missing)

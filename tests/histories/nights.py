@@ -42,6 +42,7 @@ class Nights:
     def __init__(self, folder, seed, output=None):
         self.format = FORMATS[seed % len(FORMATS)]
         self.world = World(seed, has_log=self.format in ("delta", "iceberg"))
+        self.world.has_partitions = self.format == "hive"
         self.record, self.folder = Record(self.world), folder
         self.output = output or str(folder / "out")
         self.is_delta = not output and self.world.has_ids and seed % 7 == 0
@@ -153,9 +154,10 @@ class Nights:
         np.testing.assert_allclose(whole[["rows", "mean"]], expected, atol=1e-9)
         # A day has all its segments, unless inputs have been missing when they were asked for.
         segments = windows.dropna(subset="segment")
-        assert self.world.by or segments.empty
+        by = results._summary.layout.by  # which is the last job's, after a kill
+        assert by or segments.empty
         if (
-            self.world.by
+            by
             and not results.manifest["last_run"]["rows_retained"]
             and not results.manifest["last_run"]["only"]
         ):
@@ -223,5 +225,6 @@ class Nights:
         return (None if self.world.by != self.stored_by else only), overwrite
 
     def settle(self, results, only, overwrite):
+        assert results._summary.layout.by == self.world.by
         self.stored_by = self.world.by
         return self.record.settle(self.found(results), only, overwrite)

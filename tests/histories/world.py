@@ -28,6 +28,7 @@ class World:
     def __init__(self, seed, has_log=None):
         self.random = random.Random(seed)
         self.has_log = self.random.random() < 0.4 if has_log is None else has_log
+        self.has_partitions = False
         self.has_ids = self.random.random() < 0.6
         self.has_labels = self.random.random() < 0.35
         self.is_sorted = self.random.random() < 0.6
@@ -300,6 +301,7 @@ class Record:
         """Without ids, an old self is known only by its time, in a day that is else whole."""
         own = [x for x in self.rows if day_of(x) == day_of(row)]
         is_whole = all(table.get(x) == 1 for x in own)
+        is_whole &= not self.world.has_partitions  # between which the row may have moved
         was_kept = len({each.edit for each in self.rows.get(row, [])}) > 1
         return was_kept or not (self.world.has_ids or is_whole)
 

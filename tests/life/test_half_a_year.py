@@ -57,7 +57,7 @@ def test_half_a_year(tmp_path):
                 assert driver.wait(200) == -9
         return daskshap.run(job, only=only or None)
 
-    explained_by, paged = {}, {}
+    explained_by, paged = pd.Series(0, frame.index), {}
     for night in range(NIGHTS):
         if night in RETRAINED:
             deploy(tmp_path, version := RETRAINED[night])
@@ -69,16 +69,16 @@ def test_half_a_year(tmp_path):
             frame.loc[corrected, "noise"] *= -1
             jobs.write_days(tmp_path / "data", frame[corrected].drop(columns="y"))
             assert jobs.counts(run(night, span(20, 23)))[0] <= 600
-            explained_by |= dict.fromkeys(BACKFILLED[1], version)
+            explained_by[corrected] = version
         results = run(night)
         assert jobs.counts(results)[0] <= 250  # tonight's first labels, and an earlier day's last
-        explained_by |= dict.fromkeys([night, max(night - DELAY, 0)], version)
+        explained_by[frame["labelled_on"] == night] = version
         incidents = results.incidents().query("status == 'open' and value > 2 * threshold")
         paged |= {night: incidents["id"].tolist()} if len(incidents) else {}
 
     labelled = frame[frame["labelled_on"] < NIGHTS]
     options = {"scale": "loss", "background": background}
-    assert_explains(results, labelled, labelled["day"].map(explained_by), **options)
+    assert_explains(results, labelled, explained_by[labelled.index], **options)
     assert results.manifest["rows_unlabelled"] == len(frame) - len(labelled)
     [found] = results.incidents().query("value > 2 * threshold").itertuples()
     assert (found.feature, found.first_window, found.status) == ("wind", day(FAULT[0]), "ended")

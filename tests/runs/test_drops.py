@@ -162,3 +162,16 @@ def test_failing_storage_is_not_a_bad_file(tmp_path, monkeypatch, name, lasting)
     else:
         assert jobs.run(tmp_path, data__on_error="skip").manifest["inputs"]["skipped"] == []
     jobs.assert_explains(daskshap.open_results(tmp_path / "out"), frame)
+
+
+def test_rows_without_ids_that_change_as_they_move_to_another_partition_stop_the_run(tmp_path):
+    frame = jobs.rows(60, days=2)
+    for load, rows in ((1, frame[:30]), (2, frame[30:])):
+        (tmp_path / "data" / f"load={load}").mkdir(parents=True)
+        rows.to_parquet(tmp_path / "data" / f"load={load}" / "rows.parquet")
+    jobs.run(tmp_path, data__keep=[])
+    (tmp_path / "data" / "load=2").rename(tmp_path / "data" / "load=3")
+    frame[30:].assign(wind=1.0).to_parquet(tmp_path / "data" / "load=3" / "rows.parquet")
+    with pytest.raises(daskshap.InputError, match="--only"):
+        jobs.run(tmp_path, data__keep=[])
+    assert jobs.run(tmp_path, only="2024-03-05..", data__keep=[]).manifest["rows"] == 60

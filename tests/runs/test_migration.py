@@ -50,7 +50,8 @@ def test_a_compaction_on_the_night_of_the_upgrade_doubles_nothing(tmp_path):
         file.unlink()
     STORED[20:].to_parquet(folder / "data" / "all.parquet")
     results = daskshap.run(folder / "job.toml")
-    assert jobs.counts(results) == (0, 80)
+    # Format 2 has no hashes of inputs, so today's model makes sure of its own rows that have moved.
+    assert jobs.counts(results) == (20, 60)
     assert_whole(results, STORED)
 
 

@@ -51,7 +51,9 @@ class Site:
         return self.target.submission(request).send(echo)
 
     def start_workers(self):
-        return self.target.joined(Job.load(jobs.job_file(self.folder)))[1]()
+        """And stop them again."""
+        with self.target.joined(Job.load(jobs.job_file(self.folder)))[1]():
+            pass
 
 
 @pytest.fixture
@@ -100,13 +102,13 @@ def test_a_queued_job_with_no_clear_id_is_not_called_refused(site):
 def test_workers_are_cancelled_by_their_own_id(site, kind):
     *_, answer, number = ANSWERS[kind]
     site.answers(kind, f"{BANNER}{answer}\n{BANNER}")
-    site.start_workers().close()
+    site.start_workers()
     assert set((site.folder / "cancelled").read_text().split()) == {number}
 
 
 def test_lsf_reads_a_workers_script_from_its_input_and_keeps_a_log(site):
     site.answers("lsf", ANSWERS["lsf"][2])
-    site.start_workers().close()
+    site.start_workers()
     assert "#BSUB -o ./" in (site.folder / "input").read_text()
 
 
@@ -126,5 +128,5 @@ def test_refused_workers_give_the_reason(site, kind):
 
 def test_workers_go_on_if_only_some_are_refused(site):
     site.answers("slurm", "Submitted batch job 4711\n", "mkdir only-one", workers=3)
-    site.start_workers().close()
+    site.start_workers()
     assert (site.folder / "cancelled").read_text() == "4711\n"

@@ -194,7 +194,7 @@ class Iceberg:
                 "risk.rows", as_arrow(frame).schema, self.location
             )
             with self.table.update_spec() as spec:
-                spec.add_field("ts", DayTransform(), "day")
+                spec.add_field("ts", DayTransform(), "ts_day")
         self.table.append(as_arrow(frame))
 
     def delete(self, ids, content=manifest.DataFileContent.POSITION_DELETES):

@@ -133,7 +133,7 @@ def test_a_long_file_is_not_read_again_for_each_piece(tmp_path, monkeypatch):
     results = run(tmp_path, gzip.compress(csv().encode()), "rows.csv.gz")
     jobs.assert_explains(results, FRAME)
     assert len(list((tmp_path / "out" / "values").iterdir())) == 20
-    assert len(passes) == 3  # for the types, for the times, and to copy it
+    assert len(passes) == 4  # for the types, a row of totals and the times, and to copy it
     assert not list((tmp_path / "out" / "_state").rglob("*.parquet"))
 
 

@@ -19,7 +19,7 @@ def open_source(given: Any, allow_pickle: bool) -> Source:
     if is_registry_uri(path):
         return mlflow.open_uri(path, allow_pickle)
     folder = Folder(path.rstrip("/"))
-    if path.startswith(("http://", "https://")) or not folder.fs.isdir(folder.path()):
+    if path.startswith(("http://", "https://")) or not folder.is_folder():
         return files.open_file(path, allow_pickle)
     with naming(path):
         if folder.exists(mlflow.DESCRIPTION):

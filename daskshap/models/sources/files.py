@@ -9,6 +9,7 @@ import fsspec
 
 from daskshap.errors import InputError, first_line, listing, naming
 from daskshap.models.sources.source import Source
+from daskshap.retries import retried
 
 _PICKLES = (".pkl", ".pickle", ".joblib")
 # Parts of supported models that skops does not trust by itself.
@@ -53,6 +54,7 @@ def refuse_pickle(what: str) -> InputError:
     )
 
 
+@retried
 def _read(path: str) -> bytes:
     try:
         with fsspec.open(path, "rb", expand=False) as file:
