@@ -40,8 +40,8 @@ else:
 peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]
 print(time.process_time() - started, int(peak) / 1024, total)
 """
-CHANGE, WATCHED = 150, 28  # the day of the retraining, and the days after it
-TURNS = 6
+CHANGES = range(70, 320, 45)  # the days of retraining
+WATCHED = 28  # days after each
 
 
 def joins(folder: Path) -> Iterator[dict[str, str]]:

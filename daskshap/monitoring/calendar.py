@@ -13,7 +13,7 @@ from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Versions
 
 _PERIODS = {("hour", "day"): 24, ("hour", "week"): 168, ("day", "week"): 7}  # in windows
-_STRAY = 0.01  # of the usual rows: the windows before the first larger one have mistyped dates
+_STRAY = 0.01  # of the usual rows: such a window before all others, or in the future, is a typo
 _LONGEST_GAP = 1000  # windows; the rest of a longer one says nothing new
 _SHORT = 0.1  # of a window: if its rows stop this much earlier than usual, it is incomplete
 _WELL_LABELLED = 0.8  # of the usual share
@@ -75,13 +75,14 @@ def phases_of(starts: Array, layout: Layout, periods: list[int]) -> Array:
 
 
 def days_of(instants: Array, layout: Layout) -> Array:
-    return np.asarray(times.stamps(instants, layout.timezone).tz_localize(None), "M8[D]")
+    clocks = times.stamps(instants.clip(0) if not layout.window else instants, layout.timezone)
+    return np.asarray(clocks.tz_localize(None), "M8[D]")
 
 
 def a_year_before(days: Array) -> Array:
     """(days, 2): the same date, and the same day of the week."""
     dates = pd.DatetimeIndex(days) - pd.DateOffset(years=1)
-    return np.stack([np.asarray(dates, "M8[D]"), days - 364], axis=1)
+    return np.stack([np.asarray(dates, "M8[D]"), days - np.timedelta64(364, "D")], axis=1)
 
 
 def ends_of(starts: Array, layout: Layout) -> Array:
@@ -116,7 +117,8 @@ def _without_gaps(rows: pd.Series, layout: Layout, now: int) -> Array:
     if not len(starts):
         return starts
     usual = np.quantile(rows, 0.5, weights=rows, method="inverted_cdf")
-    starts = starts[np.argmax(rows.to_numpy() >= _STRAY * usual) :]
+    is_stray = rows.to_numpy() < _STRAY * usual
+    starts = starts[(np.arange(len(starts)) >= is_stray.argmin()) & ~(is_stray & (starts > now))]
     found, following = [starts], starts
     for _ in range(_LONGEST_GAP):
         following = np.setdiff1d(ends_of(following, layout), starts)

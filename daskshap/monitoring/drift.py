@@ -20,6 +20,7 @@ from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import MODEL_VERSION, Versions
 
 LEAST_WINDOWS = 6  # of a reference, to show how much windows differ
+EFFECTS = {"effect": float, "shift": float, "output": float, "echoes": object}
 _BEFORE = 7  # windows before a break, against which its effect is measured
 _FLOORS = {"distance": 12.5, "attribution": 2.5}  # times `min_effect`
 _ECHO = 0.2  # of a break's effect
@@ -76,9 +77,8 @@ class Drift:
                 comparison = Comparison(view.layout, now, self.past(segment, start, cause))
                 for line, feature in own["feature"].items():
                     found[line] = _effect(comparison, feature, set(together["feature"]))
-        columns = {"effect": float, "shift": float, "output": float, "echoes": object}
-        table = pd.DataFrame(list(found.values()), list(found), list(columns))
-        return table.reindex(alerts.index).astype(columns)
+        table = pd.DataFrame(list(found.values()), list(found), list(EFFECTS))
+        return table.reindex(alerts.index).astype(EFFECTS)
 
     def _before(self, cause: int) -> Array:
         return self._starts[: self._starts.searchsorted(cause)][-_BEFORE:]

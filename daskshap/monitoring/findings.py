@@ -57,7 +57,7 @@ def alerts_in(
                 cause=int(cause),
                 feature="" if player == TABLE else series.layout.players[player],
                 segment=series.segments[segment],
-                signal=str(series.statistic[at]),
+                signal=str(series.statistic[at]) if window.rows[0] else "missing",
                 value=abs(verdict.error[at]),
                 threshold=verdict.bound[at],
                 score=scores[here].max(),
@@ -74,10 +74,7 @@ def _naming(series: Series, verdict: Verdict, scores: Array, broken: Array) -> i
         has_fallen = series["labels"][at] and verdict.error[at] < 0
         return ranks[series.statistic[at]], has_fallen, -scores[at]
 
-    # A lost relation has far the highest score when it only follows from another fault.
-    plain = broken[~series["relation"][broken]] if len(broken) > 1 else broken
-    plain = plain if len(plain) else broken
-    return int(min(plain[scores[plain] >= _TELLING * scores[plain].max()], key=telling))
+    return int(min(broken[scores[broken] >= _TELLING * scores[broken].max()], key=telling))
 
 
 def _place(series: Series, window: Window, verdict: Verdict, at: int, alerting: Array) -> list[int]:

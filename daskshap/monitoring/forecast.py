@@ -66,6 +66,7 @@ class Forecaster:
             "spread": np.array(np.nan),  # σ
             "sampling": np.array(np.nan),  # σ² / rows, in a usual window
             "stray": np.array(np.nan),  # how far from the level a held series is
+            "jump": np.array(np.nan),  # and how far it was in its first windows
             "age": np.array(0.0),  # windows for which it has been held
         }
         self.state = {x: own[..., None].repeat(len(series), -1) for x, own in self._unknown.items()}
@@ -109,11 +110,12 @@ class Forecaster:
         error = np.where(series.only_rises, np.maximum(error, 0), error)
         is_broken = np.abs(error) > bound
         if is_held.any():
-            # A series is back if it is nearer to its old level than to its new one, and no further
-            # than it might have wandered since; or if the two levels have met.
-            stray, reach = state["stray"], np.sqrt(bound**2 + state["age"] * swing)
+            # A series is back if it is nearer to its old level than to its new one, and either at
+            # the old one or has undone its jump; or if the two levels have met.
+            stray = state["stray"]
             is_nearer = (np.abs(miss) < np.abs(miss - stray)) & (stray**2 > 9 * sampling)
-            is_near = (np.abs(miss) < reach) | (series.only_rises & (miss < 0))
+            is_undone = np.abs(miss - stray + state["jump"]) < bound
+            is_near = (np.abs(miss) < bound) | is_undone | (series.only_rises & (miss < 0))
             usual_bound = np.maximum(np.sqrt(sigmas**2 * state["sampling"] + swing), floor)
             have_met = np.maximum(np.abs(stray), np.abs(miss)) < usual_bound / 2
             is_broken = np.where(is_held, ~((is_nearer & is_near) | have_met), is_broken)
@@ -132,6 +134,7 @@ class Forecaster:
             state["worst"] = np.fmax(state["worst"], blips**2)
         followed = np.where(is_seen, stray + GAIN * (miss - stray), stray)
         state["stray"] = np.where(was_held, followed, miss)
+        state["jump"] = np.where(state["age"] < BLIP, state["stray"], state["jump"])
         state["age"] = np.where(verdict.is_broken, state["age"] + 1, 0)
 
     def _learn_unheld(self, now: Reading, phases: Array, verdict: Verdict, chosen: Array) -> None:

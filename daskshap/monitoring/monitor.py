@@ -13,7 +13,7 @@ from daskshap.monitoring import freshness
 from daskshap.monitoring.breaks import Breaks
 from daskshap.monitoring.calendar import Calendar
 from daskshap.monitoring.decisions import Decisions
-from daskshap.monitoring.drift import Drift
+from daskshap.monitoring.drift import EFFECTS, Drift
 from daskshap.monitoring.drift_alerts import drift_alerts
 from daskshap.monitoring.findings import Alert
 from daskshap.monitoring.incidents import Incident, incidents_of
@@ -177,10 +177,10 @@ class Monitor:
         breaks, ongoing = _without_renamed_segments(self._with_effects), self._breaks.ongoing
         is_open = [each in ongoing for each in zip(breaks["cause"], breaks["feature"], strict=True)]
         kinds = np.where(breaks["feature"] == "", "table", "break")
-        breaks = breaks.assign(kind=kinds, is_open=np.array(is_open, bool))
+        breaks = breaks.reindex(columns=[*Alert._fields, *EFFECTS]).assign(kind=kinds, is_open=np.array(is_open, bool))
         drift = drift_alerts(self._measures, breaks, self._may_drift(), self._is_accepted(), self.layout.window)
         drift = drift.assign(output=pd.Index(self.layout.outputs).get_indexer(drift["output_name"]))
-        parts = [breaks, self._stale_alerts(), drift.reindex(columns=breaks.columns)]
+        parts = [each.reindex(columns=breaks.columns) for each in (breaks, self._stale_alerts(), drift)]
         alerts = pd.concat([each for each in parts if len(each)] or [breaks], ignore_index=True)
         echoes = [[] if x is None or isinstance(x, float) else list(x) for x in alerts["echoes"]]
         return alerts.assign(echoes=pd.Series(echoes, dtype=object))

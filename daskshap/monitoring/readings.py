@@ -78,7 +78,7 @@ def _of_glimpse(glimpses: Glimpses, start: int) -> dict[str, Reading]:
     if not len(copies):
         return {}
     found = {"duplicates": _share(np.array([[(copies > 1).sum()]]), np.array(len(copies)))}
-    if at:
+    if at > 2:  # with fewer to compare with, it would rise by itself
         own, earlier = glimpses.sketches[at], glimpses.sketches[max(0, at - _REPLAYED) : at]
         is_used = own != NO_VALUE
         repeated = ((earlier == own) & is_used).sum(axis=-1).max(axis=0)

@@ -29,10 +29,10 @@ class Relations:
     def __init__(self, layout: Layout) -> None:
         widths = [1 if labels is None else _LABEL_COLUMNS for labels in layout.labels]
         self._feature = np.arange(len(widths)).repeat(widths)  # of each column
-        self._place = np.concatenate([np.arange(width) for width in widths])
-        self._is_label = np.array(widths).repeat(widths) > 1
-        parts = zip(self._feature, self._place, self._is_label, strict=True)
-        self.names = [f"{layout.features[x]}\n{at}{is_label}" for x, at, is_label in parts]
+        self._firsts = np.cumsum([0, *widths[:-1]])
+        self._has_labels = np.array(widths) > 1
+        pairs = zip(layout.features, widths, strict=True)
+        self.names = [f"{name}\n{at} of {width}" for name, width in pairs for at in range(width)]
         size = len(self.names)
         self.state = {"covariance": np.zeros((size, size)), "windows": np.zeros(size)}
 
@@ -41,14 +41,14 @@ class Relations:
         keys = np.where(np.abs(keys) < HUGE, keys, np.nan)
         last = (np.isfinite(keys).sum(axis=0, keepdims=True) - 1).clip(0)
         cut, ordered = np.ceil(_TRIMMED * last).astype(int), np.sort(keys, axis=0)
-        low, high = (np.take_along_axis(ordered, at, 0)[:, self._feature] for at in (cut, last - cut))
-        values = keys[:, self._feature].astype(np.float64)
-        is_known = ~np.isnan(values) & (low < high)
-        flags = np.nan_to_num(values[:, self._is_label]).astype(np.int64) % _LABEL_COLUMNS
-        values = values.clip(low, high)
-        values[:, self._is_label] = flags == self._place[self._is_label]
-        values[~is_known] = 0
-        return np.asarray((values - values.sum(axis=0) / is_known.sum(axis=0).clip(1)) * is_known)
+        low, high = (np.take_along_axis(ordered, at, 0) for at in (cut, last - cut))
+        is_known = ~np.isnan(keys) & (low < high)
+        columns = np.zeros((len(keys), len(self.names)))
+        values = np.where(is_known, np.where(self._has_labels, keys, keys.clip(low, high)), 0)
+        places = np.where(self._has_labels, values, 0).astype(np.int64) % _LABEL_COLUMNS
+        np.put_along_axis(columns, self._firsts + places, np.where(self._has_labels, is_known, values), 1)
+        means = columns.sum(axis=0) / is_known.sum(axis=0).clip(1)[self._feature]
+        return np.asarray(columns - means * is_known[:, self._feature])
 
     def fit(self, columns: Array, left_out: Array) -> Fit:
         """Features that are `left_out` predict nothing, so that they cannot mislead."""
@@ -59,10 +59,11 @@ class Relations:
         damping = np.sqrt(2 * covariance.diagonal() / (actual**2).mean(axis=0)).clip(max=1)
         predicted = (actual * damping) @ _weights(covariance, features, left_out[features])
 
-        def by_feature(terms: Array) -> Array:
-            return np.bincount(features, terms.sum(axis=0), len(left_out))
+        def by_feature(first: Array, second: Array) -> Array:
+            return np.bincount(features, np.einsum("ij,ij->j", first, second), len(left_out))
 
-        own, theirs, shared = map(by_feature, (actual**2, predicted**2, actual * predicted))
+        own, theirs = by_feature(actual, actual), by_feature(predicted, predicted)
+        shared = by_feature(actual, predicted)
         rows = np.zeros(len(left_out))
         np.maximum.at(rows, features, np.count_nonzero(actual, axis=0))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -73,8 +74,9 @@ class Relations:
     def learn(self, columns: Array, broken: Array) -> None:
         """The features that are broken or constant keep their relation to the others."""
         covariance, windows = self.state["covariance"], self.state["windows"]
-        varies = np.bincount(self._feature, columns.any(axis=0)) > 0
-        is_good = (varies & ~broken)[self._feature]
+        is_used = columns.any(axis=0)
+        varies = np.bincount(self._feature, is_used) > 0
+        is_good = (varies & ~broken)[self._feature] & (is_used | (windows > 0))
         good, rest = np.flatnonzero(is_good), np.flatnonzero(~is_good & (windows > 0))
         own, inner = columns[:, good], np.ix_(good, good)
         windows[good] += 1

@@ -38,7 +38,7 @@ def of_break(window: Window, series: Series, at: int, reading: Reading, verdict:
         by_now = " by now" if window.progress < 1 else ""
         return f"The {layout.window} has {rows}, where about {expected} were expected{by_now}."
     name, inputs = layout.features[feature], window.tallies.distributions[segment, layout.inputs]
-    low, high = np.sinh([inputs.low[feature], inputs.high[feature]]).clip(-1e30, 1e30)
+    low, high = np.sinh(np.clip([inputs.low[feature], inputs.high[feature]], -70, 70))
     if statistic == "peak" and layout.labels[feature] is None and low == high:
         return f"{name} is {number(low)} in every row."
     if statistic == "relation":

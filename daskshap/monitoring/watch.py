@@ -17,6 +17,7 @@ from daskshap.reducers.layout import Layout
 
 LEAST_SEGMENT_ROWS = 20  # a segment is watched from its first window with so many
 _NEARLY_WHOLE = 0.9  # of its usual rows
+_WEEKS = 5  # in a month
 _ANCHOR = 2  # the windows that a reference of another time is worth
 _SURE = 9  # of a feature's guilt: three standard errors
 
@@ -40,10 +41,14 @@ class Watch:
         series, forecaster = self.series, self.forecaster
         self._follow_the_calendar(window)
         reading, watched, columns = self._reading(window), self._watched(window), self._columns(window)
-        self._read_relations(reading, columns, series.features_with(forecaster.is_held))
+        were_broken = series.features_with(forecaster.is_held)
+        self._read_relations(reading, columns, were_broken)
         verdict = forecaster.judge(reading, window.phases, watched)
         part = self._part(window, reading, verdict)
-        if part < 1 or window.progress < 1:
+        mended = were_broken & ~series.features_with(verdict.is_broken & forecaster.is_held)
+        if mended.any():
+            self._read_relations(reading, columns, were_broken & ~mended)
+        if part < 1 or window.progress < 1 or mended.any():
             verdict = forecaster.judge(reading, window.phases, watched, part)
         if (verdict.is_broken & self._relation & ~forecaster.is_held).any():
             self._clear_the_misled(reading, columns, verdict)
@@ -150,13 +155,15 @@ class Watch:
             is_held = series.of_features(series.features_with(self.forecaster.is_held))
             self.forecaster.forget(self._is_of_values & ~self.state["has_varied"] & ~is_held)
         else:
-            self.state["has_varied"] |= series.of_features(inputs.low < inputs.high)
+            dates = [1 + (window.day - window.day.astype(x)).astype(int) for x in ("M8[M]", "M8[Y]")]
+            is_date = np.isin(inputs.low, np.arcsinh(dates)) & (np.sinh(inputs.high.clip(0, 9)) < np.sinh(inputs.low.clip(0, 9)) + 6.5)
+            self.state["has_varied"] |= series.of_features((inputs.low < inputs.high) & ~is_date)
 
     def _watched(self, window: Window) -> Array:
         series, state, is_held = self.series, self.forecaster.state, self.forecaster.is_held
         is_stepwise = self._is_of_values & ~self.state["has_varied"]
         # Until a whole season has passed, a step in these may be the season's own.
-        is_early = state["errors"][0] + 1 < self.periods[-1]
+        is_early = state["errors"][0] + 1 < np.where(is_stepwise, max(self.periods[-1], _WEEKS), self.periods[-1])
         excused = is_early & (self._is_counted | is_stepwise) & ~is_held
         if (window.year_before[:, None] == self.closed_days).any():
             excused |= self._is_counted & ~is_held

@@ -34,7 +34,7 @@ def windows_in(
     layout, tallies = summary.layout, summary.tallies
     place = {cell: at for at, cell in enumerate(summary.cells)}
     phases, days = calendar.phases_of(starts, layout, periods), calendar.days_of(starts, layout)
-    months_before = calendar.days_of(starts - (starts != NO_TIME), layout).astype("M8[M]")
+    months_before = calendar.days_of(starts.clip(NO_TIME + 1) - 1, layout).astype("M8[M]")
     months_after = calendar.days_of(calendar.ends_of(starts, layout), layout).astype("M8[M]")
     earlier = calendar.a_year_before(days)
     for at, start in enumerate(starts.tolist()):
@@ -54,8 +54,8 @@ def windows_in(
 def as_one_window(summary: Summary, segments: list[str]) -> Window:
     none = np.empty(0, np.int64)
     pooled = summary.tallies.pooled([summary.segments.get(name, none) for name in segments])
-    [blank] = windows_in(summary, np.array([NO_TIME]), segments, [1])
-    return blank._replace(tallies=pooled, rows=pooled.rows)
+    [blank] = windows_in(summary, summary.windows[-1:].clip(0), segments, [1])
+    return blank._replace(start=NO_TIME, tallies=pooled, rows=pooled.rows)
 
 
 def _of_cells(tallies: Tallies, cells: Array) -> Tallies:

@@ -21,11 +21,11 @@ FAULTS = [
     ("wind", lambda x: x * 2, "scale", "wind has a typical value of"),
     ("wind", some(np.nan, 0.15), "nulls", "wind is null in 1"),
     ("wind", some(np.inf, 0.3), "infinite", "wind is infinite in"),
-    ("wind", some(-999.0, 0.4), "peak", "wind has one and the same value in about"),
+    ("wind", some(7.0, 0.4), "peak", "wind has one and the same value in about"),
     ("hour", lambda x: 12.0, "peak", "hour is 12 in every row"),
     ("wind", lambda x: np.resize(CLEAN.query("day == 25")["wind"], len(x)), "stale", "repeats"),
     ("carrier", lambda x: x.replace("UA", "United"), "unseen", "that the model never saw"),
-    ("carrier", lambda x: x.replace("UA", "DL"), "labels", "carrier is 'DL' in"),
+    ("carrier", lambda x: x.replace("UA", "DL"), "labels", "carrier is 'UA' in 0.0%"),
 ]
 
 
@@ -108,7 +108,7 @@ def test_the_main_one_of_a_thousand_labels_turns_into_its_neighbour():
 @pytest.mark.parametrize("window", ["day", "week"])
 def test_the_calendar_itself_is_no_break(window):
     times = pd.Series(pd.date_range("2023-10-09", "2024-02-04 23:00", freq="h"))
-    names = ["month", "year", "weekday", "day", "quarter"]
+    names = ["month", "year", "day_of_week", "day", "quarter"]
     frame = pd.DataFrame({name: getattr(times.dt, name) for name in names}, dtype=float)
     explainer = daskshap.Explainer(LinearRegression().fit(frame, frame["day"]), frame[:10])
     found = daskshap.summarize(frame.assign(ts=times), explainer, "ts", window).incidents()
@@ -136,7 +136,7 @@ def test_a_wednesday_is_forecast_from_wednesdays():
 def test_an_hour_is_forecast_from_the_same_hour():
     frame = stream(10, rows=24 * 30).assign(hour=lambda x: x["ts"].dt.hour + 1.0)
     frame = changed(frame, f"index >= {len(frame) - 90}", "hour", lambda x: x - 12)
-    found = the_incident(frame, window="hour")
+    [found] = incidents(frame, window="hour").query("status == 'open'").itertuples()
     assert (found.feature, found.windows) == ("hour", 3)
 
 

@@ -145,7 +145,7 @@ def test_bad_settings_are_refused_before_any_work(tmp_path, table, settings, sai
 
 def test_a_table_without_time_against_other_results():
     faulty = daskshap.summarize(changed(stream(2), "day >= 0"), EXPLAINER)
-    found = faulty.incidents(daskshap.summarize(samples.table(2000), EXPLAINER)).iloc[0]
+    found = faulty.incidents(daskshap.summarize(stream(5, seed=2), EXPLAINER)).iloc[0]
     assert (found["feature"], found["status"], found["first_window"]) == ("wind", "open", pd.NaT)
     assert found["pages"]
 

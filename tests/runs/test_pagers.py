@@ -17,7 +17,7 @@ PAGERS = "pagerduty://integration@apikey, opsgenie://apikey, splunk://routing@ap
 def posts(monkeypatch):
     made = []
 
-    def post(_session, _method, url, data=None, params=None, **_):
+    def post(_session, method, url, data=None, params=None, **_):
         made.append((url, json.loads(data), params))
         status = 200 if "victorops" in url or "opsgenie" not in url else 202
         return SimpleNamespace(status_code=status, content=b'{"requestId": "1"}', headers={})
