@@ -102,7 +102,8 @@ def outcome(fault: Fault, found: pd.DataFrame) -> dict:
         "found": True,
         "at once": own["first"].iloc[0] == fault.window,
         "named": fault.feature is None or own["feature"].iloc[0] == fault.feature,
-        "placed": fault.feature is None or own["segments"].iloc[0] == [*filter(None, [fault.segment])],
+        "placed": fault.feature is None
+        or own["segments"].iloc[0] == [*filter(None, [fault.segment])],
         "ends": own["last"].iloc[0] == fault.window + LASTS - 1,
     }
 

@@ -4,7 +4,6 @@ import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xgboost
 
@@ -20,7 +19,9 @@ ZONE = "America/New_York"
 FAULT_START = "2013-12-09"
 
 _FIRST_LINE = "# daskshap's demo job. Edit it, then: daskshap run job.toml\n"
-_STORY = f"INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit."
+_STORY = (
+    f"INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit."
+)
 _JOB = f"""{_FIRST_LINE}# {_STORY}
 
 [model]

@@ -53,7 +53,9 @@ class Job(Section):
     reduce: ReduceSection = Field(
         default_factory=ReduceSection, description="Which summaries are made."
     )
-    drift: DriftSection | None = setting(None, "How the job is monitored. Any with a time column is.")
+    drift: DriftSection | None = setting(
+        None, "How the job is monitored. Any with a time column is."
+    )
     notify: NotifySection | None = setting(None, "Whom to tell when an incident opens or ends.")
     output: OutputSection = setting(..., "Where the results go.")
     cluster: ClusterSection = Field(

@@ -73,7 +73,9 @@ class Accept(Section):
 
 class DriftSection(Section):
     enabled: bool = setting(True, "With `false`, the job is not monitored.")
-    page: list[Kind] = setting(["break", "table", "performance"], "The kinds of incident that page.")
+    page: list[Kind] = setting(
+        ["break", "table", "performance"], "The kinds of incident that page."
+    )
     min_severity: Literal["low", "high"] = setting("low", "The least severity that pages.")
     max_age: Age | None = setting(
         None, "How old the newest row may be, as `12h`, `2d` or `1w`. By default that is learnt."

@@ -1,6 +1,7 @@
 """Sums that describe a column at any scale, whatever outliers or labels it holds."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,14 @@ from daskshap.kernels.compiler import compiled, inlined
 BUCKETS = 32
 # A profile has these sums, then two tables that count the values by two hashes of them. Two labels
 # may share a bucket in one table, but seldom in both.
-KNOWN, INFINITE, ZEROS, NEGATIVES, LOGS, SQUARED_LOGS = range(6)
-TABLES = slice(6, 6 + 2 * BUCKETS)
+KNOWN, INFINITE, ZEROS, NEGATIVES, LOGS, SQUARED_LOGS, _FIRST = range(7)
+TABLES = slice(_FIRST, _FIRST + 2 * BUCKETS)
 WIDTH = TABLES.stop
 HUGE = 1e30  # from here on, a number is a stand-in for infinity, such as the largest float
 NO_VALUE = np.iinfo(np.uint32).max
 
 
-def _mixed(bits: Array) -> Array:
+def _mixed(bits: Any) -> Any:
     word = (bits + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     return (word ^ word >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9)
 
@@ -27,14 +28,14 @@ _mixed_one = inlined(_mixed)
 
 def buckets(keys: Array) -> Array:
     """(2, keys): the places of float32 values among the buckets of both tables."""
-    words = _mixed(keys.view(np.uint32).astype(np.uint64))
+    words = _mixed(np.ascontiguousarray(keys).view(np.uint32).astype(np.uint64))
     first, second = words >> np.uint64(59), words >> np.uint64(54) & np.uint64(31)
     return np.array([first, second + BUCKETS], np.int64)
 
 
 @compiled
 def tally(keys: Array, cells: Array, profiles: Array) -> None:
-    """Add (features, rows) of float32 to (cells, features) profiles. `cells` is (groupings, rows)."""
+    """Add (features, rows) of float32 to profiles. `cells` is (groupings, rows)."""
     for feature in range(len(keys)):
         column, bits = keys[feature], keys[feature].view(np.uint32)
         for row in range(len(column)):
@@ -42,8 +43,8 @@ def tally(keys: Array, cells: Array, profiles: Array) -> None:
             if x != x:
                 continue
             word = _mixed_one(np.uint64(bits[row]))
-            first = 6 + np.int64(word >> np.uint64(59))
-            second = 6 + BUCKETS + np.int64(word >> np.uint64(54) & np.uint64(31))
+            first = _FIRST + np.int64(word >> np.uint64(59))
+            second = _FIRST + BUCKETS + np.int64(word >> np.uint64(54) & np.uint64(31))
             is_finite = abs(x) < HUGE
             size = np.float64(math.log(abs(x))) if is_finite and x != 0 else 0.0
             for grouping in range(len(cells)):

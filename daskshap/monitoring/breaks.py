@@ -13,6 +13,7 @@ from daskshap.kernels.histograms import MEAN
 from daskshap.monitoring.calendar import Calendar, complete_windows, ends_of
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.findings import Alert, alerts_in, nearest
+from daskshap.monitoring.forecast import State
 from daskshap.monitoring.memory import Memory, is_worth_keeping
 from daskshap.monitoring.references import in_period
 from daskshap.monitoring.series import TABLE, Series
@@ -39,11 +40,16 @@ class Breaks:
         self.watch = Watch(self.series, settings)
         self._accepted = Decisions.of(settings, self.summary.layout).accepted
         self._versions = {each.number: each for each in versions.each}
-        self._owners = versions.owners.reindex(calendar.starts).ffill().bfill().fillna(versions.latest.number)
+        self._owners = (
+            versions.owners.reindex(calendar.starts).ffill().bfill().fillna(versions.latest.number)
+        )
         self._normal = self._declared_normal()
-        self.key = repr((__version__, self.watch.periods, settings.false_alarm_rate, settings.min_effect))
+        self.key = repr(
+            (__version__, self.watch.periods, settings.false_alarm_rate, settings.min_effect)
+        )
         self.digests = self._digests()
-        self.since, self.checkpoints = NO_TIME, {}
+        self.since = NO_TIME
+        self.checkpoints: dict[int, State] = {}
         self._steps = 0
         if self.digests and memory.keys.get("breaks") == self.key:
             self._resume(memory)
@@ -109,7 +115,7 @@ class Breaks:
             )
 
     def _take_over(self, old: Version | None, new: Version, step: int, window: Window) -> None:
-        """A reference is the history of the first model, and of the features that a later one adds."""
+        """A reference is the history of the first model, and of a later one's new features."""
         layout, segments = self.series.layout, self.series.segments
         if old:
             self.watch.change_model(old.summary.layout, new.summary.layout)
@@ -148,7 +154,12 @@ class Breaks:
         rows, owners = calendar.rows.to_dict(), self._owners.to_dict()
 
         def facts(start: int) -> tuple[object, ...]:
-            marks = start in complete, start in thin, start in self._normal, self._accepted.get(start)
+            marks = (
+                start in complete,
+                start in thin,
+                start in self._normal,
+                self._accepted.get(start),
+            )
             is_partial = start == calendar.starts[-1] and start not in complete
             return rows[start], owners[start], references[owners[start]], marks, is_partial
 

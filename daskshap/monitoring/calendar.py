@@ -70,7 +70,9 @@ def phases_of(starts: Array, layout: Layout, periods: list[int]) -> Array:
     if periods == [1]:
         return np.zeros((len(starts), 1), int)
     clocks = times.stamps(starts, layout.timezone)
-    in_week = 24 * clocks.day_of_week + clocks.hour if layout.window == "hour" else clocks.day_of_week
+    in_week = (
+        24 * clocks.day_of_week + clocks.hour if layout.window == "hour" else clocks.day_of_week
+    )
     return np.asarray(in_week)[:, None] % np.array(periods)
 
 

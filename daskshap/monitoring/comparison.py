@@ -43,7 +43,9 @@ class Comparison:
         in_deviations = found[..., WASSERSTEIN] / np.where(varied, past.std, 1)
         relative = found[..., WASSERSTEIN] / np.fmax(past.mean_abs, 1e-300)
         of_constants = np.minimum(found[..., VARIATION], 1e3 * relative)  # rounding is no change
-        return np.select([varied, self.numeric], [in_deviations, of_constants], found[..., VARIATION])
+        return np.select(
+            [varied, self.numeric], [in_deviations, of_constants], found[..., VARIATION]
+        )
 
     @cached_property
     def effect(self) -> Array:

@@ -132,14 +132,17 @@ class Drift:
         ratio = per_series(ratios, layout)
         own_limit = floors["attribution"] + noise[:, layout.attributions] / comparison.spread()
         by_input = ratio >= np.fmin(comparison.effect / own_limit, 1)
-        members = [np.flatnonzero(np.equal(layout.player_of, x)) for x in range(len(layout.players))]
+        members = [
+            np.flatnonzero(np.equal(layout.player_of, x)) for x in range(len(layout.players))
+        ]
         leading = np.array([own[ratios[:, own].argmax(axis=1)] for own in members]).T
         leading = np.tile(leading, len(layout.outputs))
         threshold = np.where(by_input, np.take_along_axis(limits, leading, 1), own_limit)
         value = np.where(by_input, ratio * threshold, comparison.effect)
         reason = np.full(value.shape, None)
-        for at in map(tuple, np.argwhere(value >= threshold)):
-            reason[at] = sentences.of_drift(comparison, *at, leading[at] if by_input[at] else None)
+        for window, series in np.argwhere(value >= threshold):
+            feature = leading[window, series] if by_input[window, series] else None
+            reason[window, series] = sentences.of_drift(comparison, window, series, feature)
         signal = np.where(by_input, "distance", "attribution")
         found = {"signal": signal, "value": value, "threshold": threshold, "reason": reason}
         return found | {"effect": comparison.effect}

@@ -11,7 +11,11 @@ _LEAST_ROWS = 30
 
 
 def drift_alerts(
-    measures: pd.DataFrame, breaks: pd.DataFrame, judged: Array, accepted: pd.Series, window: str | None
+    measures: pd.DataFrame,
+    breaks: pd.DataFrame,
+    judged: Array,
+    accepted: pd.Series,
+    window: str | None,
 ) -> pd.DataFrame:
     """Lines of `measures`, with the columns of an alert.
 

@@ -81,7 +81,9 @@ def _place(series: Series, window: Window, verdict: Verdict, at: int, alerting: 
     """A fault in one segment also shows, diluted, in all rows and in other columns' segments."""
     if series["segment"][at]:
         return [0] if 0 in alerting else alerting.tolist()
-    errors = verdict.error.reshape(series.shape)[:, at % series.shape[1]] * np.sign(verdict.error[at])
+    errors = verdict.error.reshape(series.shape)[:, at % series.shape[1]] * np.sign(
+        verdict.error[at]
+    )
     is_alerting, is_known = np.isin(np.arange(len(errors)), alerting), ~np.isnan(errors)
     choices = []
     for column in series.layout.by:

@@ -25,6 +25,7 @@ DOUBT = 6  # noise that is learnt from only this many errors counts double
 PRIOR = 4  # the first bound, in σ; it falls as 1 / windows
 LUMP = 2  # in σ: the most that a series takes over from the noise of its feature's others
 BLIP = 2  # windows: a break that ends so soon was perhaps the tail of the noise
+SHUFFLED = 0.15  # of a relation's swing, if no correlation at all is left
 SEGMENT = 1.3  # times the bound of all rows; a fault in a segment is looked for in many places
 
 State = dict[str, Array]  # each has the series as its last axis
@@ -91,13 +92,13 @@ class Forecaster:
             self.state[name][..., chosen] = self._unknown[name][..., None]
 
     def judge(self, reading: Reading, phases: Array, watched: Array, part: float = 1) -> Verdict:
-        """`part` is the share of its usual rows that the window has, if those are no fair sample."""
+        """`part` is the share of its usual rows that the window has, if they are no fair sample."""
         state, series, is_held = self.state, self.series, self.is_held
         weights = self._weights(phases)
         expected = (weights * self._forecasts(phases)).sum(axis=0)
         spread = np.fmax(reading.spread, state["spread"])
         sampling, sigmas = _sampling(spread, reading.rows), self._sigmas(reading)
-        swing = self._swing(weights, sigmas, spread)
+        swing = self._swing(weights, sigmas, reading)
         usual_spread = np.where(series.is_share, np.abs(np.sin(2 * expected)) / 2, state["spread"])
         prior = PRIOR * np.where(series["rows"], 1, usual_spread) / np.maximum(state["windows"], 1)
         floor = self._floors(expected, spread)
@@ -188,22 +189,33 @@ class Forecaster:
         return np.asarray(weights / weights.sum(axis=0))
 
     def _sigmas(self, reading: Reading) -> Array:
-        """The false alarms are shared among the series that show anything. Rows have their own."""
-        tests = max(np.count_nonzero(np.abs(reading.value) > 0), 20)
-        shared, own = -ndtri(self._false_alarms / 2 / np.array([tests, 3]))
-        return np.where(self.series["rows"], own, shared * self._caution)
+        """The false alarms are shared among the series that show anything.
 
-    def _swing(self, weights: Array, sigmas: Array, spread: Array) -> Array:
+        Some are few, and their worst faults are not far out, so they have a share of their own.
+        """
+        series, shows = self.series, np.abs(reading.value) > 0
+        is_few = series["relation"] | series["segment"]
+        tests = [max(shows.sum(), 20), max(shows[is_few].sum(), 10), 3]
+        shared, of_few, of_rows = -ndtri(self._false_alarms / 2 / np.array(tests))
+        return np.where(series["rows"], of_rows, np.where(is_few, of_few, shared * self._caution))
+
+    def _swing(self, weights: Array, sigmas: Array, reading: Reading) -> Array:
         """The square of how far a whole window may move."""
         state, series = self.state, self.series
         swings = np.maximum((TAILS * sigmas) ** 2 * state["noise"], SURPRISE**2 * state["worst"])
         swings *= 1 + DOUBT / np.maximum(state["errors"], 1)
         swings = np.maximum(swings, swings[0] * np.exp2(-state["errors"]))  # a season is unproven
         swing = (weights * swings).sum(axis=0) * series.tails
+        # Chance seldom puts a correlation just where a shuffle does.
+        is_shuffled = series["relation"] & ((reading.value - 1) ** 2 * reading.rows < 9)
+        swing = np.where(is_shuffled, SHUFFLED * swing, swing)
+        spread = np.fmax(reading.spread, state["spread"])
         # Rows that come in lumps, as those of one storm do, move all statistics of their feature.
         lumps = series.largest_of_feature(np.fmax(swing / (state["spread"] ** 2 + 1e-9), 0)) / 2
         youth = np.minimum(RECENT / np.maximum(state["windows"], 1), 1) ** 2
-        lumps = np.minimum(lumps, LUMP**2) * np.where(series["nulls"], youth**2, series.is_of_values)
+        lumps = np.minimum(lumps, LUMP**2) * np.where(
+            series["nulls"], youth**2, series.is_of_values
+        )
         return np.asarray(np.fmax(swing, lumps * spread**2))
 
     def _floors(self, expected: Array, spread: Array) -> Array:

@@ -113,13 +113,13 @@ def _incident(
     feature = max(opening, key=lambda x: (x.signal != "relation", x.score)).feature
     own = [x for x in placed if x.feature == feature]
     segments = _usual_segments(own)
-    lead = max(
-        [x for x in own if x.segment in (segments or [""])] or own, key=lambda x: x.score
-    )
+    lead = max([x for x in own if x.segment in (segments or [""])] or own, key=lambda x: x.score)
     alike = [x for x in placed if x.segment == lead.segment]
     windows = {x.start for x in alike}
     effect = float(np.fmax.reduce([x.effect for x in alike]))
-    whys = [decisions.why_muted(x.feature, x.segment, x.start) for x in placed if x.start == last.start]
+    whys = [
+        decisions.why_muted(x.feature, x.segment, x.start) for x in placed if x.start == last.start
+    ]
     # An effect that could not be measured may be any size.
     severity: Literal["high", "low"] = "low" if effect < _HIGH else "high"
     is_wanted = first.kind in settings.page and settings.min_severity in ("low", severity)
@@ -141,7 +141,9 @@ def _incident(
         signal=lead.signal,
         value=lead.value,
         threshold=lead.threshold,
-        output_shift=np.nan if np.isnan(effect) else float(np.nansum([x.shift for x in alike]) / len(windows)),
+        output_shift=np.nan
+        if np.isnan(effect)
+        else float(np.nansum([x.shift for x in alike]) / len(windows)),
         echoes=[x for x, _ in Counter(name for x in own for name in x.echoes).most_common()],
         muted=all(whys),
         reason=lead.reason,

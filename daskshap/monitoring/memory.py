@@ -12,10 +12,17 @@ class Memory:
     keys: dict[str, str] = field(default_factory=dict)  # of the settings behind each part
     digests: dict[int, int] = field(default_factory=dict)  # by window, of all that it was judged on
     checkpoints: dict[int, State] = field(default_factory=dict)  # the watch, before some windows
-    names: tuple[list[str], list[str]] = ([], [])  # of their series, and of their relations' columns
+    names: tuple[list[str], list[str]] = (
+        [],
+        [],
+    )  # of their series, and of their relations' columns
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # with a column `start`
-    arrivals: list[tuple[int, int]] = field(default_factory=list)  # when a run saw a newer row; that row's time
-    stalls: dict[int, tuple[float, float]] = field(default_factory=dict)  # by newest row: the wait and its limit
+    arrivals: list[tuple[int, int]] = field(
+        default_factory=list
+    )  # when a run saw a newer row; that row's time
+    stalls: dict[int, tuple[float, float]] = field(
+        default_factory=dict
+    )  # by newest row: the wait and its limit
 
     def first_change(self, digests: dict[int, int]) -> int | None:
         """Windows that have expired are no change, so an incident outlives its first windows."""
@@ -23,7 +30,9 @@ class Memory:
         has_expired = min(self.digests, default=first) < first
         starts = sorted(digests.keys() | self.digests.keys())
         starts = [x for x in starts if x > first or not has_expired or x not in self.digests]
-        return next((x for x in starts if x >= first and digests.get(x) != self.digests.get(x)), None)
+        return next(
+            (x for x in starts if x >= first and digests.get(x) != self.digests.get(x)), None
+        )
 
     def rows_before(self, name: str, first: int, end: int) -> list[pd.DataFrame]:
         table = self.tables.get(name)

@@ -100,7 +100,11 @@ class Monitor:
             digests=breaks.digests,
             checkpoints=breaks.checkpoints,
             names=breaks.names,
-            tables={"alerts": self._with_effects, "scores": self._scores, "measures": self._measures},
+            tables={
+                "alerts": self._with_effects,
+                "scores": self._scores,
+                "measures": self._measures,
+            },
             arrivals=self._arrivals,
             stalls=self._stalls,
         )
@@ -147,7 +151,9 @@ class Monitor:
         table = self._carried("measures", since, list(self.drift.measures(since)))
         table = table[table["start"].isin(self.drift.reference.judged)]
         names = dict.fromkeys(("segment", "signal", "reason"), _TEXT)
-        return table.astype(names).sort_values(["start", "segment"], kind="stable", ignore_index=True)
+        return table.astype(names).sort_values(
+            ["start", "segment"], kind="stable", ignore_index=True
+        )
 
     @cached_property
     def _arrivals(self) -> list[tuple[int, int]]:
@@ -177,10 +183,16 @@ class Monitor:
         breaks, ongoing = _without_renamed_segments(self._with_effects), self._breaks.ongoing
         is_open = [each in ongoing for each in zip(breaks["cause"], breaks["feature"], strict=True)]
         kinds = np.where(breaks["feature"] == "", "table", "break")
-        breaks = breaks.reindex(columns=[*Alert._fields, *EFFECTS]).assign(kind=kinds, is_open=np.array(is_open, bool))
-        drift = drift_alerts(self._measures, breaks, self._may_drift(), self._is_accepted(), self.layout.window)
+        breaks = breaks.reindex(columns=[*Alert._fields, *EFFECTS]).assign(
+            kind=kinds, is_open=np.array(is_open, bool)
+        )
+        drift = drift_alerts(
+            self._measures, breaks, self._may_drift(), self._is_accepted(), self.layout.window
+        )
         drift = drift.assign(output=pd.Index(self.layout.outputs).get_indexer(drift["output_name"]))
-        parts = [each.reindex(columns=breaks.columns) for each in (breaks, self._stale_alerts(), drift)]
+        parts = [
+            each.reindex(columns=breaks.columns) for each in (breaks, self._stale_alerts(), drift)
+        ]
         alerts = pd.concat([each for each in parts if len(each)] or [breaks], ignore_index=True)
         echoes = [[] if x is None or isinstance(x, float) else list(x) for x in alerts["echoes"]]
         return alerts.assign(echoes=pd.Series(echoes, dtype=object))
@@ -196,8 +208,13 @@ class Monitor:
         lines, reference = self._measures, self.drift.reference
         is_accepted = pd.Series(False, lines.index)
         for since, features in self.decisions.accepted.items():
-            starts = (x for x in reference.judged if reference.of_window(x).min(initial=since - 1 if not reference.last else since) < since)
-            is_accepted |= lines["feature"].isin(features) & lines["start"].isin([x for x in starts if x >= since])
+            later = reference.judged[reference.judged >= since]
+            if reference.last:
+                later = later[
+                    reference.windows.searchsorted(later) - reference.windows.searchsorted(since)
+                    < reference.last
+                ]
+            is_accepted |= lines["feature"].isin(features) & lines["start"].isin(later)
         return is_accepted
 
     def _stale_alerts(self) -> pd.DataFrame:
@@ -207,8 +224,8 @@ class Monitor:
             when = f"{stamps(np.array([newest]), self.layout.timezone)[0]:%Y-%m-%d %H:%M}"
             allowed = "drift.max_age allows" if self.settings.max_age else "would be usual"
             reason = (
-                f"No row is newer than {when}. The wait has lasted {_span(waited)}, which is longer "
-                f"than {allowed} ({_span(limit)})."
+                f"No row is newer than {when}. The wait has lasted {_span(waited)}, which is "
+                f"longer than {allowed} ({_span(limit)})."
             )
             alert = Alert(start, newest, "", "", "age", waited, limit, waited / limit, reason, True)
             lines.append(alert._asdict() | {"is_open": newest == self.calendar.newest})
@@ -222,7 +239,9 @@ def _span(seconds: float) -> str:
 def _without_renamed_segments(alerts: pd.DataFrame) -> pd.DataFrame:
     """Segments also vanish when their own column breaks, which is one cause and so one incident."""
     lines = alerts[["cause", "feature", "segment", "signal"]].to_numpy().tolist()
-    broken = {(cause, feature) for cause, feature, _, signal in lines if signal in ("nulls", "unseen")}
+    broken = {
+        (cause, feature) for cause, feature, _, signal in lines if signal in ("nulls", "unseen")
+    }
     is_echo = [
         signal == "segment" and (cause, segment.partition("=")[0]) in broken
         for cause, _, segment, signal in lines

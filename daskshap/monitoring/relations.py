@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.kernels.profiles import HUGE
+from daskshap.kernels.profiles import HUGE, buckets
 from daskshap.monitoring.readings import Reading, mean_of
 from daskshap.reducers.layout import Layout
 
-_LABEL_COLUMNS = 24  # a feature's labels are hashed to this many columns of 0 and 1
+_HALF = 16  # a label is hashed to one of so many columns, twice, so that few look alike
 _MEMORY = 20  # windows
 _RIDGE = 0.02  # of each column's variance; it bounds how exact a relation is taken to be
-_TRIMMED = 0.01  # at each end of a window's numbers, so that no outlier sets the model
+_TRIMMED = 0.05  # at each end of a window's numbers, so that no outlier sets the model
 
 
 class Fit(NamedTuple):
@@ -27,7 +27,7 @@ class Fit(NamedTuple):
 
 class Relations:
     def __init__(self, layout: Layout) -> None:
-        widths = [1 if labels is None else _LABEL_COLUMNS for labels in layout.labels]
+        widths = [1 if labels is None else 2 * _HALF for labels in layout.labels]
         self._feature = np.arange(len(widths)).repeat(widths)  # of each column
         self._firsts = np.cumsum([0, *widths[:-1]])
         self._has_labels = np.array(widths) > 1
@@ -37,16 +37,21 @@ class Relations:
         self.state = {"covariance": np.zeros((size, size)), "windows": np.zeros(size)}
 
     def columns(self, keys: Array) -> Array:
-        """(rows, columns) of a glimpse, centred. Nulls are 0, and so is a feature that is constant."""
+        """(rows, columns) of a glimpse, centred. Nulls and constant features are 0."""
         keys = np.where(np.abs(keys) < HUGE, keys, np.nan)
         last = (np.isfinite(keys).sum(axis=0, keepdims=True) - 1).clip(0)
         cut, ordered = np.ceil(_TRIMMED * last).astype(int), np.sort(keys, axis=0)
         low, high = (np.take_along_axis(ordered, at, 0) for at in (cut, last - cut))
-        is_known = ~np.isnan(keys) & (low < high)
+        # A rare flag would be trimmed away.
+        least, most = ordered[:1], np.take_along_axis(ordered, last, 0)
+        low, high = np.where(low < high, low, least), np.where(low < high, high, most)
+        is_known = ~np.isnan(keys) & (least < most)
         columns = np.zeros((len(keys), len(self.names)))
-        values = np.where(is_known, np.where(self._has_labels, keys, keys.clip(low, high)), 0)
-        places = np.where(self._has_labels, values, 0).astype(np.int64) % _LABEL_COLUMNS
-        np.put_along_axis(columns, self._firsts + places, np.where(self._has_labels, is_known, values), 1)
+        values = np.where(is_known, keys.clip(low, high), 0)
+        columns[:, self._firsts[~self._has_labels]] = values[:, ~self._has_labels]
+        for table, places in enumerate(buckets(keys[:, self._has_labels].astype(np.float32))):
+            places = self._firsts[self._has_labels] + places % _HALF + table * _HALF
+            np.put_along_axis(columns, places, is_known[:, self._has_labels], 1)
         means = columns.sum(axis=0) / is_known.sum(axis=0).clip(1)[self._feature]
         return np.asarray(columns - means * is_known[:, self._feature])
 

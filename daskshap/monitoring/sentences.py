@@ -13,7 +13,7 @@ from daskshap.numbers import apart, number
 from daskshap.reducers.reducer import label_keys
 
 _OF_SHARES = {
-    "duplicates": "About {now:.0%} of the rows occur more than once, where {usual:.0%} was expected",
+    "duplicates": "About {now:.0%} of the rows occur more than once, against {usual:.0%} before",
     "segment": "There is no row of {segment}, where {usual:.1%} of the rows were expected",
     "nulls": "{name} is null in {now:.1%} of rows, where {usual:.1%} was expected",
     "infinite": "{name} is infinite in {now:.1%} of its values, where {usual:.1%} was expected",
@@ -51,15 +51,14 @@ def of_break(window: Window, series: Series, at: int, reading: Reading, verdict:
             f"{' to '.join(apart(low, high))}."
         )
     is_named = statistic in ("labels", "peak") and layout.labels[feature] is not None
-    said = _OF_SHARES["labels" if statistic == "labels" else statistic].format(
+    template = "labels" if is_named else statistic
+    said = _OF_SHARES[template].format(
         name=name,
         segment=series.segments[segment],
         label=_label(window, series, at, verdict) if is_named else "",
         now=np.sin(now) ** 2,
         usual=np.sin(np.clip(usual, 0, np.pi / 2)) ** 2,
     )
-    if statistic == "peak" and is_named:
-        said = said.replace("has one and the same value", f"is {_label(window, series, at, verdict)}")
     return f"{said}."
 
 
@@ -87,11 +86,11 @@ def of_drift(comparison: Comparison, window: int, series: int, feature: int | No
         sizes = " to ".join(apart(float(past.mean_abs), float(now.mean_abs)))
         means = " to ".join(apart(float(past.mean), float(now.mean)))
         return (
-            f"The attributions of {layout.players[series % len(layout.players)]} have moved from the "
-            f"reference's (mean {means}, importance {sizes}) while its input looks ordinary."
+            f"The attributions of {layout.players[series % len(layout.players)]} have moved from "
+            f"the reference's (mean {means}, importance {sizes}) while its input looks ordinary."
         )
     name, distance = layout.features[feature], comparison.input_distance[window, feature]
     if layout.labels[feature] is not None:
-        return f"{name} has drifted: {distance:.0%} of rows have another category than in the reference."
+        return f"{name} has drifted: {distance:.0%} of the reference's rows have changed category."
     typical, before = apart(*np.sinh([now.mean, past.mean]))
     return f"{name} has drifted: its typical value is {typical}, against {before} in the reference."

@@ -16,7 +16,6 @@ from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import NEARLY_ALL, Version, Versions
 from daskshap.times import NO_TIME
 
-
 _RECENT = 28  # windows, against which the effect of a new or open break may be measured
 
 

@@ -40,7 +40,11 @@ class Watch:
         """Judge the window, and learn from it."""
         series, forecaster = self.series, self.forecaster
         self._follow_the_calendar(window)
-        reading, watched, columns = self._reading(window), self._watched(window), self._columns(window)
+        reading, watched, columns = (
+            self._reading(window),
+            self._watched(window),
+            self._columns(window),
+        )
         were_broken = series.features_with(forecaster.is_held)
         self._read_relations(reading, columns, were_broken)
         verdict = forecaster.judge(reading, window.phases, watched)
@@ -76,8 +80,10 @@ class Watch:
         self.closed_days = self.closed_days[:0]
 
     def anchor(self, reference: Window, everything: bool) -> None:
-        """Compare the next window with all rows of a reference: in every series, or the new ones."""
-        chosen = ~self.series.is_of_table & (everything | np.isnan(self.forecaster.state["level"][0]))
+        """Compare the next window with all rows of a reference, in every series or the new ones."""
+        chosen = ~self.series.is_of_table & (
+            everything | np.isnan(self.forecaster.state["level"][0])
+        )
         if self.series.layout.window:  # one window's values are far more alike than a whole table's
             chosen &= np.isin(self.series.of, ("faults", "numbers"))
         worth = _ANCHOR if self.series.layout.window else 2 * _ANCHOR
@@ -149,21 +155,27 @@ class Watch:
         reading.value[is_suspect & self.series.of_features(~is_guilty)] = np.nan
 
     def _follow_the_calendar(self, window: Window) -> None:
-        """A feature that has one value in each window, such as the month, may step with the month."""
+        """A feature with one value in each window, or with its dates, may step with the month."""
         series, inputs = self.series, window.tallies.distributions[0, self.series.layout.inputs]
         if window.is_at_turn_of_month:
             is_held = series.of_features(series.features_with(self.forecaster.is_held))
             self.forecaster.forget(self._is_of_values & ~self.state["has_varied"] & ~is_held)
         else:
-            dates = [1 + (window.day - window.day.astype(x)).astype(int) for x in ("M8[M]", "M8[Y]")]
-            is_date = np.isin(inputs.low, np.arcsinh(dates)) & (np.sinh(inputs.high.clip(0, 9)) < np.sinh(inputs.low.clip(0, 9)) + 6.5)
-            self.state["has_varied"] |= series.of_features((inputs.low < inputs.high) & ~is_date)
+            first_days = (window.day.astype(unit) for unit in ("M8[M]", "M8[Y]"))
+            dates = np.array([1 + (window.day - first).astype(int) for first in first_days])[
+                :, None
+            ]
+            is_date = (inputs.low == np.arcsinh(dates)) & (inputs.high < np.arcsinh(dates + 7))
+            varies = (inputs.low < inputs.high) & ~is_date.any(axis=0)
+            self.state["has_varied"] |= series.of_features(varies)
 
     def _watched(self, window: Window) -> Array:
         series, state, is_held = self.series, self.forecaster.state, self.forecaster.is_held
         is_stepwise = self._is_of_values & ~self.state["has_varied"]
         # Until a whole season has passed, a step in these may be the season's own.
-        is_early = state["errors"][0] + 1 < np.where(is_stepwise, max(self.periods[-1], _WEEKS), self.periods[-1])
+        is_early = state["errors"][0] + 1 < np.where(
+            is_stepwise, max(self.periods[-1], _WEEKS), self.periods[-1]
+        )
         excused = is_early & (self._is_counted | is_stepwise) & ~is_held
         if (window.year_before[:, None] == self.closed_days).any():
             excused |= self._is_counted & ~is_held
@@ -175,10 +187,11 @@ class Watch:
         return np.asarray(~excused & (not window.is_normal))
 
     def _part(self, window: Window, reading: Reading, verdict: Verdict) -> float:
-        """The share of its usual rows that the window has, if they may be no fair sample of them."""
+        """The share of its usual rows that the window has, if they may be no fair sample."""
         expected = verdict.expected[ROWS]
         vanished = self.series["segment"] & verdict.is_broken & ~np.isnan(reading.value)
-        part = min(window.progress, 1 - (np.sin(verdict.expected[vanished]) ** 2).sum())
+        lost = (np.sin(verdict.expected[vanished]) ** 2).sum()
+        part = min(window.progress, 1 - lost if lost < 0.9 else 1)  # if all went, they were renamed
         is_odd = not window.is_complete or verdict.is_broken[ROWS] or _is_short(verdict)
         if is_odd and (usual_rows := np.exp(expected) - FEW_ROWS) > 1:
             part = min(part, window.rows[0] / usual_rows)

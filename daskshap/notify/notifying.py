@@ -36,7 +36,8 @@ class _Notifier:
     def run(self) -> None:
         incidents = {each.id: each for each in self.monitor.incidents}
         self._save(
-            _followed(self.record.incidents, self.monitor, self.record.through), _latest(self.monitor)
+            _followed(self.record.incidents, self.monitor, self.record.through),
+            _latest(self.monitor),
         )
         for key, told in self.record.incidents.items():
             incident = incidents.get(key)
@@ -88,7 +89,9 @@ def _followed(before: dict[str, Told], monitor: Monitor, through: int | None) ->
     followed = {key: told for key, told in before.items() if key in current or not told.closed}
     for incident in monitor.incidents:
         if incident.id in followed:
-            if incident.is_paging and followed[incident.id].closed:  # late rows have opened it again
+            if (
+                incident.is_paging and followed[incident.id].closed
+            ):  # late rows have opened it again
                 followed[incident.id] = Told(feature=incident.subject, kind=incident.kind)
             continue
         # Late rows can move an incident's start, and so change its id. It is still the same one,

@@ -36,7 +36,8 @@ def regrouped(summary: Summary, to: Layout) -> Summary:
             groups.setdefault((start, segment), []).append(at)
     cells = sorted(groups)
     tallies = summary.tallies.pooled([np.array(groups[cell]) for cell in cells])
-    states = summary.states | {Tallies: tallies, Glimpses: _glimpses(summary[Glimpses], to)}
+    states = summary.states | {Tallies: tallies}
+    states[Glimpses] = _glimpses(summary[Glimpses], to)
     if Interactions in states:
         states[Interactions] = _interactions(summary, to)
     return Summary(to, cells, states)

@@ -23,7 +23,15 @@ from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
-REDUCERS: list[type[Reducer]] = [Tallies, Glimpses, Dependence, Interactions, Sample, StandardErrors, Worst]
+REDUCERS: list[type[Reducer]] = [
+    Tallies,
+    Glimpses,
+    Dependence,
+    Interactions,
+    Sample,
+    StandardErrors,
+    Worst,
+]
 
 State = TypeVar("State", bound=Reducer)
 

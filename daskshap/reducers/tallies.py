@@ -98,7 +98,9 @@ class Tallies(Reducer):
         moments = self.moments.copy()
         moments[..., [COUNT, SQUARES, SIZE]] *= factor
         counts = self.counts.astype(np.uint64) * np.uint64(factor)
-        return Tallies(moments, counts, self.unseen * factor, self.seen * factor, self.profiles * factor)
+        return Tallies(
+            moments, counts, self.unseen * factor, self.seen * factor, self.profiles * factor
+        )
 
     def pooled(self, groups: Sequence[Array]) -> Tallies:
         """One cell for each list of cells."""

@@ -48,9 +48,7 @@ def page(data: PlotData) -> str:
         leading=[(each, evidence.of_incident(data, each)) for each in leading],
         others=others[:_MOST_LISTED],
         unlisted=len(others[_MOST_LISTED:]),
-        links={
-            x.id: evidence.key_of(x) for x in linked if x.where.output in chosen
-        },
+        links={x.id: evidence.key_of(x) for x in linked if x.where.output in chosen},
         tables=tables,
         life=life,
         most_windows=MOST_WINDOWS,

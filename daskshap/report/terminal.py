@@ -8,8 +8,8 @@ import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
 from daskshap.logs import counted
-from daskshap.numbers import number, signed
 from daskshap.monitoring.incidents import Incident
+from daskshap.numbers import number, signed
 from daskshap.report import verdicts, wording
 from daskshap.report.plot_data import PlotData
 from daskshap.times import stamps

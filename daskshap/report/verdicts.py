@@ -15,7 +15,7 @@ _LEAST_ROWS = 10  # fewer cannot show even a column that is all null
 
 
 def verdict(data: PlotData) -> tuple[str, str]:
-    """A mood, and a sentence. It is `quiet` only if the latest window was judged and is ordinary."""
+    """A mood, and a sentence. It is `quiet` only if the latest window is known to be ordinary."""
     if data.monitor is None:
         return "plain", "Nothing is monitored: that needs a time column, and drift.enabled."
     opened = [each for each in data.incidents if each.status == "open"]

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-import pandas as pd
-
 from daskshap.logs import counted, duration
-from daskshap.monitoring.incidents import Incident
-from daskshap.numbers import apart, number, signed
+from daskshap.numbers import number
 from daskshap.report.plot_data import PlotData
 from daskshap.times import stamps
 

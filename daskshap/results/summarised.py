@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from daskshap.config.options import validated
 from daskshap.config.monitoring import DriftSection
+from daskshap.config.options import validated
 from daskshap.errors import InputError, listing
+from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.memory import Memory
 from daskshap.monitoring.monitor import Monitor
-from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.references import against, usable_part
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
@@ -203,7 +203,9 @@ class SummaryResults:
                 layout = self._summary.layout
                 usable = usable_part(other._summary, other.manifest, layout, self.manifest)
                 versions = against(versions, replace(versions.latest, reference=usable))
-        return monitor_of(versions, settings, own and own.before, own and own.now)
+        if own is None:
+            return monitor_of(versions, settings)
+        return monitor_of(versions, settings, own.before, own.now)
 
     @staticmethod
     def _other_results(reference: Any) -> "SummaryResults | None":

@@ -11,8 +11,8 @@ from daskshap.explainers.description import fingerprint_of
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
 from daskshap.logs import counted, log
-from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.calendar import periods_of
+from daskshap.monitoring.decisions import Decisions
 from daskshap.notify import destinations
 from daskshap.reducers.summary import Summary
 from daskshap.runs.recognition import origin_of, stored_model

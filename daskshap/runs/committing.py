@@ -47,7 +47,8 @@ def commit_run(
         laps.end("commit")
         return laps.so_far() | record.timings
 
-    commit = Commit(manifest, history.before, ledger, versions, monitor and monitor.memory, files)
+    memory = monitor.memory if monitor else None
+    commit = Commit(manifest, history.before, ledger, versions, memory, files)
     manifest = commit.write(setup.folder, confirm_claim, timings)
     for skipped in record.inputs.skipped:
         log.warning(f"Skipped {skipped['reason']}")

@@ -111,9 +111,7 @@ def running(
                 )
 
             status.step = "committing"
-            results = commit_run(
-                setup, history, ledger, versions, record, laps, confirm_claim
-            )
+            results = commit_run(setup, history, ledger, versions, record, laps, confirm_claim)
             if job.notify:
                 notify(job.notify, folder, results._plot_data())
             yield results

@@ -41,7 +41,11 @@ def test_a_shuffled_column_is_named_and_not_those_that_it_predicts():
     frame = CLEAN.assign(wind=CLEAN["wind"] + 30 + CLEAN["temp"].fillna(0) / 2)
     for feature in ("temp", "noise"):
         found = the_incident(changed(frame, "day >= 28", feature, shuffled))
-        assert (found.features, found.signal, found.first_window) == ([feature], "relation", day(28))
+        assert (found.features, found.signal, found.first_window) == (
+            [feature],
+            "relation",
+            day(28),
+        )
 
 
 def test_a_feed_that_takes_many_columns_is_one_incident():

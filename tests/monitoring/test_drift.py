@@ -74,7 +74,9 @@ def test_one_infinite_value_in_the_reference_changes_no_measure_much():
     clean = drift(frame).query("window == @LAST").set_index("feature")
     frame.loc[100, "wind"] = np.inf
     found = drift(frame).query("window == @LAST").set_index("feature")
-    assert found["input_distance"]["wind"] == pytest.approx(clean["input_distance"]["wind"], rel=0.01)
+    assert found["input_distance"]["wind"] == pytest.approx(
+        clean["input_distance"]["wind"], rel=0.01
+    )
     assert found["reference_null_rate"]["wind"] == 0
 
 

@@ -19,7 +19,11 @@ MEANS = np.flatnonzero(SERIES["mean"])
 def verdicts(values, rows, spread=1.0, **settings):
     """`values` are (windows, series), for some of the series of means."""
     forecaster = Forecaster(SERIES, [1], DriftSection(min_effect=0, **settings))
-    everything, phases, chosen = np.ones(len(SERIES), bool), np.zeros(1, int), MEANS[: values.shape[1]]
+    everything, phases, chosen = (
+        np.ones(len(SERIES), bool),
+        np.zeros(1, int),
+        MEANS[: values.shape[1]],
+    )
     for own in values:
         reading = Reading(*np.full((3, len(SERIES)), np.nan))
         reading.value[chosen], reading.rows[chosen], reading.spread[chosen] = own, rows, spread

@@ -6,7 +6,7 @@ import pytest
 
 import daskshap
 from daskshap.report.verdicts import verdict
-from tests import jobs, samples
+from tests import jobs
 from tests.monitoring.streams import (
     EXPLAINER,
     FIXED,
@@ -57,7 +57,9 @@ def test_a_fault_in_some_segments_names_them(shops):
 
 
 def test_two_causes_are_two_incidents_and_only_what_is_asked_for_pages():
-    faulty = summary(changed(changed(stream(20), "day >= 17"), "day >= 16", "noise", lambda x: x / 9))
+    faulty = summary(
+        changed(changed(stream(20), "day >= 17"), "day >= 16", "noise", lambda x: x / 9)
+    )
     assert faulty.incidents()[["feature", "severity", "pages"]].to_numpy().tolist() == [
         ["wind", "high", True],
         ["noise", "low", True],
@@ -72,7 +74,12 @@ def test_a_slow_change_is_drift_which_pages_only_those_who_ask():
     frame["wind"] *= 1.03 ** (frame["day"] - 28).clip(0)
     slow = summary(frame)
     [found] = slow.incidents().itertuples()
-    assert (found.kind, found.feature, found.status, found.pages) == ("drift", "wind", "open", False)
+    assert (found.kind, found.feature, found.status, found.pages) == (
+        "drift",
+        "wind",
+        "open",
+        False,
+    )
     lines = slow.drift().query("alert")
     assert set(lines["kind"]) == {"drift"} and lines["score"].between(1, 2).all()
     assert found.output_shift == pytest.approx(lines["mean_shift"].mean())
@@ -83,7 +90,11 @@ def test_a_slow_change_is_drift_which_pages_only_those_who_ask():
 
 @pytest.mark.parametrize(
     ("rows", "mood", "words"),
-    [(20 * 400, "quiet", "No incident in 20 days"), (3 * 400, "earlier", "3 days of history"), (20 * 400 + 3, "earlier", "too few rows")],
+    [
+        (20 * 400, "quiet", "No incident in 20 days"),
+        (3 * 400, "earlier", "3 days of history"),
+        (20 * 400 + 3, "earlier", "too few rows"),
+    ],
 )
 def test_all_is_well_only_if_the_latest_window_was_judged(rows, mood, words):
     found, sentence = verdict(summary(stream()[:rows])._plot_data())
@@ -96,14 +107,21 @@ def test_a_muted_incident_stays_visible_until_its_mute_ends(lasting):
     [loud] = lasting.incidents().itertuples()
     for until, muted in ((None, True), ("2024-05-01", True), ("2024-04-01", False)):
         [found] = lasting.incidents(mute=[mute | {"until": until}]).itertuples()
-        assert (found.id, found.status, found.muted, found.pages) == (loud.id, "open", muted, not muted)
+        assert (found.id, found.status, found.muted, found.pages) == (
+            loud.id,
+            "open",
+            muted,
+            not muted,
+        )
 
 
 def test_a_mute_hides_no_other_segment_or_feature():
     mute = [{"feature": "wind", "segment": "shop=a", "why": "known"}]
     frame = changed(stream(), "day >= 15 and shop == 'a'")
     assert not the_incident(frame, by=["shop", "gate"], mute=mute).pages
-    found = the_incident(changed(frame, "day >= 28 and shop == 'b'"), by=["shop", "gate"], mute=mute)
+    found = the_incident(
+        changed(frame, "day >= 28 and shop == 'b'"), by=["shop", "gate"], mute=mute
+    )
     assert (found.segments, found.pages) == (["shop=a", "shop=b"], True)
     found = incidents(changed(frame, "day >= 15", "hour"), by=["shop"], mute=mute)
     assert found[["features", "pages"]].to_numpy().tolist() == [[["hour"], True], [["wind"], False]]

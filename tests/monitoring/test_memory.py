@@ -31,12 +31,19 @@ def test_nights_with_late_and_corrected_rows_agree_with_one_run(seed, reference)
         if rng.random() < 0.3:
             frame = frame.query(f"day != {first} or shop == 'a'")
         else:
-            frame = changed(frame, days, rng.choice(["wind", "hour"]), lambda x: x * rng.choice([0.1, 10]))
+            frame = changed(
+                frame, days, rng.choice(["wind", "hour"]), lambda x: x * rng.choice([0.1, 10])
+            )
         if rng.random() < 0.3:
             settings["accept"] = [{"feature": "wind", "since": day(first), "why": "fine"}]
-        night, whole = monitored(frame[:rows], night, **settings), monitored(frame[:rows], **settings)
+        night, whole = (
+            monitored(frame[:rows], night, **settings),
+            monitored(frame[:rows], **settings),
+        )
         pd.testing.assert_frame_equal(night.table, whole.table)
-        pd.testing.assert_frame_equal(*(incidents_table(x.incidents, "UTC") for x in (night, whole)))
+        pd.testing.assert_frame_equal(
+            *(incidents_table(x.incidents, "UTC") for x in (night, whole))
+        )
         kinds |= {each.kind for each in night.incidents}
     assert "break" in kinds
 

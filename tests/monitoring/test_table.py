@@ -25,7 +25,12 @@ WEEKDAYS = stream(42, rows=200).query("day % 7 < 5")
 def test_a_fault_of_the_table_is_one_incident(at, change, signal, words):
     frame = pd.concat([CLEAN.query("day != @at"), change(CLEAN.query("day == @at"))])
     found = the_incident(frame, by=["shop"])
-    assert (found.kind, found.signal, found.first_window, found.pages) == ("table", signal, day(at), True)
+    assert (found.kind, found.signal, found.first_window, found.pages) == (
+        "table",
+        signal,
+        day(at),
+        True,
+    )
     assert pd.isna(found.feature) and words in found.reason
     assert found.status == ("open" if at == 29 else "ended")
 
@@ -70,7 +75,7 @@ def nights(frame, runs, **settings):
     memory, found = None, []
     for night, last in runs:
         now = microseconds(day(night) + pd.Timedelta(hours=2))
-        versions = summary(frame.query("day <= @last"))._versions
+        versions = summary(frame[frame["day"] <= last])._versions
         monitor = Monitor(versions, DriftSection(**settings), memory, now)
         memory = monitor.memory
         found.append([each.status for each in monitor.incidents if each.signal == "age"])

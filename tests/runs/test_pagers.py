@@ -46,7 +46,7 @@ def test_an_end_resolves_its_own_page_alone(tmp_path, posts, monkeypatch):
     frame = changed(changed(stream(15), "day in (10, 11, 12)"), "day >= 12", "hour")
     earlier = changed(frame, "day == 9")  # which gives the first incident another id
     for rows, last in ((frame, 10), (earlier, 12), (earlier, 14)):
-        rows.query("day <= @last").to_parquet(tmp_path / "rows.parquet")
+        rows[rows["day"] <= last].to_parquet(tmp_path / "rows.parquet")
         jobs.run(tmp_path, data__path=tmp_path / "rows.parquet", notify__urls_from="PAGER")
     (opens, first), (also_opens, second), last = events(posts)
     assert opens and also_opens and first != second and last == (False, first)

@@ -22,7 +22,13 @@ def attribution_change(
     return _cumulative(sides, axis(f"attribution ({data.unit})"), lambda edges: edges)
 
 
-def input_change(data: PlotData, feature: int, window: pd.Timestamp, segment: str | None, cause: int | None = None) -> Figure:
+def input_change(
+    data: PlotData,
+    feature: int,
+    window: pd.Timestamp,
+    segment: str | None,
+    cause: int | None = None,
+) -> Figure:
     layout = data.layout
     sides = _sides(data, layout.inputs.start + feature, window, segment, cause)
     name, labels = shortened(layout.features, 40)[feature], layout.labels[feature]
@@ -66,7 +72,10 @@ def _sides(
 
     return {
         title: (side.distributions[0, series], rows(side))
-        for title, side in (("reference" if cause is None else "before", past), (data.window_name(window), now))
+        for title, side in (
+            ("reference" if cause is None else "before", past),
+            (data.window_name(window), now),
+        )
     }
 
 
