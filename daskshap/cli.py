@@ -14,7 +14,7 @@ import click
 
 from daskshap import __version__
 from daskshap.config.flags import FLAGS, job_flags, job_of_flags
-from daskshap.config.job import UNMONITORED, Job, json_schema
+from daskshap.config.job import UNMONITORED, Job, json_schema, monitoring_of
 from daskshap.config.sections import edges_of
 from daskshap.errors import STOPPED, DaskshapError, InputError, RunError, first_line
 from daskshap.logs import Laps, log
@@ -282,7 +282,7 @@ def _execute(
     from daskshap.runs import night
     from daskshap.store.names import output_folder, report_url
 
-    if (fail_on_drift or fail_on_incident) and not job.monitoring:
+    if (fail_on_drift or fail_on_incident) and not monitoring_of(job):
         flag = "--fail-on-drift" if fail_on_drift else "--fail-on-incident"
         raise InputError(f"{flag} needs incidents. {UNMONITORED}")
     if dry_run and json:
@@ -293,7 +293,7 @@ def _execute(
         return 0
     with night.running(job, client, overwrite, edges, laps) as results:
         data, report = results._plot_data(), report_url(output_folder(results.path))
-        alerts = results.new_alerts() if job.monitoring else None
+        alerts = results.new_alerts() if monitoring_of(job) else None
         if json:
             click.echo(as_json(data, report))
         else:

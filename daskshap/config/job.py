@@ -86,7 +86,7 @@ class Job(Section):
             raise ValueError("[labels] serves to explain the loss. Set explainer.scale = 'loss'.")
         if self.labels and data.label:
             raise ValueError("the labels are given twice. Remove data.label, or [labels].")
-        if self.notify and not self.monitoring:
+        if self.notify and not monitoring_of(self):
             raise ValueError(f"notify tells of incidents. {UNMONITORED}")
         if self.output.format == "delta" and not self.output.values:
             raise ValueError("output.format is that of the values. Remove it, or output.values.")
@@ -95,16 +95,6 @@ class Job(Section):
                 "reasons are stored with the values. Set reasons.only, not output.values."
             )
         return self
-
-    @property
-    def monitoring(self) -> DriftSection | None:
-        """The settings of its monitor, if it has one."""
-        drift = self.drift or DriftSection()
-        return drift if drift.enabled and (self.data.time or drift.reference) else None
-
-    @property
-    def reference(self) -> Reference | None:
-        return self.monitoring.reference if self.monitoring else None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], settings: Iterable[str] = ()) -> Job:
@@ -142,6 +132,17 @@ class Job(Section):
             holder[key] = anchored(holder[key], folder)
         sections["model"]["fitted"] = self.model.fitted
         return Job(**sections)
+
+
+def monitoring_of(job: Job) -> DriftSection | None:
+    """The settings of its monitor, if it has one."""
+    drift = job.drift or DriftSection()
+    return drift if drift.enabled and (job.data.time or drift.reference) else None
+
+
+def reference_of(job: Job) -> Reference | None:
+    drift = monitoring_of(job)
+    return drift.reference if drift else None
 
 
 def json_schema() -> str:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from daskshap.config.job import Job
+from daskshap.config.job import Job, monitoring_of, reference_of
 from daskshap.config.sections import Edges
 from daskshap.errors import InputError, listing
 from daskshap.explainers.choice import build_method
@@ -57,10 +57,10 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
     model = record_of(job, setup, origin, known["model_hash"] if known else fingerprint_of(method))
     if job.notify:
         destinations.library()
-    if job.monitoring:  # its faults should not show only after the work
-        periods_of(job.monitoring.season, setup.layout)
+    if drift := monitoring_of(job):  # its faults should not show only after the work
+        periods_of(drift.season, setup.layout)
         if job.model.on_change != "keep":
-            Decisions.of(job.monitoring, setup.layout)
+            Decisions.of(drift, setup.layout)
     rules = Rules.of(job, table, period, only, overwrite)
     return Checked(table, setup, model, rules, checked_reference(job, setup, origin))
 
@@ -68,7 +68,8 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
 def _check_apart(job: Job, output: Folder) -> None:
     inputs = {"data.path": job.data.path, "explainer.background": job.explainer.background}
     inputs["labels.path"] = job.labels.path if job.labels else None
-    inputs["drift.reference.data"] = job.reference.data if job.reference else None
+    reference = reference_of(job)
+    inputs["drift.reference.data"] = reference.data if reference else None
     for key, path in inputs.items():
         if path and reaches(path, output):
             raise InputError(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from daskshap.config.job import Job
+from daskshap.config.job import Job, monitoring_of
 from daskshap.errors import InputError
 from daskshap.logs import log
 from daskshap.monitoring.decisions import Decisions
@@ -108,8 +108,8 @@ def _with_models(
     }
     if rules.only and not all(summarise_alike(x.stored_layout, x.layout) for x in views.values()):
         raise InputError("[reduce] has changed, which concerns all windows. Run without --only.")
-    if job.monitoring:  # a mute may name a feature that only an earlier model had
-        Decisions.of(job.monitoring, union_of([view.layout for view in reversed(views.values())]))
+    if drift := monitoring_of(job):  # a mute may name a feature that only an earlier model had
+        Decisions.of(drift, union_of([view.layout for view in reversed(views.values())]))
     if earlier and stored[-1].version != own.version:
         log.warning(
             f"The model has changed. Stored rows stay; new ones get model_version {own.version}."

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from daskshap.config.job import Job
+from daskshap.config.job import Job, monitoring_of, reference_of
 from daskshap.config.sections import Edges, edges_of
 from daskshap.engines.choice import open_engine, planned_workers
 from daskshap.engines.engine import Engine
@@ -101,9 +101,9 @@ def running(
 
                 status.step = "merging"
                 versions = merge_parts(workers, history, ledger)
-                if job.monitoring:
+                if monitoring_of(job):
                     versions = with_reference(
-                        workers, table, ledger, versions, job.reference, reference
+                        workers, table, ledger, versions, reference_of(job), reference
                     )
                 laps.end("merge")
                 record = run_record(

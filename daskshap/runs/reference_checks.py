@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from daskshap.config.job import Job
+from daskshap.config.job import Job, reference_of
 from daskshap.errors import InputError, naming
 from daskshap.explainers.description import describe_method
 from daskshap.monitoring.references import usable_part
@@ -22,7 +22,7 @@ from daskshap.tables.reader import Need
 
 def checked_reference(job: Job, setup: Setup, origin: dict[str, Any]) -> Summary | None:
     """Its summary, if it is another output folder."""
-    reference = job.reference
+    reference = reference_of(job)
     if reference and reference.data:
         with naming("drift.reference.data"):
             reference_setup(setup, list_table(reference.data).files)

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from daskshap.config.job import Job
+from daskshap.config.job import Job, reference_of
 from daskshap.errors import InputError, listing
 from daskshap.logs import counted
 from daskshap.monitoring.references import in_period
@@ -32,9 +32,10 @@ def check_plan(job: Job, setup: Setup, table: Table, plan: Plan, rules: Rules) -
             cells[window.start] = max(window.cells, cells.get(window.start, 0))
     cells = dict.fromkeys(plan.ledger.by_window("rows"), 1) | {x: n for x, n in cells.items() if n}
     check_size(setup.layout, max(len(cells), 1), sum(cells.values()))
-    if job.reference and (job.reference.start or job.reference.end) and not rules.only:
+    reference = reference_of(job)
+    if reference and (reference.start or reference.end) and not rules.only:
         starts = np.array(sorted(cells.keys() - {NO_TIME}), np.int64)
-        in_period(starts, job.reference, setup.layout)
+        in_period(starts, reference, setup.layout)
 
 
 def discarded_rows(
