@@ -89,7 +89,7 @@ def test_drift_exits_3_until_the_incident_has_ended(tmp_path, call):
         (["run", "model.json"], "unknown key"),
         (["run", "job.toml", "--set", "explainer.metod=exact"], "Did you mean 'explainer.method'?"),
         (["run", "job.toml", "--set", "cluster.workers=many"], "cluster.workers is 'many'"),
-        (["run", "job.toml", "--fail-on-drift"], "drift.reference"),
+        (["run", "job.toml", "--fail-on-drift", "--set", "drift.enabled=false"], "not monitored"),
         (["explain", "job.toml", "data", "--out", "o"], "not a model file"),
         (["explain", "model.json", "absent", "--out", "o"], "no Parquet or CSV file"),
         (["explain", "absent:predict", "data", "--out", "o"], "No module named 'absent'"),

@@ -137,7 +137,9 @@ class Watch:
     def _columns(self, window: Window) -> Array:
         keys = window.glimpses.keys[window.glimpses.rows_of(window.start)]
         is_blank = window.is_thin or not len(keys)
-        return self.relations.columns(np.zeros((1, keys.shape[1])) if is_blank else keys)
+        keys = np.zeros((1, keys.shape[1])) if is_blank else keys
+        has_varied = self.series.features_with(self.state["has_varied"])  # unlike a date
+        return self.relations.columns(np.where(has_varied, keys, np.nan))
 
     def _read_relations(self, reading: Reading, columns: Array, broken: Array) -> None:
         for whole, own in zip(reading, self.relations.fit(columns, broken).lack, strict=True):

@@ -86,7 +86,8 @@ def reference(data: PlotData) -> str:
         what = "a table" if setting.data else "other results,"
         return f"{what} of {counted(external.rows, 'row')}"
     if not len(reference.windows):
-        return f"a reference that has no whole {window} yet"
+        lacking = "has too few of its labels" if len(data.thin) else f"has no whole {window}"
+        return f"a reference that {lacking} yet"
     first, last = (_name(data, each) for each in reference.windows[[0, -1]])
     return f"a reference of {counted(len(reference.windows), window)} ({first} to {last})"
 

@@ -73,14 +73,14 @@ def test_half_a_year(tmp_path):
         results = run(night)
         assert jobs.counts(results)[0] <= 250  # tonight's first labels, and an earlier day's last
         explained_by[frame["labelled_on"] == night] = version
-        incidents = results.incidents().query("status == 'open' and value > 2 * threshold")
+        incidents = results.incidents().query("status == 'open' and pages")
         paged |= {night: incidents["id"].tolist()} if len(incidents) else {}
 
     labelled = frame[frame["labelled_on"] < NIGHTS]
     options = {"scale": "loss", "background": background}
     assert_explains(results, labelled, explained_by[labelled.index], **options)
     assert results.manifest["rows_unlabelled"] == len(frame) - len(labelled)
-    [found] = results.incidents().query("value > 2 * threshold").itertuples()
+    [found] = results.incidents().query("pages").itertuples()
     assert (found.feature, found.first_window, found.status) == ("wind", day(FAULT[0]), "ended")
     assert set(map(tuple, paged.values())) == {(found.id,)}
     assert min(paged) == FAULT[0] + DELAY and len(paged) == max(paged) - min(paged) + 1

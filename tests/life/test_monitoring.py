@@ -35,8 +35,7 @@ def halves(frame, at=20 * 400):
 
 
 def serious(incidents):
-    """Without those that chance may raise."""
-    return incidents[incidents["value"] > 1.5 * incidents["threshold"]]
+    return incidents[incidents["pages"] | incidents["muted"]]
 
 
 @pytest.mark.parametrize("reference", [FIXED, 8])
@@ -178,7 +177,7 @@ def test_a_training_table_is_explained_once_by_each_model(tmp_path, timed, caplo
         reference = daskshap.summarize(train, explainer, "ts" if timed else None)
         alone = daskshap.summarize(live, explainer, "ts").drift(reference, season="none")
         expected = own[["window", "feature"]].merge(alone)
-        np.testing.assert_allclose(own["score"], expected["score"], atol=1e-9)
+        np.testing.assert_allclose(own["wasserstein"], expected["wasserstein"], atol=1e-9)
         assert set(own["calibrated"]) == {timed}
 
 

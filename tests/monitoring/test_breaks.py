@@ -21,7 +21,7 @@ FAULTS = [
     ("wind", lambda x: x * 2, "scale", "wind has a typical value of"),
     ("wind", some(np.nan, 0.15), "nulls", "wind is null in 1"),
     ("wind", some(np.inf, 0.3), "infinite", "wind is infinite in"),
-    ("wind", some(7.0, 0.4), "peak", "wind has one and the same value in about"),
+    ("wind", some(2.0, 0.8), "peak", "wind has one and the same value in about"),
     ("hour", lambda x: 12.0, "peak", "hour is 12 in every row"),
     ("wind", lambda x: np.resize(CLEAN.query("day == 25")["wind"], len(x)), "stale", "repeats"),
     ("carrier", lambda x: x.replace("UA", "United"), "unseen", "that the model never saw"),

@@ -92,7 +92,7 @@ def test_a_plot_that_cannot_be_drawn_says_why():
     for draw, message in (
         (lambda: plots.dependence(SUMMARY, "tmp"), "Did you mean 'temp'"),
         (lambda: plots.dependence(SUMMARY, "air"), "group"),
-        (lambda: plots.drift(SUMMARY), "reference"),
+        (lambda: plots.drift(SUMMARY, reference=1000), "outside the reference"),
     ):
         with pytest.raises(daskshap.InputError, match=message):
             draw()

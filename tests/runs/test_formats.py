@@ -12,6 +12,8 @@ import daskshap
 from daskshap.store.migrations import FORMAT_VERSION
 from tests import jobs
 
+VERDICTS = ["score", "signal", "value", "threshold"]
+
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
 def folder(request, tmp_path):
@@ -24,9 +26,14 @@ def test_it_opens_whole(folder):
     results = daskshap.open_results(folder / "out")
     for name in ("importance", "windows", "interactions", "drift"):
         stored = pd.read_parquet(folder / "out" / f"{name}.parquet")
-        pd.testing.assert_frame_equal(
-            getattr(results, name)()[stored.columns], stored, check_dtype=False
-        )
+        found = getattr(results, name)()[stored.columns]
+        if name == "drift":  # its measures last, but each release has its own verdicts
+            keys = ["window", "segment", "feature"]
+            found, stored = (
+                x.drop(columns=VERDICTS, errors="ignore").sort_values(keys, ignore_index=True)
+                for x in (found, stored)
+            )
+        pd.testing.assert_frame_equal(found, stored, check_dtype=False)
     assert len(jobs.values(results)) == 40
     assert os.path.getsize(results.report())
 

@@ -125,7 +125,7 @@ def test_changing_drift_explains_nothing_again(tmp_path, table):
         assert pd.read_parquet(tmp_path / "out" / "drift.parquet")["window"].nunique() == windows
     shutil.rmtree(tmp_path / "training")
     assert daskshap.open_results(tmp_path / "out").drift()["window"].nunique() == 6
-    jobs.run(tmp_path)
+    jobs.run(tmp_path, drift__enabled=False)
     assert not (tmp_path / "out" / "drift.parquet").exists()
 
 

@@ -36,6 +36,9 @@ _CUTS_LABELS = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
 
 def load(content: bytes) -> xgboost.Booster:
     """A file that a wrapper saved stops at its best round, as that wrapper does."""
+    # Its binary parser reads on past the end of a file that is cut short, and may crash.
+    if not content.rstrip().endswith(b"}"):
+        raise ValueError("it is cut short")
     booster = xgboost.Booster(model_file=bytearray(content))
     best = booster.attr("best_iteration")
     if best is not None and booster.attr("scikit_learn"):
