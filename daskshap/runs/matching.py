@@ -79,8 +79,8 @@ def match(stored: Array, seen: Array, rules: Rules) -> Matched:
     pairing = _Pairing(stored, seen, within(stored["time"], rules.scope))
     keyed = _are_keyed(stored, seen) & rules.has_ids
     versions = [stored["version"] == each for each in np.unique(stored["version"])]
-    for place in (["folder"], []):
-        for version in versions:
+    for version in versions:
+        for place in (["folder"], []):
             pairing.pair(version, ["inputs", "target", *place, "home", "segment"])
             pairing.pair(version, ["inputs", "target", *place])
     for version in versions:

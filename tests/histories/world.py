@@ -238,6 +238,8 @@ class Record:
         world, table = self.world, self.table(None)
         lacking = {day_of(row) for row in self.rows if row not in table}
         changed = {day_of(row) for row in table if not self._is_stored(row)}
+        if world.has_partitions and not world.has_ids:  # a corrected row may have moved
+            lacking |= {day_of(x) for x in self.rows if x in table and not self._is_stored(x)}
         return world.retain is None and bool(lacking & changed)
 
     def settle(self, found, only, overwrite):
