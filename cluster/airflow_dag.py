@@ -3,7 +3,7 @@
 Copy this file into your folder of DAGs, and set these Airflow Variables:
 
 - `daskshap_program`: the path of `daskshap`, which is best kept out of Airflow's environment.
-- `daskshap_job`: the path of the job file. It must set `drift.reference`, to have incidents.
+- `daskshap_job`: the path of the job file. It must set `data.time`, to have incidents.
 - `daskshap_pager`: the path of a program that pages. It reads the run's JSON from its input.
 - `daskshap_cluster` (optional): the path of a cluster file, for the workers.
 """

@@ -19,10 +19,10 @@ ZONE = "America/New_York"
 FAULT_START = "2013-12-09"
 
 _FIRST_LINE = "# daskshap's demo job. Edit it, then: daskshap run job.toml\n"
-_STORY = (
-    f"INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit."
-)
-_JOB = f"""{_FIRST_LINE}# {_STORY}
+_STORY = f"""\
+INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects Fahrenheit.
+The data has a fault of its own too: the weather of the year's last day is missing."""
+_JOB = f"""{_FIRST_LINE}# {_STORY.replace(chr(10), chr(10) + "# ")}
 
 [model]
 path = "model.json"

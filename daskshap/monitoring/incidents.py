@@ -113,7 +113,9 @@ def _incident(
     feature = max(opening, key=lambda x: (x.signal != "relation", x.score)).feature
     own = [x for x in placed if x.feature == feature]
     segments = _usual_segments(own)
-    lead = max([x for x in own if x.segment in (segments or [""])] or own, key=lambda x: x.score)
+    typical = [x for x in own if x.segment in (segments or [""])] or own
+    # Its evidence is of what it began with, although the feature may since have broken further.
+    lead = max((x for x in typical if x.signal == typical[0].signal), key=lambda x: x.score)
     alike = [x for x in placed if x.segment == lead.segment]
     windows = {x.start for x in alike}
     effect = float(np.fmax.reduce([x.effect for x in alike]))
