@@ -1,7 +1,12 @@
 """False breaks on clean streams, and what becomes of faults that are put into them."""
 
 import argparse
+import json
+import subprocess
+import sys
 from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +21,8 @@ from benchmarks.streams import STREAMS
 
 FIRST = {"day": 28, "week": 8}  # windows before any fault
 DAYS = {"day": 1, "week": 7}
+PEER_WINDOWS = 5  # clean ones, and as many faulty ones; a peer takes seconds for each
+FAULTY = 10_000
 PREDICTED = 0.5  # the share of a column's variance within windows that the others must explain
 
 
@@ -123,6 +130,54 @@ def lines_of(trial: Trial, incidents: pd.DataFrame) -> list[dict]:
     return lines
 
 
+def against_peers(python: str, clean: Trial, faulty: Trial, ours: list[pd.DataFrame]) -> list[dict]:
+    """In some clean windows, and in the first of some faults. `ours` are the two's incidents."""
+    first, faults = FIRST[clean.window], faulty.faults[:PEER_WINDOWS]
+    present = np.unique(clean.table["window"])
+    quiet = np.quantile(present[present >= first], np.linspace(0, 1, PEER_WINDOWS), method="lower")
+    rows = faulty.table[faulty.table["window"].isin([each.window for each in faults])]
+    table = pd.concat([clean.table, rows.assign(window=rows["window"] + FAULTY)])
+    table = table.drop(columns=["time", "target"]).astype({"window": int})
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "str"))
+    wanted = dict.fromkeys(map(int, quiet)) | {x.window + FAULTY: x.feature for x in faults}
+    wanted = {at: feature for at, feature in wanted.items() if (table["window"] == at).any()}
+    with TemporaryDirectory() as folder:
+        table.to_parquet(path := Path(folder, "rows"), index=False)
+        script = Path(__file__).with_name("monitor_peers.py")
+        command = [python, "-W", "ignore", "-P", script, path, *map(str, [first, *wanted])]
+        found = json.loads(subprocess.check_output(command))
+    own = [numbered(each, clean).query("kind == 'break'") for each in ours]
+    found["daskshap"] = {
+        str(at): [
+            x
+            for each in own[at >= FAULTY].itertuples()
+            if each.first <= at % FAULTY <= each.last
+            for x in each.features
+        ]
+        for at in wanted
+    }
+    return [
+        {"Monitor": monitor, "is_clean": feature is None, "alerts": bool(named[str(at)])}
+        | {"named": feature in named[str(at)], "first": named[str(at)][:1] == [feature]}
+        for monitor, named in found.items()
+        for at, feature in wanted.items()
+    ]
+
+
+def print_peers(lines: pd.DataFrame) -> None:
+    def count(flags: pd.Series) -> str:
+        return f"{flags.sum()} of {len(flags)}"
+
+    print_table(
+        [
+            {"Monitor": monitor, "Clean windows that alert": count(own["alerts"][own["is_clean"]])}
+            | {"Faults named": count(own["named"][~own["is_clean"]])}
+            | {"Named first": count(own["first"][~own["is_clean"]])}
+            for monitor, own in lines.groupby("Monitor", sort=False)
+        ]
+    )
+
+
 def figures(lines: pd.DataFrame) -> dict[str, str]:
     def share(column: str, sizes: list[str], digits: int = 0) -> str:
         own = lines.loc[lines["size"].isin(sizes), column].dropna().astype(float)
@@ -155,16 +210,26 @@ def print_figures(lines: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("streams", nargs="*", default=list(STREAMS))
-    parser.add_argument("--deals", type=int, default=2)
+    parser.add_argument("--deals", type=int, default=1)
     parser.add_argument("--first-deal", type=int, default=100)
-    given, lines = parser.parse_args(), []
+    parser.add_argument("--peer", metavar="PYTHON", help="with Evidently, GATE and pandas 2")
+    given, lines, peers = parser.parse_args(), [], []
     for name in given.streams:
         stream, by = STREAMS[name].load(), STREAMS[name].by
         explainer = trained(stream)
         for trial in trials(name, stream, range(given.first_deal, given.first_deal + given.deals)):
             summary = daskshap.summarize(trial.table, explainer, "time", trial.window, by)
-            lines += lines_of(trial, summary.incidents())
+            incidents = summary.incidents()
+            lines += lines_of(trial, incidents)
+            if trial.faults is None:
+                uncompared = [(trial, incidents)] if given.peer else []
+            elif uncompared:
+                clean, of_clean = uncompared.pop()
+                peers += against_peers(given.peer, clean, trial, [of_clean, incidents])
+        print(name, "is done", file=sys.stderr)
     print_figures(pd.DataFrame(lines))
+    if peers:
+        print_peers(pd.DataFrame(peers))
 
 
 if __name__ == "__main__":

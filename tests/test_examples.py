@@ -20,7 +20,7 @@ def checkout(tmp_path_factory):
     shutil.copytree(jobs.ROOT / "jobs", folder / "jobs")
     done = jobs.command("demo", cwd=folder)
     assert done.returncode == 0, done.stderr
-    assert "INJECTED FAULT" in done.stderr and "the likeliest cause is temp" in done.stdout
+    assert "INJECTED FAULT" in done.stderr and "incidents are open: temp and" in done.stdout
     subprocess.run([sys.executable, "jobs/train_kernel_machine.py"], cwd=folder, check=True)
     return folder
 
@@ -29,10 +29,10 @@ def test_the_demo_explains_every_flight_and_finds_its_fault(checkout):
     results = daskshap.open_results(checkout / "daskshap-demo" / "results")
     ids = pd.read_parquet(f"{results.path}/values", columns=["flight_id"])["flight_id"]
     assert len(ids) == ids.nunique() == 327_346
-    first = results.drift().query("complete").drop_duplicates("window")
-    faulty = first["window"] >= "2013-12-09"
-    assert first["alert"][faulty].all() and set(first["feature"][faulty]) == {"temp"}
-    assert first["alert"][~faulty].mean() <= 0.1
+    planted, missing_weather = results.incidents().query("pages and status == 'open'").itertuples()
+    assert (planted.features, f"{planted.first_window:%Y-%m-%d}") == (["temp"], "2013-12-09")
+    assert (missing_weather.signal, len(missing_weather.features)) == ("nulls", 6)
+    assert results.incidents()["pages"].sum() <= 3
 
 
 @pytest.mark.parametrize(
@@ -89,5 +89,5 @@ def test_the_late_labels_example(checkout):
     before, after = follow(checkout, "late_labels")
     assert before.manifest["rows_unlabelled"] > after.manifest["rows_unlabelled"] > 0
     assert jobs.counts(after)[1] > jobs.counts(after)[0]
-    assert not (before.drift().query("alert")["window"] >= "2013-12-09").any()
+    assert not (before.drift().query("kind == 'break'")["window"] >= "2013-12-09").any()
     assert after.incidents()["feature"][0] == "temp"

@@ -44,7 +44,11 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
         lines += ["", verdicts.verdict(data)[1]]
         lines += filter(None, [verdicts.incomplete(data), verdicts.uncompared(data)])
         new = set(alerts["incident"])
-        shown = [each for each in data.incidents if each.status == "open" or (each.pages and each.id in new)]
+        shown = [
+            each
+            for each in data.incidents
+            if each.status == "open" or (each.pages and each.id in new)
+        ]
         lines += [line for each in shown[:_MOST_INCIDENTS] for line in _incident(data, each)]
         if len(shown) > _MOST_INCIDENTS:
             lines.append(f"  and {len(shown) - _MOST_INCIDENTS:,} more in incidents.json")

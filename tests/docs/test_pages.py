@@ -35,7 +35,7 @@ def check(page):
 def test_the_tutorial(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     check(DOCS / "tutorial.md")
-    [incident] = daskshap.open_results("results").incidents().itertuples()
+    [incident] = daskshap.open_results("results").incidents().query("pages").itertuples()
     assert (incident.feature, incident.status) == ("humid", "ended")
 
 

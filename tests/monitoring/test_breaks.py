@@ -137,6 +137,7 @@ def test_a_wednesday_is_forecast_from_wednesdays():
     assert not (plain["first_window"] == day(37)).any()
 
 
+@pytest.mark.slow
 def test_an_hour_is_forecast_from_the_same_hour():
     frame = stream(10, rows=24 * 30).assign(hour=lambda x: x["ts"].dt.hour + 1.0)
     frame = changed(frame, f"index >= {len(frame) - 90}", "hour", lambda x: x - 12)

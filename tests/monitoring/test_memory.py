@@ -20,7 +20,10 @@ def monitored(frame, last_night=None, **settings):
     return Monitor(versions, DriftSection(**settings), memory)
 
 
-@pytest.mark.parametrize(("seed", "reference"), list(enumerate([None, 8, FIXED])))
+@pytest.mark.parametrize(
+    ("seed", "reference"),
+    [(0, None), *(pytest.param(*x, marks=pytest.mark.slow) for x in [(1, 8), (2, FIXED)])],
+)
 def test_nights_with_late_and_corrected_rows_agree_with_one_run(seed, reference):
     rng, frame = np.random.default_rng(seed), stream(45, rows=120, seed=seed)
     frame["shop"] = frame["shop"].mask((frame["day"] > 25) & (frame.index % 4 == 0), "A new one")

@@ -52,6 +52,7 @@ def test_weekends_are_learnt_and_a_missing_wednesday_is_told():
     assert the_incident(WEEKDAYS.query("day != 37")).first_window == day(37)
 
 
+@pytest.mark.slow
 def test_a_holiday_pages_only_in_its_first_year():
     frame = stream(385, rows=25).query("day not in (15, 380)")
     assert incidents(frame).query("kind == 'table'")["first_window"].tolist() == [day(15)]

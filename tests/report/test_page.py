@@ -124,9 +124,9 @@ def test_it_leads_with_the_open_incident_and_its_evidence(eventful, opened):
     assert card.locator(".plot svg .trace").count() >= 3
     assert "e+0" not in page.inner_text("main")
     assert "(2024-03-23) is incomplete" in page.inner_text("header")
-    assert "noise ended" in page.inner_text(".incidents")
+    assert all(x in page.inner_text(".incidents") for x in ("noise ended", "the table ended"))
     [chosen] = page.locator("select.evidence >> visible=true").all()
-    assert any("shop=1 · alert" in each for each in chosen.locator("option").all_text_contents())
+    assert any("shop=1 · break" in each for each in chosen.locator("option").all_text_contents())
 
 
 def test_back_restores_the_selectors_and_their_content(eventful, opened):
@@ -144,7 +144,7 @@ def test_back_restores_the_selectors_and_their_content(eventful, opened):
     page.select_option("#output", label="1")
     page.locator("select.evidence >> visible=true").select_option(index=3)
     before = state()
-    page.locator(".incidents a").first.click()
+    page.locator(".incidents a").last.click()
     assert state() != before
     page.go_back()
     assert state() == before
