@@ -87,7 +87,7 @@ def of_drift(comparison: Comparison, window: int, series: int, feature: int | No
         means = " to ".join(apart(float(past.mean), float(now.mean)))
         return (
             f"The attributions of {layout.players[series % len(layout.players)]} have moved from "
-            f"the reference's (mean {means}, importance {sizes}) while its input looks ordinary."
+            f"the reference's (mean {means}, importance {sizes})."
         )
     name, distance = layout.features[feature], comparison.input_distance[window, feature]
     if layout.labels[feature] is not None:

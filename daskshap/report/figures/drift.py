@@ -39,7 +39,7 @@ def heatmap(data: PlotData) -> Figure:
         "ygap": 1,
         "xgap": int(len(time) < 60),
         "colorscale": _SCORE_COLOURS,
-        "colorbar": style.colour_bar("score", tickvals=[0, 1, 2], ticktext=["0", "drift", "break"]),
+        "colorbar": style.colour_bar("score", tickvals=[0, 1, 2], ticktext=["0", "1", "2+"]),
         "hoverongaps": False,
         "hovertemplate": "%{x}<br>score %{z}<extra></extra>",
     }
