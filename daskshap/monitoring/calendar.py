@@ -16,6 +16,7 @@ _PERIODS = {("hour", "day"): 24, ("hour", "week"): 168, ("day", "week"): 7}  # i
 _STRAY = 0.01  # of the usual rows: such a window before all others, or in the future, is a typo
 _LONGEST_GAP = 1000  # windows; the rest of a longer one says nothing new
 _SHORT = 0.1  # of a window: if its rows stop this much earlier than usual, it is incomplete
+_JUST_BEGUN = 0.001
 _WELL_LABELLED = 0.8  # of the usual share
 
 
@@ -48,7 +49,9 @@ class Calendar:
         """The share of its rows that the last window should have by now, by an earlier one."""
         last, cells = self.starts[-1], self.summary.windowed()
         models = [x for x in self.starts[-1 - period :] if x != last and x in self.complete]
-        if last in self.complete or last in self.thin or not models:
+        if last in self.thin:  # the times of its unlabelled rows are not known
+            return _JUST_BEGUN
+        if last in self.complete or not models:
             return 1.0
         cell = cells[self.summary.windows[cells] == models[0]][0]
         own = self.summary.tallies.distributions[cell, -1]

@@ -90,7 +90,7 @@ class Timeline:
 
     def axis(self) -> Figure:
         layout = self.data.layout
-        ticks: Figure = {"nticks": 5, "tickformatstops": _TICKS}
+        ticks: Figure = {"nticks": 4, "tickformatstops": _TICKS}
         if len(self) <= _FEW:
             names = [self.data.start_name(start) for start in self.starts]
             ticks = {"tickvals": self.middles, "ticktext": names}
