@@ -1,4 +1,4 @@
-"""Joining ten million labels, against pandas; and alerts after a retraining, against none."""
+"""Joining ten million labels, against pandas."""
 
 import logging
 import os
@@ -14,7 +14,6 @@ import pandas as pd
 import xgboost
 
 import daskshap
-from benchmarks import streams
 from benchmarks.measure import print_table
 
 LABELS = 10_000_000
@@ -40,8 +39,6 @@ else:
 peak = next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]
 print(time.process_time() - started, int(peak) / 1024, total)
 """
-CHANGES = range(70, 320, 45)  # the days of retraining
-WATCHED = 28  # days after each
 
 
 def joins(folder: Path) -> Iterator[dict[str, str]]:
@@ -92,61 +89,11 @@ def on_a_small_worker(folder: Path) -> dict[str, str]:
     return {"Rows explained": f"{explained:,}", "The worker's peak MB": f"{peak:,.0f}"}
 
 
-def train(rows: pd.DataFrame, features: list[str], path: Path, **settings: float) -> None:
-    table = rows[features]
-    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
-    matrix = xgboost.DMatrix(table, rows["target"], enable_categorical=True)
-    xgboost.train({"objective": "binary:logistic", **settings}, matrix, 40).save_model(path)
-
-
-def breaking_days(name: str, change: int, folder: Path) -> dict[str, int]:
-    """After the change: with both models in one folder, and with the new one from the start."""
-    table = streams.STREAMS[name].load()
-    days = (table["time"] - table["time"].min().normalize()).dt.days
-    table = table.assign(day=days)[days < change + WATCHED]
-    features = [each for each in table if each not in ("time", "target", "day")]
-    (folder / "data").mkdir(parents=True)
-
-    def run(out: str) -> daskshap.Results:
-        job = daskshap.Job(
-            model={"path": folder / "model.json", "on_change": "keep"},
-            data={"path": folder / "data", "time": "time"},
-            output={"path": folder / out, "values": False},
-            cluster={"engine": "serial"},
-        )
-        return daskshap.run(job)
-
-    before = table["day"] < change
-    table[before].to_parquet(folder / "data" / "before.parquet")
-    train(table[table["day"] < 60], features, folder / "model.json", max_depth=3)
-    run("kept")
-    table[~before].to_parquet(folder / "data" / "after.parquet")
-    train(table[before], features, folder / "model.json", max_depth=6)
-    counts = {}
-    for out in ("kept", "one model"):
-        drift = run(out).drift()
-        later = drift["window"].isin(drift["window"].unique()[-WATCHED:])
-        counts[out] = drift.loc[later & (drift["kind"] == "break"), "window"].nunique()
-    return counts
-
-
-def retrainings(folder: Path) -> Iterator[dict[str, str]]:
-    for name in ("flights", "hotel"):
-        counts = pd.DataFrame(breaking_days(name, x, folder / f"{name} {x}") for x in CHANGES).sum()
-        yield {
-            "Stream": name,
-            "Days": str(len(CHANGES) * WATCHED),
-            "One model throughout": str(counts["one model"]),
-            "Retrained": str(counts["kept"]),
-        }
-
-
 def main() -> None:
     logging.getLogger("daskshap").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory() as scratch:
         print_table(list(joins(Path(scratch))))
         print_table([on_a_small_worker(Path(scratch))])
-        print_table(list(retrainings(Path(scratch))))
 
 
 if __name__ == "__main__":

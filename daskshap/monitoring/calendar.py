@@ -122,7 +122,7 @@ def _without_gaps(rows: pd.Series, layout: Layout, now: int) -> Array:
     if not len(starts):
         return starts
     usual = np.quantile(rows, 0.5, weights=rows, method="inverted_cdf")
-    is_stray = rows.to_numpy() < _STRAY * usual
+    is_stray = rows.to_numpy() < max(_STRAY * usual, min(3, usual / 10))  # or a row or two
     starts = starts[(np.arange(len(starts)) >= is_stray.argmin()) & ~(is_stray & (starts > now))]
     found, following = [starts], starts
     for _ in range(_LONGEST_GAP):
