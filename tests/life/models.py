@@ -46,7 +46,7 @@ def deploy(folder, version):
     model(version).save_model(folder / "model.json")
 
 
-def assert_explains(results, frame, versions, **options):
+def assert_explains(results, frame, versions, model=model, **options):
     """Each row once, with the values of its version, in every table and to plain pandas."""
     frame = frame.assign(version=versions).sort_values("id", ignore_index=True)
     expected = []

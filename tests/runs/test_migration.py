@@ -14,11 +14,14 @@ from tests.life import models
 
 # Days 0 and 1 have left the table. Days 0 to 2 have the first model, and the later ones the second.
 STORED = models.rows(4, 20).drop(columns=["y", "rain"])
+FIXTURE = jobs.ROOT / "tests" / "fixtures" / "format-2-retrained"
+# The oldest XGBoost that we allow saved them. Another release would train other trees.
+MODELS = {1: FIXTURE / "first-model.json", 2: FIXTURE / "model.json"}
 NEW = jobs.rows(20, 5, 1, "2024-03-08").assign(day=4)
 
 
 def copy_of_fixture(folder):
-    shutil.copytree(jobs.ROOT / "tests" / "fixtures" / "format-2-retrained", folder)
+    shutil.copytree(FIXTURE, folder)
     for file in (folder / "data").iterdir():
         os.utime(file, (0, 0))  # as when it was written; git keeps no dates
     NEW.to_parquet(folder / "data" / "4.parquet")
@@ -26,7 +29,7 @@ def copy_of_fixture(folder):
 
 
 def assert_whole(results, frame):
-    models.assert_explains(results, frame, 1 + (frame["day"] > 2))
+    models.assert_explains(results, frame, 1 + (frame["day"] > 2), MODELS.get)
 
 
 def test_it_goes_on_through_a_compaction_and_an_erasure(tmp_path):
