@@ -70,7 +70,7 @@ def test_a_file_that_was_added_as_it_was_is_read_by_its_old_names(tmp_path, lake
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
 def test_hidden_partitions_outside_the_period_are_not_opened(tmp_path, lake, zone):
     for day in ("04", "08", "09"):
-        shutil.rmtree(tmp_path / "data" / "data" / f"day=2024-03-{day}")
+        shutil.rmtree(tmp_path / "data" / "data" / f"ts_day=2024-03-{day}")
     period = {"data__start": "2024-03-05", "data__end": "2024-03-07", "data__timezone": zone}
     start, end = (pd.Timestamp(f"2024-03-0{day}", tz=zone) for day in (5, 7))
     jobs.assert_explains(
