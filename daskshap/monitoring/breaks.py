@@ -13,10 +13,9 @@ from daskshap.kernels.histograms import MEAN
 from daskshap.monitoring.calendar import Calendar, complete_windows, ends_of
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.findings import Alert, alerts_in, nearest
-from daskshap.monitoring.forecast import State
 from daskshap.monitoring.memory import Memory, is_worth_keeping
 from daskshap.monitoring.references import in_period
-from daskshap.monitoring.series import TABLE, Series
+from daskshap.monitoring.series import TABLE, Series, State
 from daskshap.monitoring.watch import LEAST_SEGMENT_ROWS, Watch
 from daskshap.monitoring.windows import Window, as_one_window, windows_in
 from daskshap.reducers.cells import ALL_ROWS
@@ -33,12 +32,18 @@ class Breaks:
     """Its `alerts` and `scores` are of the windows from `since` on."""
 
     def __init__(
-        self, versions: Versions, calendar: Calendar, settings: DriftSection, memory: Memory
+        self,
+        versions: Versions,
+        calendar: Calendar,
+        settings: DriftSection,
+        decisions: Decisions,
+        memory: Memory,
     ) -> None:
         self.calendar, self.settings, self.summary = calendar, settings, versions.whole
         self.series = Series(self.summary.layout, _watched_segments(self.summary))
         self.watch = Watch(self.series, settings)
-        self._accepted = Decisions.of(settings, self.summary.layout).accepted
+        self._accepted = decisions.accepted
+        self._complete, self._thin = set(calendar.complete.tolist()), set(calendar.thin.tolist())
         self._versions = {each.number: each for each in versions.each}
         self._owners = (
             versions.owners.reindex(calendar.starts).ffill().bfill().fillna(versions.latest.number)
@@ -103,7 +108,7 @@ class Breaks:
 
     def _windows(self, starts: Array) -> Iterator[Window]:
         calendar, periods = self.calendar, self.watch.periods
-        complete, thin = set(calendar.complete.tolist()), set(calendar.thin.tolist())
+        complete, thin = self._complete, self._thin
         for window in windows_in(self.summary, starts, self.series.segments, periods):
             start = window.start
             window.rows[0] = calendar.rows[start] if start in thin else window.rows[0]
@@ -150,18 +155,15 @@ class Breaks:
             number: own.reference and zlib.crc32(own.reference.total.moments.tobytes())
             for number, own in self._versions.items()
         }
-        complete, thin = set(calendar.complete.tolist()), set(calendar.thin.tolist())
         rows, owners = calendar.rows.to_dict(), self._owners.to_dict()
 
         def facts(start: int) -> tuple[object, ...]:
-            marks = (
-                start in complete,
-                start in thin,
-                start in self._normal,
-                self._accepted.get(start),
-            )
-            is_partial = start == calendar.starts[-1] and start not in complete
-            return rows[start], owners[start], references[owners[start]], marks, is_partial
+            marks: list[object] = [
+                start in each for each in (self._complete, self._thin, self._normal)
+            ]
+            is_partial = start == calendar.starts[-1] and start not in self._complete
+            marks += [is_partial, *self._accepted.get(start, [])]
+            return rows[start], owners[start], references[owners[start]], marks
 
         return {x: zlib.crc32(repr(facts(x)).encode(), own) for x, own in contents.items()}
 

@@ -8,27 +8,22 @@ where it was, and the series is *held* until its values come back to it.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
+from daskshap.monitoring.bounds import RECENT, Allowance, Bounds
 from daskshap.monitoring.readings import Reading, angle
 from daskshap.monitoring.series import Series
 
 GAIN = 0.5  # of the level: within a third of the least variance for steady and wandering series
-RECENT = 14  # windows, which make the slower level and the usual σ
 SEASONS = 6  # that make the season
 MEMORY = 120  # windows, over which the noise is learnt and a large error fades
-TAILS = 1.3  # a whole window's moves reach this many times as far as normal ones
-SURPRISE = 1.6  # the next large error may be this many times the largest so far
-DOUBT = 6  # noise that is learnt from only this many errors counts double
-PRIOR = 4  # the first bound, in σ; it falls as 1 / windows
-LUMP = 2  # in σ: the most that a series takes over from the noise of its feature's others
 BLIP = 2  # windows: a break that ends so soon was perhaps the tail of the noise
+RUN = 3  # windows that are also judged together, so that a small step breaks if it lasts
+RUN_SWING = 0.6  # of one window's, since weather averages out less than sampling does
 SHUFFLED = 0.15  # of a relation's swing, if no correlation at all is left
-SEGMENT = 1.3  # times the bound of all rows; a fault in a segment is looked for in many places
 
-State = dict[str, Array]  # each has the series as its last axis
+_UNDONE = ("level", "lag", "noise", "worst")  # what a run's first windows must not have taught
 
 
 class Verdict(NamedTuple):
@@ -36,6 +31,8 @@ class Verdict(NamedTuple):
     error: Array
     bound: Array
     is_broken: Array
+    is_step: Array  # whether it has broken only as a run
+    swing: Array
 
     @property
     def score(self) -> Array:
@@ -48,11 +45,9 @@ class Forecaster:
     """It runs one model for each period, and mixes them by how little each has erred."""
 
     def __init__(self, series: Series, periods: list[int], settings: DriftSection) -> None:
-        self.series, self._false_alarms = series, settings.false_alarm_rate
+        self.series, self._bounds = series, Bounds(series, settings)
         self._firsts = np.cumsum([0, *periods[:-1]])
         self._is_seasonal = np.array(periods)[:, None] > 1
-        self._caution = np.where(series.segment > 0, SEGMENT, 1)
-        self._floor = series.floor * settings.min_effect * self._caution + 1e-9
         models, phases = len(periods), sum(periods)
         self._unknown = {
             "level": np.full(models, np.nan),
@@ -70,6 +65,9 @@ class Forecaster:
             "jump": np.array(np.nan),  # and how far it was in its first windows
             "age": np.array(0.0),  # windows for which it has been held
         }
+        of_run = {name: self._unknown[name] for name in (*_UNDONE, "sampling")}
+        of_run |= {"value": np.full(models, np.nan), "swing": np.array(np.nan)}
+        self._unknown |= {f"run {x}": np.stack([own] * (RUN - 1)) for x, own in of_run.items()}
         self.state = {x: own[..., None].repeat(len(series), -1) for x, own in self._unknown.items()}
 
     @property
@@ -88,7 +86,7 @@ class Forecaster:
 
     def restart(self, chosen: Array) -> None:
         """Take the level from the next window. The season and the noise stay."""
-        for name in ("level", "lag", "age", "windows"):
+        for name in ("level", "lag", "age", "windows", "run value"):
             self.state[name][..., chosen] = self._unknown[name][..., None]
 
     def judge(self, reading: Reading, phases: Array, watched: Array, part: float = 1) -> Verdict:
@@ -96,37 +94,74 @@ class Forecaster:
         state, series, is_held = self.state, self.series, self.is_held
         weights = self._weights(phases)
         expected = (weights * self._forecasts(phases)).sum(axis=0)
-        spread = np.fmax(reading.spread, state["spread"])
-        sampling, sigmas = _sampling(spread, reading.rows), self._sigmas(reading)
-        swing = self._swing(weights, sigmas, reading)
-        usual_spread = np.where(series.is_share, np.abs(np.sin(2 * expected)) / 2, state["spread"])
-        prior = PRIOR * np.where(series["rows"], 1, usual_spread) / np.maximum(state["windows"], 1)
-        floor = self._floors(expected, spread)
-        bound = np.maximum(np.sqrt(sigmas**2 * sampling + swing + prior**2), floor)
-
-        # Anything between the two levels is expected, so that a passing rise may end at once.
-        miss, lag = reading.value - expected, state["lag"]
-        miss -= np.minimum(np.maximum(miss, np.minimum(lag, 0)), np.maximum(lag, 0))
+        allowed = self._bounds.allowance(state, weights, reading, expected)
+        sampling = self._sampling(reading)
+        bound = self._bound(allowed, reading.value[None], sampling[None], sampling)
+        miss = _outside(reading.value - expected, state["lag"])
         error = miss if part == 1 else self._beyond(expected + miss, expected, part)
         error = np.where(series.only_rises, np.maximum(error, 0), error)
         is_broken = np.abs(error) > bound
         if is_held.any():
-            # A series is back if it is nearer to its old level than to its new one, and either at
-            # the old one or has undone its jump; or if the two levels have met.
-            stray = state["stray"]
-            is_nearer = (np.abs(miss) < np.abs(miss - stray)) & (stray**2 > 9 * sampling)
-            is_undone = np.abs(miss - stray + state["jump"]) < bound
-            is_near = (np.abs(miss) < bound) | is_undone | (series.only_rises & (miss < 0))
-            usual_bound = np.maximum(np.sqrt(sigmas**2 * state["sampling"] + swing), floor)
-            have_met = np.maximum(np.abs(stray), np.abs(miss)) < usual_bound / 2
-            is_broken = np.where(is_held, ~((is_nearer & is_near) | have_met), is_broken)
-        return Verdict(expected, np.where(is_held, miss, error), bound, is_broken & watched)
+            usual_bound = allowed._replace(prior=np.array(0)).bound(state["sampling"])
+            is_back = self._is_back(miss, sampling, bound, usual_bound)
+            is_broken, error = (
+                np.where(is_held, ~is_back, is_broken),
+                np.where(is_held, miss, error),
+            )
+
+        run_error, run_bound = self._run(reading, phases, weights, allowed)
+        is_step = (np.where(series.only_rises, run_error, np.abs(run_error)) > run_bound) & watched
+        is_step &= (run_error * error >= 0) & (state["windows"] >= RECENT) & (part == 1)
+        is_step &= ~is_broken & ~is_held
+        followed = (weights * (state["level"] - state["run level"][0])).sum(axis=0)
+        return Verdict(
+            expected=np.where(is_step, expected - followed, expected),
+            error=np.where(is_step, run_error, error),
+            bound=np.where(is_step, run_bound, bound),
+            is_broken=is_broken & watched | is_step,
+            is_step=is_step,
+            swing=allowed.swing,
+        )
+
+    def _bound(self, allowed: Allowance, values: Array, samplings: Array, pooled: Array) -> Array:
+        """Of some windows together. Chance seldom puts a correlation just where a shuffle does."""
+        is_shuffled = self.series["relation"] & (values**2 < 7 * samplings).all(axis=0)
+        swing = np.where(is_shuffled, SHUFFLED * allowed.swing, allowed.swing)
+        return allowed._replace(swing=swing).bound(pooled)
+
+    def _is_back(self, miss: Array, sampling: Array, bound: Array, usual_bound: Array) -> Array:
+        """Nearer to its old level than to its new one, and either at it or with its jump undone.
+
+        It is also back if the two levels have met.
+        """
+        stray = self.state["stray"]
+        is_nearer = (np.abs(miss) < np.abs(miss - stray)) & (stray**2 > 9 * sampling)
+        is_undone = np.abs(miss - stray + self.state["jump"]) < bound
+        is_near = (np.abs(miss) < bound) | is_undone | (self.series.only_rises & (miss < 0))
+        have_met = np.maximum(np.abs(stray), np.abs(miss)) < usual_bound / 2
+        return np.asarray((is_nearer & is_near) | have_met)
+
+    def _run(
+        self, now: Reading, phases: Array, weights: Array, allowed: Allowance
+    ) -> tuple[Array, Array]:
+        """The mean error of the last few windows, and its bound, by what was known before them."""
+        state = self.state
+        values = np.r_[state["run value"], [now.value - self._seasons(phases)]]
+        samplings = np.r_[state["run sampling"], [self._sampling(now)]]
+        shares = 1 / (samplings + np.maximum((weights * state["noise"]).sum(axis=0), 1e-12))
+        shares /= shares.sum(axis=0)
+        misses = (weights * (values - state["run level"][0])).sum(axis=1)
+        error = _outside((shares * misses).sum(axis=0), state["run lag"][0])
+        allowed = allowed._replace(swing=RUN_SWING * state["run swing"][0])
+        pooled = (shares**2 * samplings).sum(axis=0)
+        return error, self._bound(allowed, values[:, 0], samplings, pooled)
 
     def learn(self, reading: Reading, phases: Array, verdict: Verdict, is_fair: Array) -> None:
         """Only from the series for which the window is a fair sample."""
         state, was_held = self.state, self.is_held
         is_seen = ~np.isnan(reading.value) & is_fair
-        self._learn_unheld(reading, phases, verdict, is_seen & ~was_held)
+        self._extend_runs(reading, phases, verdict, is_seen & ~was_held)
+        self._learn_unheld(reading, phases, verdict, is_seen & ~was_held & ~verdict.is_step)
         miss, stray = reading.value - verdict.expected, state["stray"]
         if (mended := was_held & ~verdict.is_broken & is_seen).any():
             state["level"][:, mended] += (miss * (1 - GAIN ** state["age"]))[mended]
@@ -136,7 +171,18 @@ class Forecaster:
         followed = np.where(is_seen, stray + GAIN * (miss - stray), stray)
         state["stray"] = np.where(was_held, followed, miss)
         state["jump"] = np.where(state["age"] < BLIP, state["stray"], state["jump"])
-        state["age"] = np.where(verdict.is_broken, state["age"] + 1, 0)
+        state["age"] = verdict.is_broken * (state["age"] + np.where(verdict.is_step, RUN, 1))
+
+    def _extend_runs(self, now: Reading, phases: Array, verdict: Verdict, chosen: Array) -> None:
+        state = self.state
+        for name in _UNDONE:
+            state[name] = np.where(verdict.is_step, state[f"run {name}"][0], state[name])
+        newest = {name: state[name] for name in _UNDONE} | {"swing": verdict.swing}
+        newest |= {"value": now.value - self._seasons(phases), "sampling": self._sampling(now)}
+        for name, value in newest.items():
+            earlier = state[f"run {name}"]
+            state[f"run {name}"] = np.where(chosen, np.r_[earlier[1:], [value]], earlier)
+        state["run value"][..., verdict.is_broken] = np.nan
 
     def _learn_unheld(self, now: Reading, phases: Array, verdict: Verdict, chosen: Array) -> None:
         state, slots = self.state, self._firsts + phases
@@ -156,7 +202,7 @@ class Forecaster:
         rate = telling / np.minimum(state["errors"] + 1, MEMORY)
         state["loss"] += rate * (errors**2 - state["loss"])
         ordinary = chosen & ~verdict.is_broken
-        sampling = np.fmax(_sampling(np.fmax(now.spread, state["spread"]), now.rows), 1e-12)
+        sampling = np.fmax(self._sampling(now), 1e-12)
         telling, errors = telling & ordinary, errors * ordinary
         state["errors"] += telling
         state["noise"] += rate * ordinary * (errors**2 - sampling - state["noise"])
@@ -177,7 +223,15 @@ class Forecaster:
             state[name] = np.where(ordinary, usual + newest * (value - usual), state[name])
 
     def _forecasts(self, phases: Array) -> Array:
-        return np.asarray(self.state["level"] + self.state["season"][self._firsts + phases])
+        return np.asarray(self.state["level"] + self._seasons(phases))
+
+    def _seasons(self, phases: Array) -> Array:
+        return np.asarray(self.state["season"][self._firsts + phases])
+
+    def _sampling(self, now: Reading) -> Array:
+        """The variance that sampling gives to an error. The forecast's own adds a third."""
+        spread = np.fmax(now.spread, self.state["spread"])
+        return np.asarray(4 / 3 * spread**2 / np.maximum(now.rows, 1))
 
     def _weights(self, phases: Array) -> Array:
         """A model that errs a fifth less than another has six times its weight."""
@@ -188,42 +242,6 @@ class Forecaster:
         weights = is_ready * np.square(np.square(variance[0] / variance))
         return np.asarray(weights / weights.sum(axis=0))
 
-    def _sigmas(self, reading: Reading) -> Array:
-        """The false alarms are shared among the series that show anything.
-
-        Some are few, and their worst faults are not far out, so they have a share of their own.
-        """
-        series, shows = self.series, np.abs(reading.value) > 0
-        is_few = series["relation"] | series["segment"]
-        tests = [max(shows.sum(), 20), max(shows[is_few].sum(), 10), 3]
-        shared, of_few, of_rows = -ndtri(self._false_alarms / 2 / np.array(tests))
-        return np.where(series["rows"], of_rows, np.where(is_few, of_few, shared * self._caution))
-
-    def _swing(self, weights: Array, sigmas: Array, reading: Reading) -> Array:
-        """The square of how far a whole window may move."""
-        state, series = self.state, self.series
-        swings = np.maximum((TAILS * sigmas) ** 2 * state["noise"], SURPRISE**2 * state["worst"])
-        swings *= 1 + DOUBT / np.maximum(state["errors"], 1)
-        swings = np.maximum(swings, swings[0] * np.exp2(-state["errors"]))  # a season is unproven
-        swing = (weights * swings).sum(axis=0) * series.tails
-        # Chance seldom puts a correlation just where a shuffle does.
-        is_shuffled = series["relation"] & ((reading.value - 1) ** 2 * reading.rows < 9)
-        swing = np.where(is_shuffled, SHUFFLED * swing, swing)
-        spread = np.fmax(reading.spread, state["spread"])
-        # Rows that come in lumps, as those of one storm do, move all statistics of their feature.
-        lumps = series.largest_of_feature(np.fmax(swing / (state["spread"] ** 2 + 1e-9), 0)) / 2
-        youth = np.minimum(RECENT / np.maximum(state["windows"], 1), 1) ** 2
-        lumps = np.minimum(lumps, LUMP**2) * np.where(
-            series["nulls"], youth**2, series.is_of_values
-        )
-        return np.asarray(np.fmax(swing, lumps * spread**2))
-
-    def _floors(self, expected: Array, spread: Array) -> Array:
-        """A narrow feature can break by less, and a relation only by losing half its strength."""
-        series, floor = self.series, self._floor
-        floor = np.where(series["scale"], np.fmin(floor, 3 * spread + floor / 20), floor)
-        return np.where(series["relation"], np.fmax(floor, (1 - expected) / 2), floor)
-
     def _beyond(self, value: Array, expected: Array, part: float) -> Array:
         """How far a value lies outside what any such part of a usual window could show."""
         share, slack = np.sin(expected) ** 2, self.state["spread"] * np.sqrt(1 / part - 1)
@@ -233,6 +251,6 @@ class Forecaster:
         return np.asarray(value - nearest)
 
 
-def _sampling(spread: Array, rows: Array) -> Array:
-    """The variance that sampling gives to an error. The forecast's own adds a third."""
-    return np.asarray(4 / 3 * spread**2 / np.maximum(rows, 1))
+def _outside(miss: Array, lag: Array) -> Array:
+    """Anything between the two levels is expected, so that a passing rise may end at once."""
+    return np.asarray(miss - miss.clip(np.minimum(lag, 0), np.maximum(lag, 0)))

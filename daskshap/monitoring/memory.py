@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from daskshap.monitoring.forecast import State
+from daskshap.monitoring.series import State
 
 
 @dataclass(frozen=True)
@@ -12,17 +12,13 @@ class Memory:
     keys: dict[str, str] = field(default_factory=dict)  # of the settings behind each part
     digests: dict[int, int] = field(default_factory=dict)  # by window, of all that it was judged on
     checkpoints: dict[int, State] = field(default_factory=dict)  # the watch, before some windows
-    names: tuple[list[str], list[str]] = (
-        [],
-        [],
-    )  # of their series, and of their relations' columns
+    # Of their series, and of their relations' columns.
+    names: tuple[list[str], list[str]] = ([], [])
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # with a column `start`
-    arrivals: list[tuple[int, int]] = field(
-        default_factory=list
-    )  # when a run saw a newer row; that row's time
-    stalls: dict[int, tuple[float, float]] = field(
-        default_factory=dict
-    )  # by newest row: the wait and its limit
+    # When a run saw a newer row, and that row's time.
+    arrivals: list[tuple[int, int]] = field(default_factory=list)
+    # By the time of the newest row, the wait for the next and its limit.
+    stalls: dict[int, tuple[float, float]] = field(default_factory=dict)
 
     def first_change(self, digests: dict[int, int]) -> int | None:
         """Windows that have expired are no change, so an incident outlives its first windows."""
@@ -34,9 +30,11 @@ class Memory:
             (x for x in starts if x >= first and digests.get(x) != self.digests.get(x)), None
         )
 
-    def rows_before(self, name: str, first: int, end: int) -> list[pd.DataFrame]:
+    def carried(self, name: str, first: int, end: int, new: list[pd.DataFrame]) -> pd.DataFrame:
+        """Last night's lines of the windows from `first` to `end`, and the new ones."""
         table = self.tables.get(name)
-        return [] if table is None else [table[(first <= table["start"]) & (table["start"] < end)]]
+        old = [] if table is None else [table[(first <= table["start"]) & (table["start"] < end)]]
+        return pd.concat([x for x in old + new if len(x)] or new[:1], ignore_index=True)
 
 
 def is_worth_keeping(step: int, steps: int) -> bool:

@@ -8,14 +8,13 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
-from daskshap.logs import duration
-from daskshap.monitoring import freshness
 from daskshap.monitoring.breaks import Breaks
 from daskshap.monitoring.calendar import Calendar
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.drift import EFFECTS, Drift
 from daskshap.monitoring.drift_alerts import drift_alerts
 from daskshap.monitoring.findings import Alert
+from daskshap.monitoring.freshness import Freshness
 from daskshap.monitoring.incidents import Incident, incidents_of
 from daskshap.monitoring.memory import Memory
 from daskshap.reducers.versions import MODEL_VERSION, Versions
@@ -39,6 +38,7 @@ class Monitor:
         self.versions, self.settings, self.before = versions, settings, before or Memory()
         self.layout, self.now = versions.whole.layout, now or time.time_ns() // 1000
         self.decisions = Decisions.of(settings, self.layout)
+        self._first = int(versions.owners.index[0])
 
     @cached_property
     def calendar(self) -> Calendar:
@@ -105,28 +105,22 @@ class Monitor:
                 "scores": self._scores,
                 "measures": self._measures,
             },
-            arrivals=self._arrivals,
-            stalls=self._stalls,
+            arrivals=self._freshness.arrivals,
+            stalls=self._freshness.stalls,
         )
 
     @cached_property
     def _breaks(self) -> Breaks:
-        return Breaks(self.versions, self.calendar, self.settings, self.before)
-
-    def _carried(self, name: str, since: int, new: list[pd.DataFrame]) -> pd.DataFrame:
-        """Last night's lines of the windows before `since`, and the new ones."""
-        first = NO_TIME if name == "alerts" else self.versions.owners.index[0]
-        old = [each for each in self.before.rows_before(name, first, since) if len(each)]
-        return pd.concat(old + ([each for each in new if len(each)] or new[:1]), ignore_index=True)
+        return Breaks(self.versions, self.calendar, self.settings, self.decisions, self.before)
 
     @cached_property
     def _scores(self) -> pd.DataFrame:
-        return self._carried("scores", self._breaks.since, [self._breaks.scores])
+        return self.before.carried("scores", self._first, self._breaks.since, [self._breaks.scores])
 
     @cached_property
     def _break_alerts(self) -> pd.DataFrame:
         """Less those of incidents whose windows have all expired."""
-        alerts = self._carried("alerts", self._breaks.since, [self._breaks.alerts])
+        alerts = self.before.carried("alerts", NO_TIME, self._breaks.since, [self._breaks.alerts])
         last = alerts.groupby("cause")["start"].transform("max")
         is_ongoing = alerts["cause"].isin([cause for cause, _ in self._breaks.ongoing])
         return alerts[is_ongoing | (last >= self.calendar.starts.min(initial=self.now))]
@@ -148,7 +142,9 @@ class Monitor:
     def _measures(self) -> pd.DataFrame:
         is_current = self.before.keys.get("measures") == self._measures_key
         since = self._breaks.since if is_current else NO_TIME
-        table = self._carried("measures", since, list(self.drift.measures(since)))
+        table = self.before.carried(
+            "measures", self._first, since, list(self.drift.measures(since))
+        )
         table = table[table["start"].isin(self.drift.reference.judged)]
         names = dict.fromkeys(("segment", "signal", "reason"), _TEXT)
         return table.astype(names).sort_values(
@@ -156,23 +152,8 @@ class Monitor:
         )
 
     @cached_property
-    def _arrivals(self) -> list[tuple[int, int]]:
-        if not self.layout.window or not self.calendar.rows.any():
-            return []
-        newest, earlier = self.calendar.newest, self.before.arrivals
-        if earlier and earlier[-1][1] == newest:
-            return earlier
-        arrivals = [*(each for each in earlier if each[1] < newest), (self.now, newest)]
-        return arrivals[-freshness.MOST_ARRIVALS :]
-
-    @cached_property
-    def _stalls(self) -> dict[int, tuple[float, float]]:
-        if not self._arrivals:
-            return {}
-        newest, first = self.calendar.newest, self.calendar.starts[0]
-        stalls = {x: wait for x, wait in self.before.stalls.items() if first <= x < newest}
-        wait = freshness.overdue(self.calendar, self._arrivals, self.now, self.settings.max_age)
-        return stalls | {newest: wait} if wait else stalls
+    def _freshness(self) -> Freshness:
+        return Freshness(self.calendar, self.before, self.now, self.settings.max_age)
 
     @cached_property
     def _gathered(self) -> tuple[list[Incident], list[Incident]]:
@@ -191,7 +172,8 @@ class Monitor:
         )
         drift = drift.assign(output=pd.Index(self.layout.outputs).get_indexer(drift["output_name"]))
         parts = [
-            each.reindex(columns=breaks.columns) for each in (breaks, self._stale_alerts(), drift)
+            each.reindex(columns=breaks.columns)
+            for each in (breaks, self._freshness.alerts(), drift)
         ]
         alerts = pd.concat([each for each in parts if len(each)] or [breaks], ignore_index=True)
         echoes = [[] if x is None or isinstance(x, float) else list(x) for x in alerts["echoes"]]
@@ -216,24 +198,6 @@ class Monitor:
                 ]
             is_accepted |= lines["feature"].isin(features) & lines["start"].isin(later)
         return is_accepted
-
-    def _stale_alerts(self) -> pd.DataFrame:
-        lines = []
-        for newest, (waited, limit) in self._stalls.items():
-            start = self.calendar.starts[self.calendar.starts <= newest][-1]
-            when = f"{stamps(np.array([newest]), self.layout.timezone)[0]:%Y-%m-%d %H:%M}"
-            allowed = "drift.max_age allows" if self.settings.max_age else "would be usual"
-            reason = (
-                f"No row is newer than {when}. The wait has lasted {_span(waited)}, which is "
-                f"longer than {allowed} ({_span(limit)})."
-            )
-            alert = Alert(start, newest, "", "", "age", waited, limit, waited / limit, reason, True)
-            lines.append(alert._asdict() | {"is_open": newest == self.calendar.newest})
-        return pd.DataFrame(lines).assign(kind="table")
-
-
-def _span(seconds: float) -> str:
-    return f"{seconds / 86_400:,.1f} days" if seconds >= 86_400 else duration(seconds)
 
 
 def _without_renamed_segments(alerts: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.tallies import Tallies
 
-FEW_ROWS = 10  # added to a count before its logarithm, so that 3 and 0 rows are alike
+FEW_ROWS = 3  # added to a count before its logarithm, so that 1 and 0 rows are alike
 _LEAST_VALUES = 5  # fewer have no spread to speak of
 _REPLAYED = 7  # windows back, in which stale values are looked for
 
@@ -42,11 +42,13 @@ def read(series: Series, window: Window) -> Reading:
 
 
 def _of_table(rows: Array) -> dict[str, Reading]:
-    total = rows[:1, None]
+    rows, once, exact = rows[:, None], np.array(1), np.array(0)
+    is_counted = (rows > 0) | (np.arange(len(rows)) == 0)[:, None]
+    sizes = np.where(is_counted, np.log(rows + FEW_ROWS), np.nan)
     return {
-        "rows": Reading(np.log(total + FEW_ROWS), np.array(1), np.sqrt(total) / (total + FEW_ROWS)),
-        "missing": Reading(angle(1.0 * (total == 0)), np.array(1), np.array(0)),
-        "segment": _share(rows[:, None], total),
+        "rows": Reading(sizes, once, np.sqrt(rows) / (rows + FEW_ROWS)),
+        "missing": Reading(angle(1.0 * (rows[:1] == 0)), once, exact),
+        "segment": Reading(angle(1 - rows.clip(max=1) / min(rows[0, 0], 1)), once, exact),
     }
 
 

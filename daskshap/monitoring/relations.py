@@ -21,7 +21,7 @@ _TRIMMED = 0.05  # at each end of a window's numbers, so that no outlier sets th
 class Fit(NamedTuple):
     """By feature."""
 
-    lack: Reading  # 1 less its correlation with what the others predict
+    lack: Reading  # its correlation with what the others predict, as −artanh, whose σ is 1
     guilt: Array  # twice the log of the odds that it has nothing to do with that prediction
 
 
@@ -74,7 +74,8 @@ class Relations:
         with np.errstate(divide="ignore", invalid="ignore"):
             correlation = shared / np.sqrt(own * theirs)
             guilt = rows * np.log((own - 2 * shared + theirs) / own)
-        return Fit(mean_of(1 - correlation, rows, 1 - correlation**2), np.nan_to_num(guilt))
+        lack = -np.arctanh(correlation.clip(-0.99, 0.99))
+        return Fit(mean_of(lack, rows - 3, np.ones(len(rows))), np.nan_to_num(guilt))
 
     def learn(self, columns: Array, broken: Array) -> None:
         """The features that are broken or constant keep their relation to the others."""

@@ -5,7 +5,7 @@ import numpy as np
 from daskshap.kernels import profiles
 from daskshap.logs import counted
 from daskshap.monitoring.comparison import Comparison
-from daskshap.monitoring.forecast import Verdict
+from daskshap.monitoring.forecast import RUN, Verdict
 from daskshap.monitoring.readings import FEW_ROWS, Reading
 from daskshap.monitoring.series import ROWS, Series
 from daskshap.monitoring.windows import Window
@@ -14,7 +14,7 @@ from daskshap.reducers.reducer import label_keys
 
 _OF_SHARES = {
     "duplicates": "About {now:.0%} of the rows occur more than once, against {usual:.0%} before",
-    "segment": "There is no row of {segment}, where {usual:.1%} of the rows were expected",
+    "segment": "There is no row of {segment}, which usually has some",
     "nulls": "{name} is null in {now:.1%} of rows, where {usual:.1%} was expected",
     "infinite": "{name} is infinite in {now:.1%} of its values, where {usual:.1%} was expected",
     "unseen": "{name} holds a category that the model never saw in {now:.1%} of rows, where "
@@ -30,6 +30,11 @@ _OF_SHARES = {
 
 
 def of_break(window: Window, series: Series, at: int, reading: Reading, verdict: Verdict) -> str:
+    lasting = f" It has been off for {RUN} {series.layout.window}s." if verdict.is_step[at] else ""
+    return _of_window(window, series, at, reading, verdict) + lasting
+
+
+def _of_window(window: Window, series: Series, at: int, reading: Reading, verdict: Verdict) -> str:
     layout, statistic, feature = series.layout, series.statistic[at], series.feature[at]
     now, usual, segment = reading.value[at], verdict.expected[at], series.segment[at]
     if statistic in ("rows", "missing"):

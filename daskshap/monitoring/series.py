@@ -24,7 +24,7 @@ class Statistic(NamedTuple):
 STATISTICS = {
     "rows": Statistic("table", 20, is_share=False, tails=0.6),  # log, so half as many again
     "missing": Statistic("table", 50, only_rises=True),  # all or nothing
-    "segment": Statistic("table", 0, tails=0.6),
+    "segment": Statistic("table", 35, only_rises=True),  # the same, of a segment
     "duplicates": Statistic("table", 10, only_rises=True),  # from none to 4%
     "nulls": Statistic("faults", 11, only_rises=True),  # from none to 5%
     "infinite": Statistic("faults", 11, only_rises=True),
@@ -36,12 +36,12 @@ STATISTICS = {
     "mean": Statistic("numbers", 25, is_share=False),  # of arcsinh x
     "labels": Statistic("labels", 15),  # one for each bucket; from none to 9%
     "stale": Statistic("values", 30, only_rises=True),  # from none to a third
-    "relation": Statistic(
-        "values", 8, is_share=False, only_rises=True, tails=1.5
-    ),  # 1 − correlation
+    "relation": Statistic("values", 8, is_share=False, only_rises=True, tails=1.2),  # −artanh r
 }
 TABLE = -1  # in place of a feature
 ROWS = 0  # the series of the table's rows
+
+State = dict[str, Array]  # each has the series as its last axis
 
 
 class Series:
@@ -65,6 +65,7 @@ class Series:
             traits[x].to_numpy() for x in traits
         )
         self.is_of_table = self.feature == TABLE
+        self.is_absence = np.isin(names, ("missing", "segment"))
         self.is_of_values = np.isin(self.of, ("numbers", "labels")) | (names == "peak")
         self.is_number = np.array([labels is None for labels in layout.labels])  # by feature
         ends = np.flatnonzero(

@@ -8,14 +8,15 @@ import pandas as pd
 from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
 from daskshap.monitoring import calendar
-from daskshap.monitoring.forecast import Forecaster, State, Verdict
+from daskshap.monitoring.forecast import Forecaster, Verdict
 from daskshap.monitoring.readings import FEW_ROWS, Reading, read
 from daskshap.monitoring.relations import Relations
-from daskshap.monitoring.series import ROWS, TABLE, Series
+from daskshap.monitoring.series import ROWS, TABLE, Series, State
 from daskshap.monitoring.windows import Window
 from daskshap.reducers.layout import Layout
 
 LEAST_SEGMENT_ROWS = 20  # a segment is watched from its first window with so many
+_MISSED = 10  # rows: where fewer are expected, there may be none by chance
 _NEARLY_WHOLE = 0.9  # of its usual rows
 _WEEKS = 5  # in a month
 _ANCHOR = 2  # the windows that a reference of another time is worth
@@ -33,7 +34,7 @@ class Watch:
         }
         self.closed_days = np.empty(0, "M8[D]")
         self._is_of_values = ~series.is_of_table & (series.of != "faults")
-        self._is_counted = series["rows"] | series["missing"] | series["segment"]
+        self._is_counted = series["rows"] | series.is_absence
         self._relation = series["relation"] & (series.segment == 0)
 
     def step(self, window: Window) -> tuple[Reading, Verdict]:
@@ -183,16 +184,22 @@ class Watch:
             excused |= self._is_counted & ~is_held
         if window.progress < 1:
             excused |= series["segment"] & ~is_held
-        if not state["level"][0, ROWS] > np.log(2 * FEW_ROWS):
-            excused |= series["missing"]
-        excused |= series["segment"] & (window.rows > 0)[series.segment]  # only its absence counts
+        usual = self._usual_rows()
+        usual[1:] *= window.rows[0] / max(usual[0], 1)
+        excused |= series.is_absence & ~(usual > _MISSED)[series.segment] & ~is_held
+        excused |= series["rows"] & (series.segment > 0)  # only a segment's absence counts
         return np.asarray(~excused & (not window.is_normal))
+
+    def _usual_rows(self) -> Array:
+        """By segment, in the windows in which it has any."""
+        return np.asarray(np.exp(self.forecaster.state["level"][0, self.series["rows"]]) - FEW_ROWS)
 
     def _part(self, window: Window, reading: Reading, verdict: Verdict) -> float:
         """The share of its usual rows that the window has, if they may be no fair sample."""
         expected = verdict.expected[ROWS]
         vanished = self.series["segment"] & verdict.is_broken & ~np.isnan(reading.value)
-        lost = (np.sin(verdict.expected[vanished]) ** 2).sum()
+        usual = self._usual_rows()
+        lost = (usual[self.series.segment[vanished]] / max(usual[0], 1)).sum()
         part = min(window.progress, 1 - lost if lost < 0.9 else 1)  # if all went, they were renamed
         is_odd = not window.is_complete or verdict.is_broken[ROWS] or _is_short(verdict)
         if is_odd and (usual_rows := np.exp(expected) - FEW_ROWS) > 1:

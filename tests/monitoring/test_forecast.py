@@ -48,7 +48,9 @@ def naive(values, rows, spread):
 @pytest.mark.parametrize("seed", range(3))
 def test_it_equals_its_naive_twin(seed):
     values = 5 + np.random.default_rng(seed).uniform(-0.2, 0.2, 200).cumsum()
-    expected, _, bound, is_broken = np.array(list(verdicts(values[:, None], 500, 2.0)))[1:, :, 0].T
+    expected, _, bound, is_broken, *_ = np.array(list(verdicts(values[:, None], 500, 2.0)))[
+        1:, :, 0
+    ].T
     assert not is_broken.any()
     np.testing.assert_allclose(np.c_[expected, bound], list(naive(values, 500, 2.0)))
 
@@ -60,3 +62,10 @@ def test_steady_noise_seldom_breaks_and_a_step_of_ten_deviations_does(shared):
     values[-1] += 10 * values.std()
     is_broken = np.array([each[3] for each in verdicts(values, 100)])
     assert is_broken[:-1].any(axis=1).mean() <= 0.02 and is_broken[-1].all()
+
+
+def test_a_small_step_breaks_if_it_lasts_and_teaches_nothing():
+    values = 5 + np.resize([-0.05, 0.05], (100, 1))
+    values[[40, 60, 61, 62, 63, 64, 80, 81, 82]] = 5.42
+    is_broken = np.array([each[3] for each in verdicts(values, 100)])
+    assert np.flatnonzero(is_broken).tolist() == [62, 63, 64, 82]

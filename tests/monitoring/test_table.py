@@ -96,3 +96,11 @@ def test_a_weekend_is_no_wait():
 def test_an_old_table_is_stale_only_by_max_age():
     assert nights(CLEAN, [(1000, 29), (1010, 29)]) == [[], []]
     assert nights(CLEAN, [(31, 29), (32, 29)], max_age="2d") == [[], ["open"]]
+
+
+def test_one_empty_day_does_not_excuse_the_next():
+    frame = stream(60, rows=40).query(
+        "day not in (20, 35) and (day not in (30, 50) or shop != 'b')"
+    )
+    found = incidents(frame, by=["shop"]).sort_values("first_window")
+    assert found["first_window"].tolist() == [day(20), day(30), day(35), day(50)]
