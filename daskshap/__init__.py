@@ -13,6 +13,7 @@ the values by hand. On the last two of ten days, the homes' ages arrive in month
 >>> homes = pd.DataFrame({"id": ids, "rooms": 2 + ids % 5, "age": ids // 5 % 20 + 0.5})
 >>> homes["city"] = np.where(ids % 100 < 50, "Oslo", "Rome")
 >>> homes["day"] = pd.Timestamp("2026-03-01") + pd.to_timedelta(ids // 100, unit="D")
+>>> homes["sold_for"] = price(homes) + np.resize([-2, 2, 2], 1000)
 >>> homes.loc[800:, "age"] *= 12
 >>> background = homes[["rooms", "age"]][:100]
 >>> explainer = daskshap.Explainer(price, background, method="exact")
@@ -21,7 +22,7 @@ the values by hand. On the last two of ten days, the homes' ages arrive in month
 >>> background.to_parquet("background.parquet")
 >>> job = daskshap.Job(
 ...     model=price,
-...     data={"path": "homes.parquet", "keep": ["id"], "time": "day"},
+...     data={"path": "homes.parquet", "keep": ["id"], "time": "day", "label": "sold_for"},
 ...     explainer={"method": "exact", "background": "background.parquet"},
 ...     reduce={"by": ["city"], "interactions": True},
 ...     drift={"reference": {"start": "2026-03-01", "end": "2026-03-08"}},
@@ -31,7 +32,7 @@ the values by hand. On the last two of ten days, the homes' ages arrive in month
 >>> def lower_price(homes):
 ...     return 100 + 15 * homes["rooms"] - homes["age"]
 >>> cheaper = daskshap.Explainer(lower_price, background, method="exact")
->>> comparison = daskshap.compare(homes, explainer, cheaper, by="city", keep="id")
+>>> comparison = daskshap.compare(homes, explainer, cheaper, by="city", keep="id", label="sold_for")
 """
 
 from __future__ import annotations

@@ -25,7 +25,7 @@ _SETTING = "SECTION.KEY=VALUE"
 
 # `compare` has no use for the keys that only shape what a job stores.
 _OF_ONE_MODEL = ("model.", "explainer.", "data.features")
-_OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "cluster.")
+_OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "reduce.bins", "cluster.")
 _NOT_OF_COMPARISON = ("model.on_change", "data.on_error", "explainer.threads")
 
 
@@ -216,6 +216,36 @@ def report(folder: str, row: str | None) -> None:
         log.info("Inputs are not shown: the table has changed, or cannot be reached from here.")
     if len(found) > most:
         log.info(f"{len(found) - most:,} more rows match.")
+
+
+@commands.command()
+@click.argument("folder", metavar="DIR")
+@click.argument("a")
+@click.argument("b")
+@click.option(
+    "--threshold",
+    default=0.5,
+    show_default=True,
+    help="The probability from which a row is selected.",
+)
+@click.option("--plot", metavar="FILE.html", help="Also draw the contrast.")
+def contrast(folder: str, a: str, b: str, threshold: float, plot: str | None) -> None:
+    """Say why the output differs from A to B: segments such as shop=north, or START..END."""
+    from daskshap.quality import groups
+    from daskshap.report import terminal
+    from daskshap.results.stored import open_results
+
+    results, rates = open_results(folder), None
+    table, whole = results.contrast(a, b), results._versions.whole
+    if groups.has_rates(whole):
+        rates = groups.rates(whole, {x: groups.cells_in(whole, x) for x in (a, b)}, threshold)
+    click.echo(terminal.contrast(table, rates, (a, b), results.manifest["unit"]))
+    if plot:
+        from daskshap import plots
+        from daskshap.storage import write_page
+
+        figure = plots.contrast(results, a, b, output=table["output_name"][0])
+        click.echo(f"\nPlot: {write_page(plot, figure.to_html())}")
 
 
 @commands.command()

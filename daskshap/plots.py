@@ -13,10 +13,12 @@ from plotly.graph_objects import Figure
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.explainers.attribution import Attribution
 from daskshap.models.schema import place_of
+from daskshap.reducers.segments import groupings
 from daskshap.report.figures import changes as _changes
 from daskshap.report.figures import dependence as _dependence
 from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
+from daskshap.report.figures import quality as _quality
 from daskshap.report.figures import rows as _rows
 from daskshap.report.figures.style import literal
 from daskshap.report.plot_data import PlotData
@@ -29,6 +31,8 @@ Plottable = SummaryResults | Attribution
 __all__ = [
     "attribution_change",
     "beeswarm",
+    "calibration",
+    "contrast",
     "dependence",
     "drift",
     "drift_score",
@@ -37,6 +41,7 @@ __all__ = [
     "interactions",
     "kinds",
     "mean_output",
+    "metric",
     "segments",
     "shift",
     "waterfall",
@@ -140,8 +145,79 @@ def segments(
     """
     data = _plot_data(results, output)
     _require(data.layout.by, "segments (`by`)")
-    column = data.layout.by[0 if by is None else place_of(by, data.layout.by, "segment column")]
+    names = list(groupings(data.layout.by))
+    column = names[0 if by is None else place_of(by, names, "segment column")]
     return Figure(_importance.segments(data, column, top))
+
+
+def metric(
+    results: SummaryResults, name: str, *, segment: str | None = None, output: Any = None
+) -> Figure:
+    """Show a metric over time, with its estimate running on past the last labels.
+
+    Args:
+        results: A job's results or a summary, with a time column.
+        name: The metric, such as `auc`.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A figure with a point for each window that has labels.
+
+    Example:
+        >>> figure = daskshap.plots.metric(results, "rmse")
+    """
+    data = _plot_data(results, output)
+    _require(data.layout.window and len(data.coverage.shares), "a time column")
+    place_of(name, data.metrics["metric"].unique().tolist(), "metric")
+    place_of(segment or "", list(data.whole.segments), "segment")
+    return Figure(_quality.over_time(data, name, segment))
+
+
+def calibration(results: SummaryResults, *, output: Any = None) -> Figure:
+    """Show how often a classifier's predictions come true.
+
+    Args:
+        results: A job's results or a summary, with labels.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A curve, which follows the diagonal if the probabilities are right.
+
+    Example:
+        >>> def is_dear(homes):
+        ...     return 1 / (1 + np.exp(4.5 - homes["rooms"]))
+        >>> chances = daskshap.Explainer(is_dear, background, method="exact", loss="log")
+        >>> labelled = homes.assign(dear=homes["sold_for"] > 180)
+        >>> figure = daskshap.plots.calibration(daskshap.summarize(labelled, chances, label="dear"))
+    """
+    data = _plot_data(results, output)
+    _require(_quality.has_calibration(data), "a classifier's probabilities, and labels")
+    return Figure(_quality.calibration(data))
+
+
+def contrast(
+    results: SummaryResults, a: Any, b: Any, *, top: int = 15, output: Any = None
+) -> Figure:
+    """Show why the mean output differs between two groups or two periods.
+
+    Args:
+        results: A job's results or a summary.
+        a: A segment, such as `"shop=north"`, or a period as `(start, end)`.
+        b: Another.
+        top: How many features to show.
+        output: The name of one of several outputs; by default the first.
+
+    Returns:
+        A bar for each feature. They add up to the last one.
+
+    Example:
+        >>> figure = daskshap.plots.contrast(results, "city=Oslo", "city=Rome")
+    """
+    data, table = _plot_data(results, output), results.contrast(a, b)
+    own = table[table["output_name"] == data.layout.outputs[data.output]]
+    names = (x if isinstance(x, str) else "..".join(str(end or "") for end in x) for x in (a, b))
+    return _titled(_quality.contrast(own, data.unit, top), literal("From {} to {}".format(*names)))
 
 
 def kinds(results: Plottable, *, output: Any = None) -> Figure:

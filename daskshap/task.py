@@ -7,23 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from daskshap.errors import naming
 from daskshap.explainers.checks import Checker, is_checked
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
+from daskshap.explainers.scoring import goal_of, predicted_scores, require_goal, scores_in
 from daskshap.logs import Stopwatch
 from daskshap.models.binding import bind
 from daskshap.models.rows import Rows, concatenate
 from daskshap.models.tabular import arrow_columns
+from daskshap.models.targets import targets_of
 from daskshap.models.vectors import unpacked
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch
+from daskshap.reducers.reducer import Batch, Outcomes, weights_in
 from daskshap.reducers.summary import Summary, summarise
 
 
 class Output(NamedTuple):
     values: Any  # an Arrow table of the kept columns and the values, if the task makes one
     summary: Any  # if the task has a layout
+    outcomes: Outcomes | None  # likewise, and if the scores are known
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class Task:
 
     def __post_init__(self) -> None:
         self.empty_values()  # refuses a kept column that has the name of a result
+        if self.label and self.layout:
+            require_goal(self.method.game)
 
     def run(self, tables: Sequence[Any], watch: Stopwatch | None = None) -> Iterator[Output]:
         """An output for each pandas or Arrow table. They share one call of the kernel."""
@@ -46,14 +52,33 @@ class Task:
         for table, (rows, explained) in zip(tables, self.explain(tables, watch), strict=True):
             values: pa.Table | None = None
             summary: Summary | None = None
+            outcomes: Outcomes | None = None
             if self.kept is not None:
                 with watch.timing("write"):
                     values = self._values(explained, rows, arrow_columns(table, self.kept))
             if self.layout is not None and len(rows):
                 with watch.timing("reduce"):
                     keys = arrow_columns(table, self.layout.columns)
-                    summary = summarise(Batch(self.method, self.layout, rows, explained, keys))
-            yield Output(values, summary)
+                    outcomes = self.outcomes(table, rows, explained)
+                    weights = weights_in(keys, self.layout.weight)
+                    batch = Batch(
+                        self.method, self.layout, rows, explained, keys, outcomes, weights
+                    )
+                    summary = summarise(batch)
+            yield Output(values, summary, outcomes)
+
+    def outcomes(self, table: Any, rows: Rows, explained: Explained) -> Outcomes | None:
+        """Only labels are worth asking the model for scores that the values do not tell."""
+        game = self.method.game
+        if goal_of(game) is None:
+            return None
+        scores, labels = scores_in(game, explained.output), rows.target
+        if not self.label:
+            return None if scores is None else Outcomes(scores, np.full(len(rows), np.nan))
+        if labels is None:
+            with naming(f"column {self.label!r}"):
+                labels = targets_of(game.model, self._labels(table))
+        return Outcomes(predicted_scores(game, rows) if scores is None else scores, labels)
 
     def explain(self, tables: Sequence[Any], watch: Stopwatch) -> Iterator[tuple[Rows, Explained]]:
         """Each table's rows and their values, once those have been checked."""

@@ -13,9 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from daskshap.arrays import Array
+from daskshap.comparing.contest import Contest
 from daskshap.comparing.top_rows import Reason, TopRow, best_of
+from daskshap.config.sections import By, columns_in
 from daskshap.errors import TableError, listing
 from daskshap.kernels.changes import SUMS
+from daskshap.store import summaries
 from daskshap.store.seals import sealed, unsealed
 
 # The series are the features' attributions, and then these two.
@@ -23,32 +26,37 @@ FEATURES = slice(0, -2)
 BASE = -2
 OUTPUT = -1
 
+_BY_SEGMENT = ("rows", "weights", "losses", "sums")
 _MOST_SEGMENTS = 100_000
 _MOST_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True)
 class Changes:
-    by: list[str]
+    by: By
     segments: list[str]  # in order of name, and so with all rows first
     rows: Array  # (segments,)
+    weights: Array
+    losses: Array  # (segments, sums), which are a contest's
     sums: Array  # (segments, outputs, series, sums)
     top: list[list[TopRow]]  # of each output
     unseen: list[Counter[str]]  # for each model, the rows with a new label in each feature
+    contest: Contest | None  # if there are labels
 
     def merged(self, other: Changes) -> Changes:
         segments = sorted({*self.segments, *other.segments})
         check_size(self.by, len(segments), *self.sums.shape[1:3])
         place = {segment: at for at, segment in enumerate(segments)}
-        rows = np.zeros(len(segments), np.int64)
-        sums = np.zeros((len(segments), *self.sums.shape[1:]))
-        for part in (self, other):
-            places = [place[segment] for segment in part.segments]
-            rows[places] += part.rows
-            sums[places] += part.sums
+        totals = {}
+        for name in _BY_SEGMENT:
+            mine, theirs = getattr(self, name), getattr(other, name)
+            totals[name] = np.zeros((len(segments), *mine.shape[1:]), mine.dtype)
+            totals[name][[place[segment] for segment in self.segments]] += mine
+            totals[name][[place[segment] for segment in other.segments]] += theirs
+        contest = self.contest and other.contest and self.contest.merged(other.contest)
         top = [best_of(own + theirs) for own, theirs in zip(self.top, other.top, strict=True)]
         unseen = [own + theirs for own, theirs in zip(self.unseen, other.unseen, strict=True)]
-        return Changes(self.by, segments, rows, sums, top, unseen)
+        return Changes(self.by, segments, **totals, top=top, unseen=unseen, contest=contest)
 
 
 def merge(parts: Iterable[Changes | None]) -> Changes | None:
@@ -65,8 +73,10 @@ def encode(changes: Changes) -> bytes:
     table = pa.Table.from_pylist(ids)
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write(table)
+    sides = changes.contest.sides if changes.contest else []
     record = vars(changes) | {
-        "rows": changes.rows.tolist(),
+        **{name: getattr(changes, name).tolist() for name in ("rows", "weights", "losses")},
+        "contest": [base64.b64encode(summaries.encode(x, True)).decode() for x in sides],
         "sums": base64.b64encode(np.ascontiguousarray(changes.sums)).decode(),
         "shape": changes.sums.shape,
         "top": [[row._replace(ids={}) for row in rows] for rows in changes.top],
@@ -85,21 +95,26 @@ def decode(stored: bytes) -> Changes:
         own = [Reason(*each) for each in reasons]
         return TopRow(tuple(order), next(ids, {}), old, new, base_change, own)
 
+    sides = [summaries.decode(base64.b64decode(each)) for each in record["contest"]]
     return Changes(
         by=record["by"],
         segments=record["segments"],
         rows=np.array(record["rows"]),
+        weights=np.array(record["weights"]),
+        losses=np.array(record["losses"]),
+        contest=Contest(sides) if sides else None,
         sums=np.frombuffer(base64.b64decode(record["sums"])).reshape(record["shape"]),
         top=[[top_row(*row) for row in rows] for rows in record["top"]],
         unseen=list(map(Counter, record["unseen"])),
     )
 
 
-def check_size(by: list[str], segments: int, outputs: int, series: int) -> None:
+def check_size(by: By, segments: int, outputs: int, series: int) -> None:
     """`segments` counts that of all rows, which is always allowed."""
     most = min(_MOST_SEGMENTS, _MOST_BYTES // (8 * len(SUMS) * outputs * series))
     if segments - 1 > most:
         raise TableError(
-            f"by = {listing(by)} makes at least {segments - 1:,} segments, and the limit for these "
-            f"models is {most:,}. Use columns with fewer values, and put ids in `keep`."
+            f"by = {listing(columns_in(by))} makes at least {segments - 1:,} segments, and the "
+            f"limit for these models is {most:,}. Use columns with fewer values, and put ids in "
+            "`keep`."
         )

@@ -10,14 +10,18 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.comparing.changes import Changes, check_size, merge
+from daskshap.comparing.contest import Referee
 from daskshap.comparing.matching import SIDES, Matching
 from daskshap.comparing.top_rows import Side, top_rows
+from daskshap.config.sections import By, columns_in
 from daskshap.errors import naming
 from daskshap.frames.columns import batches_of
 from daskshap.kernels.changes import sum_changes
 from daskshap.logs import Stopwatch
 from daskshap.models.tabular import arrow_columns
-from daskshap.reducers.cells import ALL_ROWS, as_text
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.reducer import weights_in
+from daskshap.reducers.segments import Bins, segments_in
 from daskshap.task import Task
 
 _BATCH_ROWS = 2**17
@@ -29,8 +33,11 @@ _ENDS = np.array([[0, 1], [0, 1]])  # both models have a base value and an outpu
 class Comparer:
     tasks: Sequence[Task]
     matching: Matching
-    by: list[str]
+    by: By
+    bins: Bins
     kept: list[str]
+    weight: str | None
+    referee: Referee | None
 
     @property
     def batch_rows(self) -> int:
@@ -54,26 +61,46 @@ class Comparer:
 
     def _changes(self, table: Any, old: Side, new: Side) -> Changes:
         outputs = range(len(self.matching.outputs))
-        segments, places = _segments(arrow_columns(table, self.by), len(table))
-        count = len(segments)
+        keys = arrow_columns(
+            table, list(dict.fromkeys([*columns_in(self.by), *filter(None, [self.weight])]))
+        )
+        segments, places = self._segments(keys, len(table))
+        count, weights = len(segments), weights_in(keys, self.weight)
+        weights = np.ones(len(table)) if weights is None else weights
         check_size(self.by, count, len(outputs), len(self.matching.features) + 2)
-        sums = np.array([self._sums(old, new, output, places, count) for output in outputs])
-        rows = np.bincount(places.ravel())
-        if self.by:  # each column's segments hold every row, which saves a pass over them
-            sums[:, :, 0] = sums.sum(axis=2) / len(self.by)
-            rows[0] = len(table)
+        sums = np.array([self._sums(old, new, weights, x, places, count) for x in outputs])
+        sums = sums.transpose(2, 0, 1, 3)
+        rows, masses = (
+            np.bincount(places.ravel()),
+            np.bincount(places.ravel(), np.tile(weights, len(places))),
+        )
+        losses, contest = np.zeros((count, 0)), None
+        if self.referee:
+            outcomes = [
+                task.outcomes(table, *side)
+                for task, side in zip(self.tasks, (old, new), strict=True)
+            ]
+            losses, contest = self.referee.judge((old, new), outcomes, weights, places, count)
+        # Each grouping's segments hold every row, which saves a pass over them.
+        for totals in (sums, rows, masses, losses) if self.by else ():
+            totals[0] = totals.sum(axis=0) / len(self.by)
         ids = arrow_columns(table, self.kept)
         order = sorted(range(count), key=segments.__getitem__)
         return Changes(
             by=self.by,
             segments=sorted(segments),
             rows=rows[order],
-            sums=sums.transpose(2, 0, 1, 3)[order],
+            weights=masses[order],
+            losses=losses[order],
+            sums=sums[order],
+            contest=contest,
             top=[top_rows(old, new, ids, self.matching, output) for output in outputs],
             unseen=[Counter(each.rows.unseen_counts()) for each in (old, new)],
         )
 
-    def _sums(self, old: Side, new: Side, output: int, segments: Array, count: int) -> Array:
+    def _sums(
+        self, old: Side, new: Side, weights: Array, output: int, segments: Array, count: int
+    ) -> Array:
         """(series, segments, sums)"""
         values = []
         ends = []
@@ -81,17 +108,14 @@ class Comparer:
             values.append(np.ascontiguousarray(own.values[at], np.float64))
             ends.append(np.array([own.base[at], own.output[at]], np.float64))
         places = self.matching.feature_places
-        of_features = sum_changes(values[0], values[1], places, segments, count)
-        of_ends = sum_changes(ends[0], ends[1], _ENDS, segments, count)
+        of_features = sum_changes(values[0], values[1], weights, places, segments, count)
+        of_ends = sum_changes(ends[0], ends[1], weights, _ENDS, segments, count)
         return np.concatenate([of_features, of_ends])
 
-
-def _segments(keys: pa.Table, rows: int) -> tuple[list[str], Array]:
-    """Their names, and each row's place among them: once per column, or else that of all rows."""
-    names = [ALL_ROWS]
-    places = []
-    for name in keys.column_names:
-        encoded = as_text(keys[name], name).fill_null("(null)").dictionary_encode()
-        places.append(np.asarray(encoded.indices) + len(names))
-        names += [f"{name}={label}" for label in encoded.dictionary.to_pylist()]
-    return names, np.array(places or [np.zeros(rows)], np.int64)
+    def _segments(self, keys: pa.Table, rows: int) -> tuple[list[str], Array]:
+        """Their names, and each row's place among them: once per grouping, or that of all rows."""
+        names, places = [ALL_ROWS], []
+        for own, place in segments_in(keys, self.by, self.bins):
+            places.append(place + len(names))
+            names += own
+        return names, np.array(places or [np.zeros(rows)], np.int64)

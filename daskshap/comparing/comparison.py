@@ -9,8 +9,11 @@ import pandas as pd
 from daskshap import __version__
 from daskshap.comparing import tables
 from daskshap.comparing.changes import Changes
+from daskshap.comparing.contest import ROWS, Referee
 from daskshap.comparing.findings import Findings
 from daskshap.comparing.pair import Pair
+from daskshap.comparing.verdict import Verdict
+from daskshap.errors import InputError
 from daskshap.logs import counted
 from daskshap.storage import write_page
 
@@ -22,13 +25,23 @@ class Comparison:
 
     Attributes:
         description: A dict that says what was compared, and holds the `warnings` and `notes`.
+            With labels, its `verdict` says which model is better, and `better` is `old`, `new`
+            or None.
 
     Example:
         >>> comparison.description["warnings"]
         []
     """
 
-    def __init__(self, pair: Pair, changes: Changes, kept: list[str]) -> None:
+    def __init__(
+        self,
+        pair: Pair,
+        changes: Changes,
+        kept: list[str],
+        referee: Referee | None,
+        left_out: int = 0,
+    ) -> None:
+        self._verdict = Verdict(referee, changes) if referee else None
         self._matching = pair.matching
         self._changes = changes
         self._kept = kept
@@ -38,14 +51,53 @@ class Comparison:
             "rows": int(changes.rows[0]),
             "by": changes.by,
             "keep": kept,
+            "verdict": self._verdict and self._verdict.sentence,
+            "better": self._verdict and self._verdict.better,
             "warnings": pair.caveats,
-            "notes": pair.notes(changes),
+            "notes": [*_unlabelled(changes, left_out), *pair.notes(changes)],
             **pair.described(),
         }
 
     def __repr__(self) -> str:
         old, new = (self.description[side]["model"]["kind"] for side in ("old", "new"))
         return f"Comparison({old} with {new}, on {counted(self.description['rows'], 'row')})"
+
+    def losses(self) -> pd.DataFrame:
+        """Show which model is better, in all rows and in each segment. It needs labels.
+
+        Returns:
+            A DataFrame with both mean losses, their `change` and its `stderr`, and the model that
+            is `better` beyond chance. All rows come first, and then the segments that got worst.
+
+        Example:
+            >>> comparison.losses()["better"].tolist()
+            ['old', 'old', 'old']
+        """
+        return self._required_verdict().losses.copy()
+
+    def metrics(self) -> pd.DataFrame:
+        """Give both models' metrics, over all rows. It needs labels.
+
+        Returns:
+            A DataFrame with each `metric`, its `old` and its `new` value, and their `change`.
+
+        Example:
+            >>> comparison.metrics().set_index("metric")["change"]["bias"].round(6).item()
+            -20.0
+        """
+        return self._required_verdict().metrics.copy()
+
+    def slices(self) -> pd.DataFrame:
+        """Find the rows on which the new model is worse, by one feature or by two. It needs labels.
+
+        Returns:
+            A DataFrame with each `slice`, its `rows` and both mean losses, the worst first.
+
+        Example:
+            >>> comparison.slices()["slice"][0].split()[:2]
+            ['age', '>=']
+        """
+        return self._required_verdict().slices.copy()
 
     def importance(self, *, by_segment: bool = False) -> pd.DataFrame:
         """Show how each feature's values changed.
@@ -135,4 +187,21 @@ class Comparison:
 
     def _findings(self) -> Findings:
         found = (self.outputs(), self.importance(), self.split(), self.segments(), self.rows())
-        return Findings(self.description, *found)
+        return Findings(self.description, self._verdict, *found)
+
+    def _required_verdict(self) -> Verdict:
+        if self._verdict is None:
+            raise InputError(
+                "only labels can tell which model is better. Name their column in `label`."
+            )
+        return self._verdict
+
+
+def _unlabelled(changes: Changes, left_out: int) -> list[str]:
+    rows = int(changes.rows[0])
+    lacking = left_out or (rows - int(changes.losses[0, ROWS]) if changes.contest else 0)
+    whence = "this comparison" if left_out else "the verdict"
+    share = lacking / (rows + left_out)
+    return [
+        f"Without a label, and so left out of {whence}: {counted(lacking, 'row')} ({share:.0%})."
+    ] * bool(lacking)

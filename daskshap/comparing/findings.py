@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from daskshap.comparing.top_rows import REASONS, largest_first
+from daskshap.comparing.verdict import Verdict
 from daskshap.numbers import apart, number, signed
 
 LEAST_ROWS = 30  # smaller segments would lead every list by chance
@@ -16,6 +17,7 @@ LEAST_ROWS = 30  # smaller segments would lead every list by chance
 @dataclass(frozen=True)
 class Findings:
     description: dict[str, Any]
+    labelled: Verdict | None
     outputs: pd.DataFrame
     importance: pd.DataFrame
     split: pd.DataFrame
@@ -27,7 +29,11 @@ class Findings:
         ranked = largest_first(self.outputs["mean_abs_change"].to_numpy())[:most]
         tables = (self.outputs, self.importance, self.split, self.segments, self.rows)
         return [
-            Findings(self.description, *(each[each["output_name"] == name] for each in tables))
+            Findings(
+                self.description,
+                self.labelled,
+                *(each[each["output_name"] == name] for each in tables),
+            )
             for name in self.outputs["output_name"].iloc[ranked]
         ]
 

@@ -25,6 +25,11 @@ _TABLES = {
     "segment_importance.parquet": lambda found: found.importance(by_segment=True),
     "rows.parquet": Comparison.rows,
 }
+_OF_LABELS = {
+    "losses.parquet": Comparison.losses,
+    "metrics.parquet": Comparison.metrics,
+    "slices.parquet": Comparison.slices,
+}
 
 
 def comparison_folder(path: str) -> Folder:
@@ -54,7 +59,9 @@ def check_folder(folder: Folder, jobs: list[Job]) -> None:
 def _foreign(folder: Folder) -> list[str]:
     names = folder.children() if may_exist(folder) else set()
     # Without the mark, a report.html is someone else's.
-    ours = {REPORT, DESCRIPTION, *_TABLES} if work_folder(folder).exists(MARK) else set()
+    ours = (
+        {REPORT, DESCRIPTION, *_TABLES, *_OF_LABELS} if work_folder(folder).exists(MARK) else set()
+    )
     return sorted(names - ours - {WORK})
 
 
@@ -78,9 +85,11 @@ def holding(folder: Folder) -> Iterator[None]:
 
 def write(folder: Folder, comparison: Comparison, data: dict[str, object]) -> None:
     """The description goes first and comes back last, so with it the files are of one run."""
-    files = {name: table(comparison).to_parquet(index=False) for name, table in _TABLES.items()}
+    tables = _TABLES | _OF_LABELS if comparison.description["verdict"] else _TABLES
+    files = {name: table(comparison).to_parquet(index=False) for name, table in tables.items()}
     files[REPORT] = page(comparison._findings()).encode()
     files[DESCRIPTION] = json.dumps(comparison.description | {"data": data}, indent=1).encode()
-    folder.remove(DESCRIPTION)
+    for name in (DESCRIPTION, *_OF_LABELS):
+        folder.remove(name)
     for name, content in files.items():
         folder.write(name, content)

@@ -8,6 +8,7 @@ from daskshap.comparing import folder as output
 from daskshap.comparing.changes import Changes, decode, encode, merge
 from daskshap.comparing.comparer import Comparer
 from daskshap.comparing.comparison import Comparison
+from daskshap.comparing.contest import Referee
 from daskshap.comparing.pair import Pair
 from daskshap.comparing.setups import setups_of
 from daskshap.comparing.tables import check_kept
@@ -17,7 +18,6 @@ from daskshap.engines.choice import open_engine, planned_workers
 from daskshap.engines.engine import Engine
 from daskshap.errors import naming
 from daskshap.explainers.description import fingerprint_of
-from daskshap.frames.columns import listed
 from daskshap.logs import counted, log
 from daskshap.retries import retried
 from daskshap.scan import estimate
@@ -56,14 +56,23 @@ def compare_jobs(old: Job, new: Job) -> Comparison:
         both = [Workers.of(engine, setup) for setup in setups]
         workers = max(both, key=lambda each: each.setup.row_seconds)  # which sizes the pieces
         workers.check(table)
-        shards = _shards(workers, table, setups)
+        shards, left_out = _shards(workers, table, setups)
         methods = [setup.task.method for setup in setups]
         columns = _columns(shards[0][0].source.file, old)
         pair = Pair.of(methods, columns, [old.model.source, new.model.source])
-        make = partial(Comparer, matching=pair.matching, by=listed(old.reduce.by), kept=kept)
+        referee, bins = Referee.of(methods, old.data.label), setups[0].layout.bins
+        make = partial(
+            Comparer,
+            matching=pair.matching,
+            by=old.reduce.by,
+            bins=bins,
+            kept=kept,
+            weight=old.data.weight,
+            referee=referee,
+        )
         changes = merge(_changes(workers, [each.shared for each in both], shards, make, [old, new]))
         assert changes is not None  # a table without rows has been refused
-        comparison = Comparison(pair, changes, kept)
+        comparison = Comparison(pair, changes, kept, referee, left_out)
         data = old.data.model_dump(mode="json", exclude_defaults=True, exclude={"features", "keep"})
         output.write(folder, comparison, data)
     return comparison
@@ -74,7 +83,7 @@ def dry_run(old: Job, new: Job) -> str:
     with overlaid(output.work_folder(folder)) as work:
         table, setups = _checked(old, new, folder, work)
         costlier = max(setups, key=lambda setup: setup.row_seconds)
-        shards = _shards(Workers.of(Engine(), costlier), table, setups)
+        shards, _ = _shards(Workers.of(Engine(), costlier), table, setups)
         tasks, workers = [setup.task for setup in setups], planned_workers(old.cluster)
         return "\n".join(
             [*estimate.listed(shards), estimate.estimate(costlier, tasks, shards, workers)]
@@ -89,14 +98,15 @@ def _checked(old: Job, new: Job, folder: Folder, work: Folder) -> tuple[Table, l
     return table, setups_of([old, new], table, period, work)
 
 
-def _shards(workers: Workers, table: Table, setups: list[Setup]) -> list[Shard]:
+def _shards(workers: Workers, table: Table, setups: list[Setup]) -> tuple[list[Shard], int]:
+    """And the rows that are left out, since a loss needs their labels."""
     pieces, records, faults = whole_table(workers, table.files)
     waiting = sum(each.unlabelled for record in records.values() for each in record.windows)
     require_rows(workers.setup, rows_of(pieces), waiting, faults)
     log.info(f"Comparing the models on {counted(rows_of(pieces), 'row')}.")
     if waiting:
         log.warning(f"Leaving out {counted(waiting, 'row')} without a label.")
-    return shards_of(pieces, sum(setup.row_seconds for setup in setups))
+    return shards_of(pieces, sum(setup.row_seconds for setup in setups)), waiting
 
 
 @retried

@@ -24,6 +24,7 @@ def page(findings: Findings) -> str:
     template = templates().get_template("comparison.html")
     return template.render(
         about=findings.description,
+        labelled=findings.labelled,
         output_count=len(findings.outputs),
         views=findings.by_output(_MOST_OUTPUTS),
         most_features=_MOST_FEATURES,

@@ -128,4 +128,5 @@ def _id_column(values: list[Any]) -> pa.Array:
 
 def _means(changes: Changes, chosen: slice) -> Array:
     """(segments, outputs, series, sums)"""
-    return np.asarray(changes.sums[chosen] / changes.rows[chosen, None, None, None])
+    weights = changes.weights[chosen, None, None, None]
+    return np.asarray(changes.sums[chosen] / np.where(weights > 0, weights, np.nan))

@@ -10,6 +10,7 @@ from daskshap.report.wording import printable
 
 _FEATURES = 8
 _SEGMENTS = 3
+_WORSE_SEGMENTS = 10
 _HEADINGS = ("mean |old|", "mean |new|", "mean |change|", "mean change", "sign flips")
 
 
@@ -20,7 +21,7 @@ def overview(findings: Findings) -> str:
         title += f" Of {len(findings.outputs):,} outputs, {view.total['output_name']} changed most."
     shown = view.importance[:_FEATURES].to_dict("records")
     table = [("", _cells(*_HEADINGS)), *((line["feature"], _of_feature(line)) for line in shown)]
-    lines = [title, view.verdict, "", *aligned(table)]
+    lines = [*_of_labels(findings), title, view.verdict, "", *aligned(table)]
     changed = view.large_segments.dropna(subset="reason_1")
     if segments := changed[:_SEGMENTS].to_dict("records"):
         lines += ["", "The segments that differ most:"]
@@ -28,6 +29,19 @@ def overview(findings: Findings) -> str:
     if notes := findings.description["notes"]:
         lines += ["", *notes]
     return "\n".join(map(printable, lines))
+
+
+def _of_labels(findings: Findings) -> list[str]:
+    if (verdict := findings.labelled) is None:
+        return []
+    worse = verdict.worse_segments.rename(columns={"segment": "slice", "labelled": "rows"})
+    lines = [
+        (x.slice, f" {course(x.loss_old, x.loss_new)}, in {counted(x.rows, 'row')}")
+        for table in (worse[:_WORSE_SEGMENTS], verdict.slices)
+        for x in table.itertuples()
+    ]
+    heading = f"Where the new model's {verdict.loss_name} is worse:"
+    return [verdict.sentence, "", *([heading, *aligned(lines), ""] if lines else [])]
 
 
 def _of_feature(line: Any) -> str:

@@ -82,8 +82,6 @@ class Job(Section):
             raise ValueError(f"{needy[0]} needs a time column. Set data.time.")
         if self.explainer.scale == "loss" and not (data.label or self.labels):
             raise ValueError("scale = 'loss' needs the labels. Set data.label, or [labels].")
-        if self.labels and self.explainer.scale != "loss":
-            raise ValueError("[labels] serves to explain the loss. Set explainer.scale = 'loss'.")
         if self.labels and data.label:
             raise ValueError("the labels are given twice. Remove data.label, or [labels].")
         if self.notify and not monitoring_of(self):
@@ -155,7 +153,7 @@ def locations(sections: dict[str, Any], name: str = "") -> list[tuple[dict[str, 
     """Every path in a job's sections, as the table that holds it and its key there."""
     found = []
     for key, value in sections.items():
-        if isinstance(value, dict) and key not in ("groups", "categories", "names"):
+        if isinstance(value, dict) and key not in ("groups", "categories", "names", "bins"):
             found += locations(value, key)
         elif value and (name == "tls" or key in ("path", "import_path", "background", "data")):
             found.append((sections, key))

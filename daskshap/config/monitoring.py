@@ -52,21 +52,28 @@ class Reference(Section):
         return bool(self.path or self.data)
 
 
-class Mute(Section):
-    feature: str | None = setting(
-        None, "The feature whose incidents page nobody. Without one, those of the table are muted."
+class Decision(Section):
+    feature: str | None = setting(None, "The feature that it concerns.")
+    kind: Literal["table", "performance"] | None = setting(
+        None, "The kind of incident that it concerns, in place of a feature; by default `table`."
     )
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Decision:
+        if self.feature and self.kind:
+            raise ValueError("give either a feature or a kind.")
+        return self
+
+
+class Mute(Decision):
     segment: str | None = setting(None, "Mute it only in this segment, such as `origin=JFK`.")
     until: Moment | None = setting(None, "Windows from this time on are no longer muted.")
     why: str = setting(..., "The reason, which the incident shows.", min_length=1)
 
 
-class Accept(Section):
+class Accept(Decision):
     """A change that is the new normal."""
 
-    feature: str | None = setting(
-        None, "The feature that has changed for good. Without one, the table has."
-    )
     since: Moment = setting(..., "The first window of the change.")
     why: str = setting(..., "The reason, for whoever reads the job later.", min_length=1)
 

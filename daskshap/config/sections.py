@@ -51,6 +51,11 @@ def _listed(columns: Any) -> Any:
     return [columns] if isinstance(columns, str) else columns
 
 
+def _distinct(by: By) -> By:
+    crossed = dict.fromkeys(tuple(dict.fromkeys(_listed(each))) for each in by)
+    return [each[0] if len(each) == 1 else list(each) for each in crossed if each]
+
+
 def _edge(value: Any) -> Any:
     if isinstance(value, str) and _RELATIVE.fullmatch(value.strip()):
         return value.strip()
@@ -74,6 +79,10 @@ Moment = Annotated[datetime, BeforeValidator(_moment), _TEXT]
 Edge = Annotated[Any, BeforeValidator(_edge), _TEXT]  # a datetime, or a relative time as text
 Encoding = Annotated[str, AfterValidator(_encoding)]
 Columns = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+By = list[str | list[str]]
+Groupings = Annotated[
+    By, BeforeValidator(_listed, json_schema_input_type=By | str), AfterValidator(_distinct)
+]
 Edges = tuple[datetime | str | None, datetime | str | None]
 Function = Annotated[str, shaped(r"[\w.]+:[\w.]+", "Write it as package.module:name")]
 Window = Literal["hour", "day", "week", "month"]
@@ -146,7 +155,11 @@ class DataSection(Dialect):
         None, "The columns of a model that has no names for them, or its one vector column."
     )
     label: str | None = setting(
-        None, "The label column, for a loss. Rows where it is null are left for later."
+        None,
+        "The column of true labels, for metrics and for a loss. It is null until one is known.",
+    )
+    weight: str | None = setting(
+        None, "A column of row weights, such as exposure, for every summary, metric and alert."
     )
     start: Edge | None = setting(
         None,
@@ -199,12 +212,31 @@ class ReduceSection(Section):
     window: Window | None = setting(
         None, "The length of a window; by default a day. Weeks start on Monday."
     )
-    by: Columns = setting([], "Columns to split the summaries by. Each value of each is a segment.")
+    by: Groupings = setting(
+        [],
+        "Columns to split the summaries by. Each value of each is a segment. An item that is a "
+        "list crosses its columns.",
+    )
+    bins: dict[str, Annotated[list[float], AfterValidator(lambda x: sorted(set(x)))]] = setting(
+        {},
+        "The edges at which a numeric column of `by` is cut; `[]` keeps each value apart. By "
+        "default one with many values is cut into fifths.",
+    )
     interactions: bool = setting(False, "Compute interaction matrices.")
     interaction_rows: int | None = setting(
         None, "Compute them on a fixed sample of this many rows, not on all.", gt=0, le=10**6
     )
     summary_mb: int = setting(1024, "Refuse a job whose summaries would be larger.", gt=0)
+
+    @model_validator(mode="after")
+    def _bins_are_of_segments(self) -> ReduceSection:
+        if stray := [name for name in self.bins if name not in columns_in(self.by)]:
+            raise ValueError(f"bins has {stray[0]!r}, which is not in `by`. Add it there.")
+        return self
+
+
+def columns_in(by: By) -> list[str]:
+    return list(dict.fromkeys(name for each in by for name in _listed(each)))
 
 
 class OutputSection(Section):
@@ -243,16 +275,16 @@ class ClusterSection(Section):
     )
 
 
-def edges_of(period: Any) -> Edges:
+def edges_of(period: Any, what: str = "--only") -> Edges:
     """From `START..END` or a pair, of which one may be left out."""
     given = period.split("..") if isinstance(period, str) else period
     if not isinstance(given, tuple | list) or len(given) != 2 or not any(given):
         raise InputError(
-            f"--only is {period!r}. Write it as START..END, such as 2013-01-07..2013-01-08 for "
+            f"{what} is {period!r}. Write it as START..END, such as 2013-01-07..2013-01-08 for "
             "one day; the end is excluded."
         )
     try:
         start, end = (_edge(each) if each else None for each in given)
     except ValueError as error:
-        raise InputError(f"--only: {error}") from None
+        raise InputError(f"{what}: {error}") from None
     return start, end

@@ -9,12 +9,15 @@ import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import slices
+from daskshap.config.sections import By, ReduceSection, columns_in
 from daskshap.errors import InputError, naming
 from daskshap.explainers.explainer import Explainer
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.models.model import SETTLING_ROWS
 from daskshap.models.schema import find_columns
+from daskshap.models.tabular import arrow_column
+from daskshap.reducers.segments import Bins, bins_for
 from daskshap.task import Output, Task
 
 
@@ -48,7 +51,9 @@ def select_for_several(
         )
     columns = list(frame.collect_schema() if is_polars(frame) else frame.columns)
     names = list(map(str, columns))
-    wanted = find_columns([*others, *filter(None, [label])], names, "keep, time, by or label")
+    wanted = find_columns(
+        [*others, *filter(None, [label])], names, "keep, time, by, label or weight"
+    )
     methods = []
     read = set(wanted)
     first_rows = _first_rows(frame, columns, any(x._needs_rows for x in explainers.values()))
@@ -94,6 +99,37 @@ def _first_rows(frame: Any, columns: list[Any], needed: bool) -> Any:
         return next(filter(len, parts), frame._meta)
 
 
+def bins_of(selection: Selection, reduce: ReduceSection) -> Bins:
+    """The given edges, and those that the frame's first rows suggest for its other numbers."""
+    frame, names = selection.frame, selection.names
+    wanted = [name for name in columns_in(reduce.by) if name not in reduce.bins]
+    if not wanted:
+        return reduce.bins
+    places = find_columns(wanted, names, "by")
+    if is_spark(frame):
+        rows = frame.select([frame.columns[at] for at in places]).limit(SETTLING_ROWS).toArrow()
+    elif is_polars(frame):
+        rows = frame.lazy().head(SETTLING_ROWS).collect().to_arrow().select(places)
+    else:
+        rows = _head(frame[[frame.columns[at] for at in places]])
+    table = pa.table([arrow_column(rows, at) for at in range(len(wanted))], wanted)
+    return bins_for(table, selection.methods[0].game.model.schema) | reduce.bins
+
+
+def _head(frame: Any) -> pd.DataFrame:
+    """Of pandas or Dask, however many partitions it takes. Text needs no look at its rows."""
+    if isinstance(frame, pd.DataFrame):
+        return frame.iloc[:SETTLING_ROWS]
+    head, count = frame._meta, 1
+    while any(kind.kind in "iuf" for kind in frame.dtypes):
+        with warnings.catch_warnings(action="ignore"):  # that they have fewer rows
+            head = frame.head(SETTLING_ROWS, npartitions=count)
+        if len(head) >= SETTLING_ROWS or count == frame.npartitions:
+            break
+        count = min(8 * count, frame.npartitions)
+    return head
+
+
 def outputs(task: Task, tables: Iterable[Any]) -> Iterator[Output]:
     for batch in batches_of(tables, task.method.batch_rows):
         yield from task.run([batch])
@@ -113,6 +149,13 @@ def renamed(batches: Iterable[pa.RecordBatch], names: list[str]) -> Iterator[pa.
 
 def listed(names: Sequence[str] | str) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
+
+
+def crossed(by: Sequence[Any] | str) -> By:
+    return [
+        listed(x) if isinstance(x, list | tuple) else str(x)
+        for x in ([by] if isinstance(by, str) else by)
+    ]
 
 
 def is_spark(frame: Any) -> bool:

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from daskshap.config.options import validated
-from daskshap.config.sections import DataSection, ReduceSection
+from daskshap.config.sections import DataSection, ReduceSection, columns_in
 from daskshap.errors import InputError
 from daskshap.explainers.explainer import Explainer
-from daskshap.frames.columns import listed, outputs, select
+from daskshap.frames.columns import bins_of, crossed, listed, outputs, select
 from daskshap.frames.reduction import reduced
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
@@ -27,14 +27,15 @@ def summarize(
     explainer: Explainer,
     time: str | None = None,
     window: str | None = None,
-    by: Sequence[str] | str = (),
+    by: Sequence[str | Sequence[str]] | str = (),
     interactions: bool = False,
     *,
     timezone: str = "UTC",
     time_format: str | None = None,
     keep: Sequence[str] | str = (),
     label: str | None = None,
-    **settings: int,
+    weight: str | None = None,
+    **settings: Any,
 ) -> SummaryResults:
     """Explain every row of a DataFrame, and keep only the summaries.
 
@@ -43,13 +44,16 @@ def summarize(
         explainer: The model's `Explainer`.
         time: The column that has each row's time. Windows and drift need it.
         window: `hour`, `day`, `week` or `month`; by default a day.
-        by: Columns to split the summaries by. Each value of each is a segment.
+        by: Columns to split the summaries by. Each value of each is a segment. An item that is
+            a list crosses its columns.
         interactions: Whether to compute interaction matrices.
         timezone: The zone of the windows, and of times that have none.
         time_format: The form of the times, such as `%d/%m/%Y` or `epoch_s`.
         keep: Columns that identify the report's extreme rows.
-        label: The column of labels, for `scale="loss"`.
-        **settings: The other keys of a job's `[reduce]`: `interaction_rows` and `summary_mb`.
+        label: The column of true labels, for metrics and for `scale="loss"`.
+        weight: A column of row weights.
+        **settings: The other keys of a job's `[reduce]`: `bins`, `interaction_rows` and
+            `summary_mb`.
 
     Returns:
         A `SummaryResults`.
@@ -59,14 +63,16 @@ def summarize(
         >>> summary.incidents(reference=7)["feature"].tolist()
         ['age']
     """
-    reductions = {"window": window, "by": listed(by), "interactions": interactions, **settings}
+    reductions = {"window": window, "by": crossed(by), "interactions": interactions, **settings}
     reduce = validated(ReduceSection, reductions)
     columns = {"time": time, "timezone": timezone, "time_format": time_format, "keep": listed(keep)}
-    data = validated(DataSection, {"path": "frame", **columns})
+    data = validated(DataSection, {"path": "frame", "label": label, "weight": weight, **columns})
     if window and not time:
         raise InputError("a window needs a time column. Set `time`.")
-    selection = select(frame, explainer, listed([*data.copied, *reduce.by]), label)
+    others = [*data.copied, *columns_in(reduce.by), *filter(None, [weight])]
+    selection = select(frame, explainer, listed(others), label)
     method = selection.method
+    reduce = reduce.model_copy(update={"bins": bins_of(selection, reduce)})
     layout = Layout.of(method, data, reduce)
     task = Task(method, None, layout, label)
     task.try_on(selection.first_rows)

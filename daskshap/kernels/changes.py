@@ -10,7 +10,9 @@ ABSENT = -1  # the place of a series that a model lacks, whose values count as z
 
 
 @compiled
-def sum_changes(old: Array, new: Array, places: Array, segments: Array, count: int) -> Array:
+def sum_changes(
+    old: Array, new: Array, weights: Array, places: Array, segments: Array, count: int
+) -> Array:
     """(series, count, sums) of each model's (own series, rows) values.
 
     `places` is (2, series): where the old and the new model have each series.
@@ -25,11 +27,12 @@ def sum_changes(old: Array, new: Array, places: Array, segments: Array, count: i
             for row, segment in enumerate(segment_of):
                 before = olds[row]
                 after = news[row]
-                sums[series, segment, OLD] += before
-                sums[series, segment, NEW] += after
-                sums[series, segment, CHANGE] += after - before
-                sums[series, segment, ABS_OLD] += abs(before)
-                sums[series, segment, ABS_NEW] += abs(after)
-                sums[series, segment, ABS_CHANGE] += abs(after - before)
-                sums[series, segment, FLIPS] += before * after < 0
+                weight, own = weights[row], sums[series, segment]
+                own[OLD] += weight * before
+                own[NEW] += weight * after
+                own[CHANGE] += weight * (after - before)
+                own[ABS_OLD] += weight * abs(before)
+                own[ABS_NEW] += weight * abs(after)
+                own[ABS_CHANGE] += weight * abs(after - before)
+                own[FLIPS] += weight * (before * after < 0)
     return sums

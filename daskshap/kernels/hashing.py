@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from daskshap.arrays import Array
+from daskshap.arrays import Array, slices
 
 _GOLDEN = 0x9E3779B97F4A7C15
+_CACHED = 2**14  # words at a time, which stay in the cache through all steps
 
 
 def scrambled(words: Array) -> Array:
@@ -21,8 +22,13 @@ def number_words(numbers: Array) -> Array:
 
 def combined(columns: Array, seed: int) -> Array:
     """One hash per row of (columns, rows) words."""
-    salts = stream(np.array([seed], np.uint64), len(columns)).T
-    return scrambled(scrambled(columns ^ salts).sum(axis=0, dtype=np.uint64))
+    salts, hashes = (
+        stream(np.array([seed], np.uint64), len(columns)).T,
+        np.zeros(columns.shape[1], np.uint64),
+    )
+    for some in slices(columns.shape[1], _CACHED // max(len(columns), 1)):
+        hashes[some] = scrambled(columns[:, some] ^ salts).sum(axis=0, dtype=np.uint64)
+    return scrambled(hashes)
 
 
 def stream(hashes: Array, count: int, start: int = 0) -> Array:

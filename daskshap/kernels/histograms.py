@@ -6,6 +6,7 @@ lies inside one bin of the whole.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -58,33 +59,58 @@ def grids(low: Array, high: Array) -> tuple[Array, Array]:
 
 
 @compiled
-def tally(values: Array, cells: Array, moments: Array, counts: Array) -> None:
-    """Fill (cells, series) summaries from (series, rows) values, leaving out NaN.
+def measure(values: Array, weights: Any, order: Array, starts: Array, moments: Array) -> None:
+    """Fill (cells, series) moments from (series, rows) values, leaving out NaN.
 
-    `cells` is (groupings, rows): a row counts in one cell of each grouping.
+    A cell's rows are those of `order` from its start to the next. `weights` may be None.
     """
-    first, per_width = np.empty(len(moments)), np.empty(len(moments))
     for series in range(len(values)):
-        own, column = moments[:, series], values[series]
-        for grouping in cells:
-            for row in range(len(column)):
-                x, cell = column[row], grouping[row]
+        column = values[series]
+        for cell in range(len(moments)):
+            rows = order[starts[cell] : starts[cell + 1]]
+            count, total, size, squares, low, high = 0.0, 0.0, 0.0, 0.0, np.inf, -np.inf
+            for row in rows:
+                x, weight = column[row], 1.0 if weights is None else weights[row]
                 if x == x:
-                    own[cell, COUNT] += 1
-                    own[cell, MEAN] += x
-                    own[cell, SIZE] += abs(x)
-                    own[cell, LOW] = min(own[cell, LOW], x)
-                    own[cell, HIGH] = max(own[cell, HIGH], x)
-        for cell in range(len(own)):
-            own[cell, MEAN] /= max(own[cell, COUNT], 1)
-            first[cell], width = _grid(own[cell, LOW], own[cell, HIGH])
-            per_width[cell] = 1 / width
-        for grouping in cells:
-            for row in range(len(column)):
-                x, cell = column[row], grouping[row]
+                    count, total, size = count + weight, total + weight * x, size + weight * abs(x)
+                    low, high = min(low, x), max(high, x)
+            mean = total / count if count else 0.0
+            for row in rows:
+                x, weight = column[row], 1.0 if weights is None else weights[row]
                 if x == x:
-                    own[cell, SQUARES] += (x - own[cell, MEAN]) ** 2
-                    counts[cell, series, _bin(x, first[cell], per_width[cell])] += 1
+                    squares += weight * (x - mean) ** 2
+            own = moments[cell, series]
+            own[COUNT], own[MEAN], own[SQUARES] = count, mean, squares
+            own[SIZE], own[LOW], own[HIGH] = size, low, high
+
+
+@compiled
+def tally(
+    values: Array, weights: Any, order: Array, starts: Array, moments: Array, counts: Array
+) -> None:
+    """Fill the histograms of the same, once they are measured."""
+    for series in range(len(values)):
+        column = values[series]
+        for cell in range(len(moments)):
+            if starts[cell] < starts[cell + 1]:
+                first, width = _grid(moments[cell, series, LOW], moments[cell, series, HIGH])
+                own, per_width = counts[cell, series], 1 / width
+                for row in order[starts[cell] : starts[cell + 1]]:
+                    if column[row] == column[row]:
+                        at = np.uint64(_bin(column[row], first, per_width))
+                        own[at] += 1 if weights is None else weights[row]
+
+
+@compiled
+def add_products(values: Array, factors: Array, order: Array, starts: Array, sums: Array) -> None:
+    """Add each row's values, times its factor, to (cells, series) sums."""
+    for series in range(len(values)):
+        column = values[series]
+        for cell in range(len(sums)):
+            total = 0.0
+            for row in order[starts[cell] : starts[cell + 1]]:
+                total += column[row] * factors[row]
+            sums[cell, series] += total
 
 
 @compiled
@@ -119,7 +145,7 @@ def pool_moments(moments: Array, source: Array, target: Array, pooled: Array) ->
                 whole[MEAN] += gap * share
                 whole[COUNT] += part[COUNT]
                 whole[SIZE] += part[SIZE]
-                whole[LOW], whole[HIGH] = min(whole[LOW], part[LOW]), max(whole[HIGH], part[HIGH])
+            whole[LOW], whole[HIGH] = min(whole[LOW], part[LOW]), max(whole[HIGH], part[HIGH])
 
 
 @compiled

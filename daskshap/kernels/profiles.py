@@ -34,29 +34,32 @@ def buckets(keys: Array) -> Array:
 
 
 @compiled
-def tally(keys: Array, cells: Array, profiles: Array) -> None:
-    """Add (features, rows) of float32 to profiles. `cells` is (groupings, rows)."""
+def tally(keys: Array, weights: Any, order: Array, starts: Array, profiles: Array) -> None:
+    """Fill profiles from (features, rows) of float32. The rest is as for `histograms.measure`."""
     for feature in range(len(keys)):
         column, bits = keys[feature], keys[feature].view(np.uint32)
-        for row in range(len(column)):
-            x = column[row]
-            if x != x:
-                continue
-            word = _mixed_one(np.uint64(bits[row]))
-            first = _FIRST + np.int64(word >> np.uint64(59))
-            second = _FIRST + BUCKETS + np.int64(word >> np.uint64(54) & np.uint64(31))
-            is_finite = abs(x) < HUGE
-            size = np.float64(math.log(abs(x))) if is_finite and x != 0 else 0.0
-            for grouping in range(len(cells)):
-                cell = cells[grouping, row]
-                profiles[cell, feature, KNOWN] += 1
-                profiles[cell, feature, INFINITE] += not is_finite
-                profiles[cell, feature, ZEROS] += x == 0
-                profiles[cell, feature, NEGATIVES] += x < 0
-                profiles[cell, feature, LOGS] += size
-                profiles[cell, feature, SQUARED_LOGS] += size * size
-                profiles[cell, feature, first] += 1
-                profiles[cell, feature, second] += 1
+        for cell in range(len(profiles)):
+            own = profiles[cell, feature]
+            known = infinite = zeros = negatives = logs = squared_logs = 0.0
+            for row in order[starts[cell] : starts[cell + 1]]:
+                x, weight = column[row], 1.0 if weights is None else weights[row]
+                if x != x:
+                    continue
+                word = _mixed_one(np.uint64(bits[row]))
+                own[np.uint64(_FIRST) + (word >> np.uint64(59))] += weight
+                own[np.uint64(_FIRST + BUCKETS) + (word >> np.uint64(54) & np.uint64(31))] += weight
+                is_finite = abs(x) < HUGE
+                size = np.float64(math.log(abs(x) if is_finite and x != 0 else np.float32(1)))
+                known, infinite = known + weight, infinite + weight * (not is_finite)
+                zeros, negatives = zeros + weight * (x == 0), negatives + weight * (x < 0)
+                logs, squared_logs = logs + weight * size, squared_logs + weight * size * size
+            own[KNOWN], own[INFINITE], own[ZEROS], own[NEGATIVES] = (
+                known,
+                infinite,
+                zeros,
+                negatives,
+            )
+            own[LOGS], own[SQUARED_LOGS] = logs, squared_logs
 
 
 @compiled

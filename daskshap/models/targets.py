@@ -1,10 +1,11 @@
-"""Bind what a row has besides its features: the true label that a loss needs, and an offset."""
+"""Bind what a row has besides its features: its true label, its weight and an offset."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
@@ -13,6 +14,8 @@ from daskshap.models.columns import numbers
 from daskshap.models.model import Model
 from daskshap.models.schema import Feature, Schema, find_columns
 from daskshap.models.tabular import arrow_column, column_names
+
+_HEAVIEST = 1e100  # squares of weights must not overflow
 
 
 def bind_targets(labels: Any, rows: int, model: Model) -> Array:
@@ -41,19 +44,42 @@ def bind_targets(labels: Any, rows: int, model: Model) -> Array:
     if not valid.all():
         raise InputError(
             f"the label {labels[int(valid.argmin())].as_py()!r} is missing or not one that the "
-            "model predicts. A loss needs a valid label on every row."
+            "model predicts. Correct it."
         )
     return targets
 
 
 def targets_of(model: Model, labels: pa.Array) -> Array:
-    return bind_targets(labels, len(labels), model)
+    """With NaN where a row has no label yet."""
+    known, targets = has_label(labels), np.full(len(labels), np.nan)
+    if known.any():
+        targets[known] = bind_targets(labels.filter(known), known.sum(), model)
+    return targets
+
+
+def has_label(labels: Any) -> Array:
+    return ~np.asarray(pc.is_null(labels, nan_is_null=True))
+
+
+def weights_of(column: pa.Array, name: str) -> Array:
+    try:
+        weights = numbers(column, Feature(name))
+    except InputError:
+        raise InputError(
+            f"the weight {name!r} holds values that are no numbers. Convert it."
+        ) from None
+    if not (valid := (weights >= 0) & (weights < _HEAVIEST)).all():
+        raise InputError(
+            f"the weight {name!r} is {column[int(valid.argmin())].as_py()} in some row. Give every "
+            "row a finite weight of 0 or more."
+        )
+    return np.array(weights)
 
 
 def labels_of(model: Model, targets: Array) -> pa.Array:
     """The way back."""
     if model.classes:
-        return pa.array(model.classes).take(targets.astype(np.int64))
+        return pa.array(model.classes).take(pa.array(targets, from_pandas=True).cast(pa.int64()))
     return pa.array(targets)
 
 

@@ -52,7 +52,9 @@ class Bounds:
         Some are few, and their worst faults are not far out, so they have a share of their own.
         """
         series, shows = self.series, np.abs(reading.value) > 0
-        is_few = series["relation"] | series["segment"]
+        is_few = (
+            series["relation"] | series["segment"] | (series.is_of_outcomes & (series.segment == 0))
+        )
         tests = [max(shows.sum(), 20), max(shows[is_few].sum(), 10), 3]
         shared, of_few, of_rows = -ndtri(self._false_alarms / 2 / np.array(tests))
         return np.where(series["rows"], of_rows, np.where(is_few, of_few, shared * self._caution))
@@ -74,5 +76,6 @@ class Bounds:
         """A narrow feature can break by less, and a relation only by losing half its strength."""
         series, floor = self.series, self._floor
         floor = np.where(series["scale"], np.fmin(floor, 3 * spread + floor / 20), floor)
+        floor = np.where(series["label_mean"], floor * spread + 1e-9 * np.abs(expected), floor)
         halved = np.arctanh(np.tanh(expected) / 2) - expected
         return np.where(series["relation"], np.fmax(floor, halved), floor)

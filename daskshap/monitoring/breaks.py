@@ -14,8 +14,9 @@ from daskshap.monitoring.calendar import Calendar, complete_windows, ends_of
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.findings import Alert, alerts_in, nearest
 from daskshap.monitoring.memory import Memory, is_worth_keeping
+from daskshap.monitoring.performance import Performance
 from daskshap.monitoring.references import in_period
-from daskshap.monitoring.series import TABLE, Series, State
+from daskshap.monitoring.series import NO_FEATURES, Series, State
 from daskshap.monitoring.watch import LEAST_SEGMENT_ROWS, Watch
 from daskshap.monitoring.windows import Window, as_one_window, windows_in
 from daskshap.reducers.cells import ALL_ROWS
@@ -44,6 +45,11 @@ class Breaks:
         self.watch = Watch(self.series, settings)
         self._accepted = decisions.accepted
         self._complete, self._thin = set(calendar.complete.tolist()), set(calendar.thin.tolist())
+        self._performance = None
+        if self.series.is_of_outcomes.any():
+            self._performance = Performance(
+                self.summary, calendar.coverage, self._complete, self.series
+            )
         self._versions = {each.number: each for each in versions.each}
         self._owners = (
             versions.owners.reindex(calendar.starts).ffill().bfill().fillna(versions.latest.number)
@@ -67,7 +73,7 @@ class Breaks:
     @property
     def ongoing(self) -> set[tuple[int, str]]:
         """The cause and the feature of all that is still broken."""
-        held, names = self.watch.forecaster.is_held, [*self.series.layout.players, ""]
+        held, names = self.watch.forecaster.is_held, [*self.series.layout.players, *NO_FEATURES]
         pairs = zip(self.watch.state["cause"][held].tolist(), self.series.player[held], strict=True)
         return {(cause, names[player]) for cause, player in pairs}
 
@@ -117,6 +123,7 @@ class Breaks:
                 progress=calendar.progress(periods[-1]) if start == starts[-1] else 1,
                 is_thin=start in thin,
                 is_normal=start in self._normal,
+                outcomes=self._performance.reading(start) if self._performance else None,
             )
 
     def _take_over(self, old: Version | None, new: Version, step: int, window: Window) -> None:
@@ -135,8 +142,10 @@ class Breaks:
         self.watch.anchor(as_one_window(reference, segments), everything=not is_adjoining)
 
     def _accept(self, start: int) -> None:
-        for feature in self._accepted.get(start, []):
-            self.watch.accept(self.series.layout.players.index(feature) if feature else TABLE)
+        places = {name: at for at, name in enumerate(NO_FEATURES, -len(NO_FEATURES))}
+        places |= {name: at for at, name in enumerate(self.series.layout.players)}
+        for subject in self._accepted.get(start, []):
+            self.watch.accept(places[subject])
 
     def _declared_normal(self) -> set[int]:
         reference, starts = self.settings.reference, self.calendar.starts
@@ -163,6 +172,7 @@ class Breaks:
             ]
             is_partial = start == calendar.starts[-1] and start not in self._complete
             marks += [is_partial, *self._accepted.get(start, [])]
+            marks += self._performance.digest(start) if self._performance else ()
             return rows[start], owners[start], references[owners[start]], marks
 
         return {x: zlib.crc32(repr(facts(x)).encode(), own) for x, own in contents.items()}

@@ -8,6 +8,7 @@ import pandas as pd
 from daskshap import times
 from daskshap.arrays import Array
 from daskshap.errors import InputError
+from daskshap.quality.coverage import Coverage
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Versions
@@ -32,7 +33,7 @@ class Calendar:
             rows = rows.reindex(_without_gaps(rows, self.layout, now), fill_value=0)
         self.rows = rows
         self.starts = rows.index.to_numpy(np.int64)
-        self.thin = thin_windows(versions)
+        self.coverage, self.thin = Coverage(versions), thin_windows(versions)
         self.complete = complete_windows(self.summary)
 
     @cached_property
@@ -56,7 +57,7 @@ class Calendar:
         cell = cells[self.summary.windows[cells] == models[0]][0]
         own = self.summary.tallies.distributions[cell, -1]
         so_far = own.counts[own.edges()[1:] - models[0] <= self.newest - last].sum()
-        return float(max(so_far, 1) / own.count)
+        return float(max(so_far, 1) / own.count.clip(1))
 
 
 def periods_of(season: str, layout: Layout) -> list[int]:

@@ -6,16 +6,18 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from daskshap import times
-from daskshap.config.monitoring import DriftSection
+from daskshap.config.monitoring import Decision, DriftSection
 from daskshap.errors import InputError, listing, naming
 from daskshap.models.schema import place_of
+from daskshap.monitoring.series import PERFORMANCE
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.segments import grouping_of, groupings
 
 _NEVER = -times.NO_TIME - 1
 
 
 class Muting(NamedTuple):
-    feature: str  # empty for the table
+    feature: str  # as an alert has it
     segment: str | None
     until: int
     why: str
@@ -28,24 +30,26 @@ class Decisions:
 
     @classmethod
     def of(cls, settings: DriftSection, layout: Layout) -> Self:
-        def checked(feature: str | None) -> str:
-            return layout.players[place_of(feature, layout.players, "feature")] if feature else ""
+        def subject(decision: Decision) -> str:
+            if decision.feature:
+                return layout.players[place_of(decision.feature, layout.players, "feature")]
+            return PERFORMANCE if decision.kind == "performance" else ""
 
         mutes, accepted, zone = [], dict[int, list[str]](), layout.timezone
         with naming("drift.mute"):
             for mute in settings.mute:
-                if mute.segment and not mute.segment.startswith(tuple(f"{x}=" for x in layout.by)):
+                if mute.segment and not grouping_of(mute.segment, layout.by):
                     raise InputError(
                         f"{mute.segment!r} is not a segment. Write it as column=value, with a "
-                        f"column of reduce.by ({listing(layout.by) or 'there is none'})."
+                        f"column of reduce.by ({listing(groupings(layout.by)) or 'there is none'})."
                     )
                 until = times.instant(mute.until, zone, _NEVER)
-                mutes.append(Muting(checked(mute.feature), mute.segment, until, mute.why))
+                mutes.append(Muting(subject(mute), mute.segment, until, mute.why))
         with naming("drift.accept"):
             for accept in settings.accept:
                 since = np.array([times.instant(accept.since, zone, 0)])
                 [first] = times.window_starts(since, layout.window or "day", zone).tolist()
-                accepted.setdefault(first, []).append(checked(accept.feature))
+                accepted.setdefault(first, []).append(subject(accept))
         return cls(mutes, accepted)
 
     def why_muted(self, feature: str, segment: str, window: int) -> str | None:

@@ -10,6 +10,7 @@ from daskshap.config.monitoring import DriftSection
 from daskshap.monitoring import sentences
 from daskshap.monitoring.comparison import Comparison
 from daskshap.monitoring.references import ReferenceWindows
+from daskshap.monitoring.series import NO_FEATURES
 from daskshap.monitoring.views import view_of
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.columns import per_series, series_keys, texts
@@ -68,7 +69,7 @@ class Drift:
     def effects(self, alerts: pd.DataFrame) -> pd.DataFrame:
         """What each broken feature does to the output that it moves most."""
         found = {}
-        features = alerts[(alerts["feature"] != "") & alerts["start"].isin(self._starts)]
+        features = alerts[~alerts["feature"].isin(NO_FEATURES) & alerts["start"].isin(self._starts)]
         for (start, cause), together in features.groupby(["start", "cause"]):
             view, placed = self.view(start), together[together["is_placed"]]
             for segment, own in placed.groupby("segment"):

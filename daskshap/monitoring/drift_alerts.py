@@ -12,7 +12,7 @@ _LEAST_ROWS = 30
 
 def drift_alerts(
     measures: pd.DataFrame,
-    breaks: pd.DataFrame,
+    broken: pd.DataFrame,
     judged: Array,
     accepted: pd.Series,
     window: str | None,
@@ -24,7 +24,6 @@ def drift_alerts(
     is_far = (measures["value"] >= measures["threshold"]) & (measures["rows"] >= _LEAST_ROWS)
     far = measures[is_far & measures["start"].isin(judged)]
     far = far.assign(score=far["value"] / far["threshold"], step=judged.searchsorted(far["start"]))
-    broken = breaks[breaks["feature"] != ""]
     far = far[~_among(far, broken, ["start", "feature"])]
 
     # Attributions that move alone are an echo of any input that moves, or else of each other.

@@ -9,8 +9,9 @@ from daskshap.arrays import Array
 from daskshap.monitoring import sentences
 from daskshap.monitoring.forecast import Verdict
 from daskshap.monitoring.readings import Reading
-from daskshap.monitoring.series import STATISTICS, TABLE, Series
+from daskshap.monitoring.series import NO_FEATURES, STATISTICS, TABLE, Series
 from daskshap.monitoring.windows import Window
+from daskshap.reducers.segments import groupings
 
 _CONTRAST = 0.5  # a fault is confined if the other segments show less than this share of it
 _TELLING = 0.3  # of the highest score: a statistic below that does not name the fault
@@ -19,7 +20,7 @@ _TELLING = 0.3  # of the highest score: a statistic below that does not name the
 class Alert(NamedTuple):
     start: int
     cause: int  # the window in which its incident began
-    feature: str  # empty for the table
+    feature: str  # or one of `NO_FEATURES`
     segment: str
     signal: str
     value: float
@@ -55,9 +56,11 @@ def alerts_in(
             yield Alert(
                 start=window.start,
                 cause=int(cause),
-                feature="" if player == TABLE else series.layout.players[player],
+                feature=[*series.layout.players, *NO_FEATURES][player],
                 segment=series.segments[segment],
-                signal=str(series.statistic[at]) if window.rows[0] else "missing",
+                signal=str(series.statistic[at])
+                if window.rows[0] or player != TABLE
+                else "missing",
                 value=abs(verdict.error[at]),
                 threshold=verdict.bound[at],
                 score=scores[here].max(),
@@ -86,8 +89,8 @@ def _place(series: Series, window: Window, verdict: Verdict, at: int, alerting: 
     )
     is_alerting, is_known = np.isin(np.arange(len(errors)), alerting), ~np.isnan(errors)
     choices = []
-    for column in series.layout.by:
-        own = is_known & np.array([name.startswith(f"{column}=") for name in series.segments])
+    for grouping in groupings(series.layout.by):
+        own = is_known & (series.groupings == grouping)
         sides = own & is_alerting, own & ~is_alerting
         if all(side.any() for side in sides):
             inside, outside = (np.average(errors[x], weights=window.rows[x] + 1) for x in sides)

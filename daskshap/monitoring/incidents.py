@@ -56,7 +56,7 @@ class Incident:
 
     @property
     def subject(self) -> str:
-        return self.feature or "the table"
+        return "performance" if self.kind == "performance" else self.feature or "the table"
 
     def as_json(self) -> dict[str, Any]:
         shown = {key: value for key, value in asdict(self).items() if key != "where"}
@@ -94,7 +94,7 @@ def incidents_of(
     def key(line: Any) -> tuple[Any, ...]:
         """A muted feature has an incident of its own, so that it cannot hide another."""
         apart = line.feature if line.kind == "drift" else muted.get((line.cause, line.feature))
-        return line.kind, line.cause, apart
+        return line.kind, line.cause, apart, line.signal == "age"
 
     groups: dict[tuple[Any, ...], list[Any]] = {}
     for line in sorted(lines, key=lambda line: line.start):
@@ -126,13 +126,17 @@ def _incident(
     severity: Literal["high", "low"] = "low" if effect < _HIGH else "high"
     is_wanted = first.kind in settings.page and settings.min_severity in ("low", severity)
     name = feature if first.kind == "break" else f"{first.kind}\n{feature or first.signal}"
+    features = [feature, *(x.feature for x in placed)]
+    if first.kind == "performance":  # its id stays the same, whatever comes to be blamed
+        name += " age" * (first.signal == "age")
+        features = [first.blamed if isinstance(first.blamed, str) else ""]
     first_window, last_window = stamps(np.array([first.cause, last.start]), layout.timezone)
     outputs = {x.output for x in placed}
     return Incident(
         id=hashlib.sha256(f"{name}\n{first.cause}\n1".encode()).hexdigest()[:12],
         kind=first.kind,
-        feature=feature or None,
-        features=list(filter(None, dict.fromkeys([feature, *(x.feature for x in placed)]))),
+        feature=features[0] or None,
+        features=list(filter(None, dict.fromkeys(features))),
         outputs=[name for at, name in enumerate(layout.outputs) if at in outputs],
         segments=segments,
         first_window=first_window,

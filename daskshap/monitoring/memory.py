@@ -1,10 +1,17 @@
 """What one night's monitor leaves for the next, so that only changed windows are judged again."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 
 from daskshap.monitoring.series import State
+
+
+class Delay(NamedTuple):
+    frontier: int  # the last window that had its labels
+    first: int  # the windows after it, when a run first found that
+    last: int  # and when one last did
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,7 @@ class Memory:
     arrivals: list[tuple[int, int]] = field(default_factory=list)
     # By the time of the newest row, the wait for the next and its limit.
     stalls: dict[int, tuple[float, float]] = field(default_factory=dict)
+    delays: list[Delay] = field(default_factory=list)
 
     def first_change(self, digests: dict[int, int]) -> int | None:
         """Windows that have expired are no change, so an incident outlives its first windows."""

@@ -1,4 +1,4 @@
-"""A table's breaks, drift and freshness, as incidents and as the drift table."""
+"""A table's breaks, drift, performance and freshness, as incidents and as the drift table."""
 
 import time
 from functools import cached_property
@@ -8,6 +8,7 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
+from daskshap.monitoring.blame import Blame, with_blame
 from daskshap.monitoring.breaks import Breaks
 from daskshap.monitoring.calendar import Calendar
 from daskshap.monitoring.decisions import Decisions
@@ -16,7 +17,9 @@ from daskshap.monitoring.drift_alerts import drift_alerts
 from daskshap.monitoring.findings import Alert
 from daskshap.monitoring.freshness import Freshness
 from daskshap.monitoring.incidents import Incident, incidents_of
-from daskshap.monitoring.memory import Memory
+from daskshap.monitoring.label_delays import delay_alerts, delays_after
+from daskshap.monitoring.memory import Delay, Memory
+from daskshap.monitoring.series import NO_FEATURES, PERFORMANCE
 from daskshap.reducers.versions import MODEL_VERSION, Versions
 from daskshap.times import NO_TIME, stamps
 
@@ -54,7 +57,17 @@ class Monitor:
         """Of all kinds, each with its incident."""
         owners = self._gathered[1]
         ids, muted = [each.id for each in owners], np.array([each.muted for each in owners], bool)
-        return self._all_alerts.assign(incident=pd.array(ids, _TEXT), muted=muted)
+        alerts = self._all_alerts.assign(incident=pd.array(ids, _TEXT), muted=muted)
+        return alerts.assign(feature=alerts["feature"].mask(alerts["kind"] == "performance", ""))
+
+    @cached_property
+    def broken(self) -> Array:
+        """The windows in which a feature is broken, and not muted."""
+        alerts, why_muted = self._break_alerts, self.decisions.why_muted
+        lines = alerts[alerts["is_placed"] & ~alerts["feature"].isin(NO_FEATURES)].itertuples()
+        return np.array(
+            [x.start for x in lines if not why_muted(x.feature, x.segment, x.start)], np.int64
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,10 +100,7 @@ class Monitor:
 
     @cached_property
     def drift(self) -> Drift:
-        alerts, why_muted = self._break_alerts, self.decisions.why_muted
-        lines = alerts[alerts["is_placed"] & (alerts["feature"] != "")].itertuples()
-        broken = [x.start for x in lines if not why_muted(x.feature, x.segment, x.start)]
-        return Drift(self.versions, self.settings, alerts, np.array(broken, np.int64))
+        return Drift(self.versions, self.settings, self._break_alerts, self.broken)
 
     @cached_property
     def memory(self) -> Memory:
@@ -107,6 +117,7 @@ class Monitor:
             },
             arrivals=self._freshness.arrivals,
             stalls=self._freshness.stalls,
+            delays=self._delays,
         )
 
     @cached_property
@@ -156,6 +167,11 @@ class Monitor:
         return Freshness(self.calendar, self.before, self.now, self.settings.max_age)
 
     @cached_property
+    def _delays(self) -> list[Delay]:
+        is_watched = self.layout.label and self.layout.window
+        return delays_after(self.before.delays, self.calendar.coverage) if is_watched else []
+
+    @cached_property
     def _gathered(self) -> tuple[list[Incident], list[Incident]]:
         return incidents_of(self._all_alerts, self.layout, self.settings)
 
@@ -163,17 +179,24 @@ class Monitor:
     def _all_alerts(self) -> pd.DataFrame:
         breaks, ongoing = _without_renamed_segments(self._with_effects), self._breaks.ongoing
         is_open = [each in ongoing for each in zip(breaks["cause"], breaks["feature"], strict=True)]
-        kinds = np.where(breaks["feature"] == "", "table", "break")
+        kinds = breaks["feature"].map({"": "table", PERFORMANCE: "performance"}).fillna("break")
         breaks = breaks.reindex(columns=[*Alert._fields, *EFFECTS]).assign(
             kind=kinds, is_open=np.array(is_open, bool)
         )
+        of_features = breaks[breaks["kind"] == "break"]
+        breaks = with_blame(breaks, Blame(self.versions, self.calendar.coverage.fair, of_features))
         drift = drift_alerts(
-            self._measures, breaks, self._may_drift(), self._is_accepted(), self.layout.window
+            self._measures, of_features, self._may_drift(), self._is_accepted(), self.layout.window
         )
         drift = drift.assign(output=pd.Index(self.layout.outputs).get_indexer(drift["output_name"]))
         parts = [
             each.reindex(columns=breaks.columns)
-            for each in (breaks, self._freshness.alerts(), drift)
+            for each in (
+                breaks,
+                self._freshness.alerts(),
+                delay_alerts(self._delays, self.layout.window),
+                drift,
+            )
         ]
         alerts = pd.concat([each for each in parts if len(each)] or [breaks], ignore_index=True)
         echoes = [[] if x is None or isinstance(x, float) else list(x) for x in alerts["echoes"]]

@@ -42,6 +42,8 @@ def _of_window(window: Window, series: Series, at: int, reading: Reading, verdic
         rows = counted(int(window.rows[0]), "row") if window.rows[0] else "no rows"
         by_now = " by now" if window.progress < 1 else ""
         return f"The {layout.window} has {rows}, where about {expected} were expected{by_now}."
+    if series.is_of_outcomes[at]:
+        return _of_outcomes(series, at, now, usual)
     name, inputs = layout.features[feature], window.tallies.distributions[segment, layout.inputs]
     low, high = np.sinh(np.clip([inputs.low[feature], inputs.high[feature]], -70, 70))
     if statistic == "peak" and layout.labels[feature] is None and low == high:
@@ -65,6 +67,25 @@ def _of_window(window: Window, series: Series, at: int, reading: Reading, verdic
         usual=np.sin(np.clip(usual, 0, np.pi / 2)) ** 2,
     )
     return f"{said}."
+
+
+def _of_outcomes(series: Series, at: int, now: float, usual: float) -> str:
+    layout, statistic, values = series.layout, series.statistic[at], np.array([now, usual])
+    if series.is_share[at]:
+        found, expected = (f"{share:.1%}" for share in np.sin(values.clip(0, np.pi / 2)) ** 2)
+        whose = (
+            f"is {layout.scored[series.bucket[at]]!r}"
+            if layout.goal == "classes"
+            else "is positive"
+        )
+        what = "is missing" if statistic == "unlabelled" else whose
+        return f"The label {what} in {found} of rows, where {expected} was expected."
+    loss = {"number": "RMSE", "margin": "share of wrong classes"}.get(layout.goal or "", "log loss")
+    if statistic == "loss":
+        values = np.exp(values / 2 if layout.goal == "number" else values)
+    found, expected = apart(*(-values if statistic == "auc" else values))
+    name = {"loss": loss, "auc": "AUC", "label_mean": "mean label"}[statistic]
+    return f"The {name} is {found}, where {expected} was expected."
 
 
 def _label(window: Window, series: Series, at: int, verdict: Verdict) -> str:

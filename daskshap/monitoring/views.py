@@ -47,11 +47,11 @@ def view_of(versions: Versions, version: Version, windows: Array) -> Summary:
 
     # A feature that the others lacked, or whose labels they could not tell.
     judged = versions.owners.reindex(starts).to_numpy() == version.number
-    lacking = view.seen < NEARLY_ALL * whole.tallies.rows[places, None]
+    lacking = view.seen < NEARLY_ALL * whole.tallies.effective_rows[places, None]
     nothing = Tallies.none(layout, len(cells))
     for chosen, source in ((judged, nothing), (~judged, sample)):
         cell, feature = np.nonzero(lacking & chosen[:, None])
-        for name in Tallies.schema:
+        for name in Tallies.schema.keys() - {"sizes"}:
             at = cell, feature + (layout.inputs.start if name in ("moments", "counts") else 0)
             getattr(view, name)[at] = getattr(source, name)[at]
     return Summary(layout, cells, {Tallies: view, Interactions: own[Interactions]})

@@ -11,7 +11,7 @@ from daskshap.monitoring import calendar
 from daskshap.monitoring.forecast import Forecaster, Verdict
 from daskshap.monitoring.readings import FEW_ROWS, Reading, read
 from daskshap.monitoring.relations import Relations
-from daskshap.monitoring.series import ROWS, TABLE, Series, State
+from daskshap.monitoring.series import NO_FEATURES, ROWS, Series, State
 from daskshap.monitoring.windows import Window
 from daskshap.reducers.layout import Layout
 
@@ -33,7 +33,7 @@ class Watch:
             "has_varied": np.zeros(len(series), bool),  # within a window
         }
         self.closed_days = np.empty(0, "M8[D]")
-        self._is_of_values = ~series.is_of_table & (series.of != "faults")
+        self._is_of_values = series.is_of_feature & (series.of != "faults")
         self._is_counted = series["rows"] | series.is_absence
         self._relation = series["relation"] & (series.segment == 0)
 
@@ -82,7 +82,7 @@ class Watch:
 
     def anchor(self, reference: Window, everything: bool) -> None:
         """Compare the next window with all rows of a reference, in every series or the new ones."""
-        chosen = ~self.series.is_of_table & (
+        chosen = self.series.is_of_feature & (
             everything | np.isnan(self.forecaster.state["level"][0])
         )
         if self.series.layout.window:  # one window's values are far more alike than a whole table's
@@ -102,11 +102,11 @@ class Watch:
     def accept(self, player: int) -> None:
         """End the player's incident, with all that is in it, and take what comes next as normal."""
         series, cause, held = self.series, self.state["cause"], self.forecaster.is_held
-        alike = self.series.is_of_table == (player == TABLE)
+        alike = series.is_of_feature if player >= 0 else series.player == player
         ending = held & alike & np.isin(cause, cause[held & (series.player == player)])
         chosen = np.isin(series.player, [player, *series.player[ending]])
         self.forecaster.restart(chosen)
-        if player != TABLE:
+        if player >= 0:
             self.relations.forget(series.features_with(chosen))
             self.forecaster.forget(series["relation"] & ~self.forecaster.is_held)
 
@@ -133,6 +133,8 @@ class Watch:
         reading.value.reshape(self.series.shape)[1:][is_waiting[1:]] = np.nan
         if window.is_thin:
             reading.value[ROWS + 1 :] = np.nan
+        for whole, own in zip(reading, window.outcomes or (), strict=False):
+            whole[self.series.is_of_outcomes] = own
         return reading
 
     def _columns(self, window: Window) -> Array:
@@ -214,7 +216,7 @@ class Watch:
         cause, players = self.state["cause"], self.series.player
         lasting = self.forecaster.is_held & verdict.is_broken
         of_features = lasting & ~self.series.is_of_table
-        of_players = np.full(len(self.series.layout.players) + 1, window.start)
+        of_players = np.full(len(self.series.layout.players) + len(NO_FEATURES), window.start)
         np.minimum.at(of_players, players[of_features], cause[of_features])
         self.state["cause"] = np.where(lasting, cause, of_players[players])
 

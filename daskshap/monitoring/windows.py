@@ -26,6 +26,7 @@ class Window(NamedTuple):
     progress: float = 1  # the share of its rows that it should have by now
     is_thin: bool = False
     is_normal: bool = False  # as the user has declared
+    outcomes: tuple[Array, ...] | None = None  # the reading of their series
 
 
 def windows_in(
@@ -60,7 +61,7 @@ def as_one_window(summary: Summary, segments: list[str]) -> Window:
 
 def _of_cells(tallies: Tallies, cells: Array) -> Tallies:
     """A cell of -1 has no rows."""
-    names = ("moments", "unseen", "seen", "profiles")
+    names = ("moments", "unseen", "seen", "profiles", "sizes")
     parts = {name: getattr(tallies, name)[cells] for name in names}
     for part in parts.values():
         part[cells < 0] = 0

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
+from daskshap.kernels.histograms import BINS, add_products
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.segments import segments_in
 from daskshap.times import NO_TIME, instants, window_starts
 
 ALL_ROWS = ""
@@ -56,25 +57,43 @@ def cells_of(table: pa.Table, windows: Array, layout: Layout) -> tuple[list[Cell
     """The cells that occur, and each row's place among them: once for all rows, once per `by`."""
     window, starts = pd.factorize(windows, sort=True)
     cells, places = [(start, ALL_ROWS) for start in starts.tolist()], [window]
-    for name in layout.by:
-        encoded = as_text(table[name], name).fill_null("(null)").dictionary_encode()
-        count = len(encoded.dictionary)
-        place, found = pd.factorize(window * count + np.asarray(encoded.indices), sort=True)
+    for names, segment in segments_in(table, layout.by, layout.bins):
+        place, found = pd.factorize(window * len(names) + segment, sort=True)
         places.append(place + len(cells))
-        labels = encoded.dictionary.take(found % count).to_pylist()
-        cells += zip(starts[found // count].tolist(), (f"{name}={x}" for x in labels), strict=True)
+        own = [names[at] for at in (found % len(names)).tolist()]
+        cells += zip(starts[found // len(names)].tolist(), own, strict=True)
     return cells, np.array(places)
 
 
-def as_text(column: Any, name: str) -> pa.Array:
-    """Spelt alike whichever type a file stores: 7 and 7.0 are one segment, and NaN is null."""
-    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    if pa.types.is_floating(column.type):
-        column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
-    try:
-        return column.cast(pa.string())
-    except pa.ArrowException:
-        raise InputError(
-            f"column {name!r} holds {column.type} values, which cannot name segments. "
-            "Use a column of text or numbers."
-        ) from None
+class Members(NamedTuple):
+    """The rows of each cell. One that is cheaper to pool from its segments has none."""
+
+    order: Array  # of the rows, cell by cell
+    starts: Array  # of each cell there, and of the end
+    parts: Array  # the cells to pool
+    wholes: Array  # and into which
+
+    @classmethod
+    def of(cls, places: Array, cells: int) -> Self:
+        """`places` is (groupings, rows). A cell of the second lies within one of the first."""
+        within = np.full(cells, -1)
+        if len(places) > 1 and cells * BINS < places.shape[1]:
+            within[places[1]], places = places[0], places[1:]
+        flat = places.ravel().astype(np.min_scalar_type(cells))  # small ones sort faster
+        order = (flat.argsort(kind="stable") % max(places.shape[1], 1)).astype(np.uint32)
+        starts, parts = (
+            np.r_[0, np.bincount(flat, minlength=cells).cumsum()],
+            np.flatnonzero(within >= 0),
+        )
+        return cls(order, starts, parts, within[parts])
+
+    @property
+    def cells(self) -> int:
+        return len(self.starts) - 1
+
+    def sums(self, values: Array, factors: Array) -> Array:
+        """(cells, series), of (series, rows) values that are each times their row's factor."""
+        sums = np.zeros((self.cells, len(values)))
+        add_products(np.ascontiguousarray(values, float), factors, self.order, self.starts, sums)
+        np.add.at(sums, self.wholes, sums[self.parts])
+        return sums

@@ -26,13 +26,16 @@ class Dependence(Reducer):
 
     @classmethod
     def update(cls, batch: Batch) -> Dependence:
-        inputs, attributions = batch.inputs, batch.explained.values[:, batch.layout.player_of]
+        inputs, attributions = batch.inputs, batch.explained.values
+        if batch.layout.player_of != list(range(len(inputs))):
+            attributions = attributions[:, batch.layout.player_of]
         low = np.fmin.reduce(inputs, axis=1, initial=np.inf)
         high = np.fmax.reduce(inputs, axis=1, initial=-np.inf)
         sums = np.zeros((2 + len(attributions), len(inputs), BINS + 1))
         bins = bin_numbers(inputs, low, high)
-        add_by_bin(bins, np.ones((1, inputs.shape[1])), sums[0])
+        add_by_bin(bins, batch.masses[None], sums[0])
         for at, terms in enumerate([inputs, *attributions], 1):
+            terms = terms if batch.weights is None else terms * batch.weights
             add_by_bin(bins, np.ascontiguousarray(terms, np.float64), sums[at])
         sums[1, :, BINS] = 0
         return cls(low, high, sums)

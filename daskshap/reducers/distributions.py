@@ -11,6 +11,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.kernels import histograms
 from daskshap.kernels.histograms import BINS, COUNT, HIGH, LOW, MEAN, SIZE, SQUARES
+from daskshap.reducers.cells import Members
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,12 @@ class Distributions:
     counts: Array  # (cells, series, bins)
 
     @classmethod
-    def of(cls, values: Array, places: Array, cells: int) -> Distributions:
-        """`places` is (groupings, rows). A cell of the second lies within one of the first."""
-        moments = histograms.no_moments(cells, len(values))
-        counts = np.zeros((cells, len(values), BINS), np.uint32)
-        by_pooling = len(places) > 1 and cells * BINS < values.shape[1]  # cheaper than counting
-        histograms.tally(values, places[1:] if by_pooling else places, moments, counts)
-        if by_pooling:
-            within = np.full(cells, -1)
-            within[places[1]] = places[0]
-            parts = np.flatnonzero(within >= 0)
-            histograms.pool_moments(moments, parts, within[parts], moments)
-            histograms.pool_counts(moments, counts, parts, within[parts], moments, counts)
+    def of(cls, values: Array, weights: Array | None, members: Members) -> Distributions:
+        """Of (series, rows) values. With weights, the counts are fractions."""
+        moments = moments_of(values, weights, members)
+        counts = np.zeros((*moments.shape[:2], BINS), np.uint32 if weights is None else float)
+        histograms.tally(values, weights, members.order, members.starts, moments, counts)
+        histograms.pool_counts(moments, counts, members.parts, members.wholes, moments, counts)
         return cls(moments, counts)
 
     @classmethod
@@ -42,7 +37,8 @@ class Distributions:
         for part, source, target in parts:
             histograms.pool_moments(part.moments, source, target, moments)
         kind = np.uint32 if moments[..., COUNT].max(initial=0) < 2**32 else np.uint64
-        counts = np.zeros((*moments.shape[:2], BINS), kind)
+        kinds = (part.counts.dtype for part, _, _ in parts)
+        counts = np.zeros((*moments.shape[:2], BINS), np.result_type(kind, *kinds))
         for part, source, target in parts:
             histograms.pool_counts(part.moments, part.counts, source, target, moments, counts)
         return cls(moments, counts)
@@ -86,11 +82,20 @@ class Distributions:
         middle = np.take_along_axis(self.edges(), np.concatenate([at, at + 1], -1), -1).mean(-1)
         # Values often pile up at an end, such as zero.
         middle = np.where(at[..., 0] == 0, self.low, middle)
-        last = np.take_along_axis(self.counts.cumsum(axis=-1), at, -1)[..., 0] == self.count
+        last = np.take_along_axis(self.counts.cumsum(axis=-1), at, -1)[..., 0] >= self.count * (
+            1 - 1e-12
+        )
         return np.where(self.count > 0, np.where(last, self.high, middle), np.nan)
 
     def against(self, past: Distributions) -> Array:
         return histograms.compare(self.moments, self.counts, past.moments, past.counts)
+
+
+def moments_of(values: Array, weights: Array | None, members: Members) -> Array:
+    moments = histograms.no_moments(members.cells, len(values))
+    histograms.measure(values, weights, members.order, members.starts, moments)
+    histograms.pool_moments(moments, members.parts, members.wholes, moments)
+    return moments
 
 
 def edges(low: Array, high: Array) -> Array:

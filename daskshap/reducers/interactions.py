@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,24 @@ _NARROW = 64  # players; up to here, pairs that never interact are listed too
 @dataclass(frozen=True)
 class Interactions(Reducer):
     name = "interactions"
-    schema: ClassVar = {"windows": np.int64, "rows": np.int64, "sums": np.float64}
+    schema: ClassVar = {
+        "windows": np.int64,
+        "rows": np.int64,
+        "weights": np.float64,
+        "sums": np.float64,
+    }
 
     windows: Array
     rows: Array
+    weights: Array
     sums: Array  # (windows, 2, outputs, pairs then own effects): of |φij| and of φij
 
     @classmethod
     def none(cls, layout: Layout) -> Interactions:
         nothing = np.empty(0, np.int64)
-        return cls(nothing, nothing, np.empty((0, 2, len(layout.outputs), layout.pair_count)))
+        return cls(
+            nothing, nothing, np.empty(0), np.empty((0, 2, len(layout.outputs), layout.pair_count))
+        )
 
     @classmethod
     def update(cls, batch: Batch) -> Interactions:
@@ -43,16 +51,20 @@ class Interactions(Reducer):
         # A sample is known only at the end.
         if layout.pairs is None or layout.interaction_rows or batch.method is None:
             return cls.none(layout)
-        return cls._of_rows(batch.method, batch.rows, batch.explained.values, batch.windows)
+        return cls._of_rows(
+            batch.method, batch.rows, batch.explained.values, batch.windows, batch.masses
+        )
 
     @classmethod
     def of_sample(cls, method: Method, layout: Layout, sample: Sample) -> Interactions:
         rows = sample.rows(layout, method.game.model.schema)
         values, windows = sample.values.transpose(1, 2, 0), windows_of(sample.times, layout)
-        return cls._of_rows(method, rows, values, windows)
+        return cls._of_rows(method, rows, values, windows, sample.weights)
 
     @classmethod
-    def _of_rows(cls, method: Method, rows: Rows, values: Array, windows: Array) -> Interactions:
+    def _of_rows(
+        cls, method: Method, rows: Rows, values: Array, windows: Array, weights: Array
+    ) -> Interactions:
         pairs = method.pair_index()
         count = pairs.shape[1]
         ends = (pairs.ravel(), np.tile(np.arange(count), 2))
@@ -66,27 +78,32 @@ class Interactions(Reducer):
             shared = method.pairs(rows[chosen])
             own = values[..., chosen] - [touching @ each for each in shared]
             for terms, place in ((shared, slice(count)), (own, slice(count, None))):
+                terms *= weights[chosen]
                 sums[present, 1, :, place] += np.add.reduceat(terms, firsts, -1).transpose(2, 0, 1)
                 np.abs(terms, out=terms)
                 sums[present, 0, :, place] += np.add.reduceat(terms, firsts, -1).transpose(2, 0, 1)
-        return cls(starts, sizes, sums)
+        return cls(starts, sizes, np.bincount(which, weights).astype(float), sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Interactions], *_: object) -> Interactions:
         windows = np.unique(np.concatenate([part.windows for part in parts]))
         rows, sums = np.zeros_like(windows), np.zeros((len(windows), *parts[0].sums.shape[1:]))
+        weights = np.zeros(len(windows))
         for part in parts:
             places = windows.searchsorted(part.windows)
             rows[places] += part.rows
+            weights[places] += part.weights
             sums[places] += part.sums
-        return cls(windows, rows, sums)
+        return cls(windows, rows, weights, sums)
 
     def cut(self, cut: Cut) -> Interactions:
         return self.of_windows(cut.windows)
 
     def of_windows(self, windows: Array) -> Interactions:
-        chosen = np.isin(self.windows, windows)
-        return Interactions(self.windows[chosen], self.rows[chosen], self.sums[chosen])
+        return self[np.isin(self.windows, windows)]
+
+    def __getitem__(self, chosen: Any) -> Interactions:
+        return Interactions(*(getattr(self, name)[chosen] for name in self.schema))
 
     def results(self, cells: Cells) -> dict[str, pd.DataFrame | None]:
         """Whole symmetric matrices, with each feature's own effect on the diagonal."""
@@ -96,10 +113,11 @@ class Interactions(Reducer):
         first, second, place = pair_cells(layout)
         timed = self.windows != NO_TIME
         rows = np.r_[self.rows.sum(), self.rows[timed]]
+        weights = np.r_[self.weights.sum(), self.weights[timed]]
         sums = np.concatenate([self.sums.sum(axis=0, keepdims=True), self.sums[timed]])
         means = (
             np.where(place >= 0, sums[..., place], 0)
-            / np.where(rows, rows, np.nan)[:, None, None, None]
+            / np.where(weights, weights, np.nan)[:, None, None, None]
         )
         window, output, pair = np.indices(means[:, 0].shape).reshape(3, -1)
         columns = {
@@ -121,7 +139,7 @@ class Interactions(Reducer):
         """The rows of some windows, and their (2, outputs, pairs) means."""
         chosen = np.isin(self.windows, windows)
         rows = int(self.rows[chosen].sum())
-        return rows, self.sums[chosen].sum(axis=0) / (rows or np.nan)
+        return rows, self.sums[chosen].sum(axis=0) / (self.weights[chosen].sum() or np.nan)
 
 
 def pair_cells(layout: Layout) -> tuple[Array, Array, Array]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from daskshap.config.sections import DataSection, ReduceSection
+from daskshap.config.sections import By, DataSection, ReduceSection, columns_in
 from daskshap.explainers.method import Method
 from daskshap.explainers.players import Players
+from daskshap.explainers.scoring import Goal, goal_of, scored_outputs
 from daskshap.models.schema import Schema
 
 _SAMPLE_ROWS = 2000
@@ -26,17 +28,24 @@ class Layout:
     time: str | None
     timezone: str
     window: str | None
-    by: list[str]
+    by: By
     pairs: list[list[int]] | None
     interaction_rows: int | None
     sample_rows: int
     summary_mb: int
+    bins: dict[str, list[float]] = field(default_factory=dict)  # of the columns that are cut
+    goal: Goal | None = None
+    scored: list[str] = field(default_factory=list)  # the outputs that have a score
+    label: str | None = None
+    weight: str | None = None
     time_format: str | None = None  # only for reading rows, so it is not stored
 
     @classmethod
     def of(cls, method: Method, data: DataSection, reduce: ReduceSection) -> Layout:
         game = method.game
         layout = cls.of_columns(game.model.schema, game.players, game.output_names, data, reduce)
+        goal = goal_of(game)
+        layout = replace(layout, goal=goal, scored=scored_outputs(game) if goal else [])
         interacting = reduce.interactions or reduce.interaction_rows
         return replace(layout, pairs=method.pair_index().tolist()) if interacting else layout
 
@@ -64,18 +73,37 @@ class Layout:
             time=data.time,
             timezone=data.timezone,
             window=(reduce.window or "day") if data.time else None,
-            by=list(dict.fromkeys(reduce.by)),
+            by=reduce.by,
             pairs=None,
             interaction_rows=reduce.interaction_rows,
             sample_rows=max(50, min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)),
             summary_mb=reduce.summary_mb,
+            bins={name: edges for name, edges in reduce.bins.items() if edges},
+            label=data.label,
+            weight=data.weight,
             time_format=data.time_format,
         )
 
     @property
     def columns(self) -> list[str]:
         """Those that reducers read, besides the features."""
-        return list(dict.fromkeys([*self.ids, *filter(None, [self.time]), *self.by]))
+        others = filter(None, [self.time, self.weight])
+        return list(dict.fromkeys([*self.ids, *others, *self.segment_columns]))
+
+    @property
+    def is_of_loss(self) -> bool:
+        """Whether the values add up to the loss."""
+        return self.outputs == ["loss"] != self.scored
+
+    @property
+    def segment_columns(self) -> list[str]:
+        return columns_in(self.by)
+
+    @property
+    def reduce(self) -> dict[str, Any]:
+        """What a run may change. Its summaries are then made anew."""
+        names = ("window", "by", "bins", "pairs", "interaction_rows", "label", "weight")
+        return {name: getattr(self, name) for name in names}
 
     @property
     def attributions(self) -> slice:

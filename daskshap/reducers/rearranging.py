@@ -19,7 +19,13 @@ _FEW_UNSEEN = 0.01  # of a cell's rows
 
 def rearranged(summary: Summary, to: Layout, features: list[str], attributions: bool) -> Tallies:
     """Its tallies in another layout, with these inputs and the time. All else is unknown."""
-    own, tallies, found = summary.layout, summary.tallies, Tallies.none(to, len(summary.cells))
+    own, tallies = summary.layout, summary.tallies
+    found = Tallies.none(to, len(summary.cells))
+    found = replace(
+        found,
+        seen=found.seen.astype(tallies.seen.dtype),
+        unseen=found.unseen.astype(tallies.seen.dtype),
+    )
     source, target = (pd.Index(each.features).get_indexer(features) for each in (own, to))
     found.unseen[:, target] = tallies.unseen[:, source]
     found.seen[:, target] = tallies.seen[:, source]
@@ -29,7 +35,7 @@ def rearranged(summary: Summary, to: Layout, features: list[str], attributions: 
         outputs, players = np.arange(len(to.outputs)), pd.Index(to.players).get_indexer(own.players)
         places = (outputs[:, None] * len(to.players) + players).ravel()
         pairs += [(own.attributions, places), (own.predictions, to.predictions)]
-    found = replace(found, counts=found.counts.astype(tallies.counts.dtype))
+    found = replace(found, counts=found.counts.astype(tallies.counts.dtype), sizes=tallies.sizes)
     for source, target in pairs:
         found.moments[:, target] = tallies.moments[:, source]
         found.counts[:, target] = tallies.counts[:, source]
@@ -46,7 +52,9 @@ def inputs_as(summary: Summary, to: Layout) -> Summary:
     own = dict(zip(summary.layout.features, summary.layout.labels, strict=True))
     pairs = zip(to.features, to.labels, strict=True)
     alike = [name for name, labels in pairs if name in own and own[name] == labels]
-    timing = {key: getattr(summary.layout, key) for key in ("time", "timezone", "window", "by")}
+    timing = {
+        key: getattr(summary.layout, key) for key in ("time", "timezone", "window", "by", "bins")
+    }
     layout = replace(to, pairs=None, **timing)
     tallies = rearranged(summary, layout, alike, False)
     for at, name in enumerate(to.features):
@@ -68,7 +76,7 @@ def _recode(summary: Summary, source: int, into: Tallies, to: Layout, target: in
     recoded = np.array([place.get(label, -1) for label in old])
     cells = np.flatnonzero(told)
     codes = recoded[edges[cells, :-1].clip(0, len(old) - 1).astype(int)]
-    counts = found.counts[cells].astype(np.int64)
+    counts = found.counts[cells].astype(float)
     known = _of_codes(codes, np.where(codes >= 0, counts, 0))
     into.moments[cells, to.inputs.start + target] = known.moments
     into.counts[cells, to.inputs.start + target] = known.counts
@@ -81,12 +89,12 @@ def _of_codes(codes: Array, counts: Array) -> Distributions:
     """From the rows that each of a cell's codes has."""
     rows = counts.sum(axis=1)
     total = (codes * counts).sum(axis=1)
-    mean = total / rows.clip(1)
+    mean = total / np.where(rows > 0, rows, 1)
     squares = ((codes - mean[:, None]) ** 2 * counts).sum(axis=1)
     low = np.where(counts > 0, codes, np.inf).min(axis=1)
     high = np.where(counts > 0, codes, -np.inf).max(axis=1)
     bins = histograms.bin_numbers(codes.astype(float), low, high)
-    binned = np.zeros((len(codes), BINS), np.int64)
+    binned = np.zeros((len(codes), BINS))
     np.add.at(binned, (np.arange(len(codes))[:, None], bins), counts)
     return Distributions(np.stack([rows, mean, squares, total, low, high], axis=1), binned)
 

@@ -15,8 +15,16 @@ from daskshap.explainers.method import Method
 from daskshap.kernels.histograms import BINS
 from daskshap.kernels.profiles import HUGE
 from daskshap.models.rows import Rows
-from daskshap.reducers.cells import Cells, cells_of, times_of, windows_of
+from daskshap.models.targets import weights_of
+from daskshap.reducers.cells import Cells, Members, cells_of, times_of, windows_of
 from daskshap.reducers.layout import Layout
+
+
+class Outcomes(NamedTuple):
+    """What the model said of some rows, and what came true. NaN is not known."""
+
+    scores: Array  # (scored outputs, rows)
+    labels: Array  # a class is its position
 
 
 class Batch:
@@ -29,16 +37,30 @@ class Batch:
         rows: Rows,
         explained: Explained,
         table: pa.Table,
+        outcomes: Outcomes | None = None,
+        weights: Array | None = None,
     ) -> None:
         self.method = method  # which only interactions need
         self.layout = layout
         self.rows = rows
         self.explained = explained
         self.table = table
+        unknown = np.full((len(layout.scored) + 1, len(rows)), np.nan)
+        self.outcomes = outcomes or Outcomes(unknown[1:], unknown[0])
         self.times = times_of(table, layout, len(rows))
         self.windows = windows_of(self.times, layout)
         self.cells, self.places = cells_of(table, self.windows, layout)
-        self.inputs = _binnable(rows, layout)
+        self.members = Members.of(self.places, len(self.cells))
+        self.weights = weights
+
+    @cached_property
+    def inputs(self) -> Array:
+        return _binnable(self.rows, self.layout)
+
+    @cached_property
+    def masses(self) -> Array:
+        """The weights, or 1 for each row."""
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
 
     @cached_property
     def row_hashes(self) -> Array:
@@ -46,13 +68,7 @@ class Batch:
 
     @cached_property
     def keys(self) -> Array:
-        """Inputs as every model has them: numbers in single precision, and labels by their text."""
-        with np.errstate(over="ignore"):
-            keys = np.add(self.rows.columns, 0, dtype=np.float32, order="C")  # -0 becomes 0
-        for at, feature in enumerate(self.rows.schema.features):
-            if feature.categorical:
-                keys[at] = self.rows.by_label(at, label_keys(self.rows.labels(at)), np.nan)
-        return np.asarray(keys)
+        return keys_of(self.rows)
 
 
 class Cut(NamedTuple):
@@ -72,8 +88,8 @@ class Reducer(ABC):
 
     @classmethod
     @abstractmethod
-    def update(cls, batch: Batch) -> Self:
-        """The state of one batch."""
+    def update(cls, batch: Batch) -> Self | None:
+        """The state of one batch, if it has any."""
 
     @classmethod
     @abstractmethod
@@ -92,6 +108,20 @@ class Reducer(ABC):
     def size(layout: Layout, windows: int, cells: int) -> int:
         """Bytes in memory, which count towards `reduce.summary_mb`."""
         return 0
+
+
+def weights_in(table: pa.Table, name: str | None) -> Array | None:
+    return weights_of(table[name].combine_chunks(), name) if name else None
+
+
+def keys_of(rows: Rows) -> Array:
+    """Inputs as every model has them: numbers in single precision, and labels by their text."""
+    with np.errstate(over="ignore"):
+        keys = np.add(rows.columns, 0, dtype=np.float32, order="C")  # -0 becomes 0
+    for at, feature in enumerate(rows.schema.features):
+        if feature.categorical:
+            keys[at] = rows.by_label(at, label_keys(rows.labels(at)), np.nan)
+    return np.asarray(keys)
 
 
 def label_keys(labels: Sequence[object]) -> Array:

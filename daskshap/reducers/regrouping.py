@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import ALL_ROWS, windows_of
 from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
+from daskshap.reducers.segments import grouping_of, groupings
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
 
@@ -22,21 +24,26 @@ def windows_nest(old: Layout, new: Layout) -> bool:
 
 
 def summarise_alike(old: Layout, new: Layout) -> bool:
-    settings = ("window", "by", "pairs", "interaction_rows")
-    return all(getattr(old, name) == getattr(new, name) for name in settings)
+    return old.reduce == new.reduce
 
 
 def regrouped(summary: Summary, to: Layout) -> Summary:
     """In windows that hold its own, and with those of its segments that are still wanted."""
     starts = windows_of(summary.windows, to).tolist()
-    wanted = tuple(f"{name}=" for name in to.by)
-    groups: dict[tuple[int, str], list[int]] = {}
+    old, groups = summary.layout, dict[tuple[int, str], list[int]]()
+    wanted = {
+        name
+        for name, columns in groupings(to.by).items()
+        if all(old.bins.get(column) == to.bins.get(column) for column in columns)
+    }
+    staying = {x for x in summary.segments if x == ALL_ROWS or grouping_of(x, old.by) in wanted}
     for at, (start, (_, segment)) in enumerate(zip(starts, summary.cells, strict=True)):
-        if segment == ALL_ROWS or segment.startswith(wanted):
+        if segment in staying:
             groups.setdefault((start, segment), []).append(at)
     cells = sorted(groups)
-    tallies = summary.tallies.pooled([np.array(groups[cell]) for cell in cells])
-    states = summary.states | {Tallies: tallies}
+    states = summary.states | summary.pooled({x: np.array(groups[x]) for x in cells}).states
+    if Cases in states:
+        states[Cases] = replace(summary[Cases], windows=windows_of(summary[Cases].windows, to))
     states[Glimpses] = _glimpses(summary[Glimpses], to)
     if Interactions in states:
         states[Interactions] = _interactions(summary, to)
@@ -50,8 +57,10 @@ def without_inputs(summary: Summary) -> Summary:
     moments, counts = tallies.moments.copy(), tallies.counts.copy()
     moments[:, layout.inputs] = blank.moments[:, layout.inputs]
     counts[:, layout.inputs] = 0
-    summary = summary.with_state(replace(blank, moments=moments, counts=counts))
-    summary = summary.with_state(Glimpses.none(len(layout.features)))
+    summary = summary.with_state(
+        replace(blank, moments=moments, counts=counts, sizes=tallies.sizes)
+    )
+    summary = summary.with_state(Glimpses.none(len(layout.features))).without([Cases])
     return without_curves(summary.with_state(summary[Sample].uniform(0)))
 
 
@@ -63,8 +72,8 @@ def without_curves(summary: Summary) -> Summary:
 
 
 def with_cells(summary: Summary, chosen: Array) -> Summary:
-    cells = [summary.cells[at] for at in chosen]
-    return replace(summary, cells=cells).with_state(summary.tallies[chosen])
+    own = summary.pooled({summary.cells[at]: np.array([at]) for at in chosen})
+    return replace(own, states=summary.states | own.states)
 
 
 def _glimpses(own: Glimpses, to: Layout) -> Glimpses:
@@ -76,8 +85,6 @@ def _interactions(summary: Summary, to: Layout) -> Interactions:
     own, layout = summary[Interactions], summary.layout
     if (layout.pairs, layout.interaction_rows) != (to.pairs, to.interaction_rows):
         return Interactions.none(to)
-    starts = windows_of(own.windows, to)
-    alone = [
-        Interactions(starts[[at]], own.rows[[at]], own.sums[[at]]) for at in range(len(starts))
-    ]
+    own = replace(own, windows=windows_of(own.windows, to))
+    alone = [own[[at]] for at in range(len(own.windows))]
     return Interactions.merge([Interactions.none(to), *alone])

@@ -25,8 +25,8 @@ from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Cut, Reducer
 
 _LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-_NUMBERS = dict.fromkeys(("inputs", "values", "base", "output", "target", "offset"), np.float64)
-_ARRAYS = {"hashes": np.uint64, "times": np.int64, **_NUMBERS}
+_NUMBERS = ("inputs", "values", "base", "output", "target", "offset", "weights")
+_ARRAYS = {"hashes": np.uint64, "times": np.int64, **dict.fromkeys(_NUMBERS, np.float64)}
 EXTREMES = 3  # at each end of each output
 
 
@@ -45,6 +45,7 @@ class Sample(Reducer):
     output: Array
     target: Array
     offset: Array
+    weights: Array
     texts: pa.Table  # the ids, then the labels of each categorical feature
 
     @classmethod
@@ -67,6 +68,7 @@ class Sample(Reducer):
             explained.output.T,
             np.zeros(len(rows)) if rows.target is None else rows.target,
             np.zeros(len(rows)) if rows.offset is None else rows.offset,
+            batch.masses[chosen],
             pa.table(texts),
         )
 

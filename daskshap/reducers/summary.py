@@ -12,19 +12,24 @@ import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.errors import TableError
+from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import ALL_ROWS, Cell, Cells
 from daskshap.reducers.dependence import Dependence
+from daskshap.reducers.errors import Errors
 from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Cut, Reducer
 from daskshap.reducers.sample import Sample
+from daskshap.reducers.scores import Scores
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
+OF_LABELS: list[type[Reducer]] = [Errors, Scores, Cases]  # all that a late label changes
 REDUCERS: list[type[Reducer]] = [
     Tallies,
+    *OF_LABELS,
     Glimpses,
     Dependence,
     Interactions,
@@ -40,7 +45,7 @@ _PENDING_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class Summary(Cells):
-    states: dict[type[Reducer], Any]
+    states: dict[type[Reducer], Any]  # a reducer that has nothing to say of the rows has none
 
     def __getitem__(self, reducer: type[State]) -> State:
         return self.states[reducer]
@@ -48,6 +53,10 @@ class Summary(Cells):
     @property
     def tallies(self) -> Tallies:
         return self[Tallies]
+
+    @cached_property
+    def errors(self) -> Errors:
+        return self.states.get(Errors) or Errors.none(self.layout, len(self.cells))
 
     @cached_property
     def total(self) -> Tallies:
@@ -59,6 +68,23 @@ class Summary(Cells):
 
     def with_state(self, state: Reducer) -> Summary:
         return replace(self, states=self.states | {type(state): state})
+
+    def only(self, reducers: Iterable[type[Reducer]]) -> Summary:
+        return replace(self, states={x: self.states[x] for x in reducers if x in self.states})
+
+    def without(self, reducers: Iterable[type[Reducer]]) -> Summary:
+        return self.only([x for x in self.states if x not in set(reducers)])
+
+    def pooled(self, groups: dict[Cell, Array]) -> Summary:
+        """The states that are kept by cell, with one cell for each list of its own."""
+        whole, sizes = Cells(self.layout, list(groups)), [len(x) for x in groups.values()]
+        cut = Cut(
+            np.concatenate([np.empty(0, int), *groups.values()]), self.windows, 1, self.layout
+        )
+        places = [np.arange(len(groups)).repeat(sizes)]
+        own = self.only([Tallies, Errors, Scores]).states
+        states = {x: x.merge([state.cut(cut)], whole, places) for x, state in own.items()}
+        return Summary(self.layout, whole.cells, states)
 
     def of_windows(self, windows: Array) -> Summary:
         places = np.flatnonzero(np.isin(self.windows, windows))
@@ -77,9 +103,10 @@ class Summary(Cells):
         return {name: table for each in tables for name, table in each.items()}
 
 
-def summarise(batch: Batch) -> Summary:
+def summarise(batch: Batch, reducers: Iterable[type[Reducer]] = REDUCERS) -> Summary:
     check_size(batch.layout, *count_cells(batch.cells))
-    return Summary(batch.layout, batch.cells, {each: each.update(batch) for each in REDUCERS})
+    states = {each: state for each in reducers if (state := each.update(batch)) is not None}
+    return Summary(batch.layout, batch.cells, states)
 
 
 def merge(parts: Iterable[Summary]) -> Any:
@@ -104,7 +131,7 @@ def count_cells(cells: Iterable[Cell]) -> tuple[int, int]:
 def check_size(layout: Layout, windows: int, cells: int) -> None:
     megabytes = _size(layout, windows, cells) / 2**20
     if megabytes > layout.summary_mb:
-        segments = f" × {cells / windows - 1:,.0f} segments of {', '.join(layout.by)}"
+        segments = f" × {cells / windows - 1:,.0f} segments of {', '.join(layout.segment_columns)}"
         pairs = f", with {layout.pair_count:,} interactions" if layout.pairs else ""
         raise TableError(
             f"the summaries would take at least {megabytes:,.0f} MB: {windows:,} windows"
@@ -126,7 +153,10 @@ def _merged(parts: list[Summary]) -> Summary:
     check_size(whole.layout, *count_cells(whole.cells))
     place = {cell: at for at, cell in enumerate(whole.cells)}
     places = [np.array([place[cell] for cell in part.cells]) for part in parts]
-    states = {
-        each: each.merge([part[each] for part in parts], whole, places) for each in parts[0].states
-    }
+    states = {}
+    for reducer in dict.fromkeys(each for part in parts for each in part.states):
+        own = [at for at, part in enumerate(parts) if reducer in part.states]
+        states[reducer] = reducer.merge(
+            [parts[at][reducer] for at in own], whole, [places[at] for at in own]
+        )
     return Summary(whole.layout, whole.cells, states)

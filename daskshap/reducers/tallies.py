@@ -1,9 +1,13 @@
-"""The distribution of every series, and the profile of every input, in each cell."""
+"""The distribution of every series, and the profile of every input, in each cell.
+
+With weights, all counts are scaled so that a cell's add up to its effective rows, (Σw)² / Σw². So
+whatever reads them gets weighted means, and the uncertainty that goes with them.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,10 +29,11 @@ class Tallies(Reducer):
     name = "tallies"
     schema: ClassVar = {
         "moments": np.float64,
-        "counts": np.unsignedinteger,
-        "unseen": np.int64,
-        "seen": np.int64,
+        "counts": np.number,
+        "unseen": np.number,
+        "seen": np.number,
         "profiles": np.float64,
+        "sizes": np.float64,
     }
 
     moments: Array  # these two as in `Distributions`
@@ -36,13 +41,14 @@ class Tallies(Reducer):
     unseen: Array  # (cells, features)
     seen: Array  # the rows in which each feature was looked at; another model may have lacked it
     profiles: Array  # (cells, features, sums); rows that format 2 summarised are not in them
+    sizes: Array  # (cells, 3): the rows, Σw and Σw²
 
     @classmethod
     def none(cls, layout: Layout, cells: int) -> Tallies:
-        counts = np.zeros((cells, layout.series, BINS), np.uint32)
-        unseen, seen = np.zeros((2, cells, len(layout.features)), np.int64)
-        sums = np.zeros((*seen.shape, profiles.WIDTH))
-        return cls(no_moments(cells, layout.series), counts, unseen, seen, sums)
+        counts = np.zeros((cells, layout.series, BINS), float if layout.weight else np.uint32)
+        unseen, seen = np.zeros((2, cells, len(layout.features)), float if layout.weight else int)
+        sums, sizes = np.zeros((*seen.shape, profiles.WIDTH)), np.zeros((cells, 3))
+        return cls(no_moments(cells, layout.series), counts, unseen, seen, sums, sizes)
 
     @classmethod
     def update(cls, batch: Batch) -> Tallies:
@@ -52,14 +58,17 @@ class Tallies(Reducer):
         series[layout.predictions] = batch.explained.output
         series[layout.inputs] = batch.inputs
         series[-1] = np.where(batch.times == NO_TIME, np.nan, batch.times)
-        unseen = np.zeros((cells, len(layout.features)), np.int64)
+        members, masses, kind = batch.members, batch.masses, float if layout.weight else int
+        unseen = np.zeros((cells, len(layout.features)), kind)
         for feature, flagged in batch.rows.unseen().items():
-            unseen[:, feature] = np.bincount(batch.places[:, flagged].ravel(), minlength=cells)
-        found = Distributions.of(series, batch.places, cells)
-        seen = found.count[:, layout.player_of].astype(np.int64)
+            unseen[:, feature] = members.sums(flagged[None], masses)[:, 0]
+        found = Distributions.of(series, batch.weights, members)
+        seen = found.count[:, layout.player_of].astype(kind)
         sums = np.zeros((*seen.shape, profiles.WIDTH))
-        profiles.tally(batch.keys, batch.places, sums)
-        return cls(found.moments, found.counts, unseen, seen, sums)
+        profiles.tally(batch.keys, batch.weights, members.order, members.starts, sums)
+        profiles.pool(sums, members.parts, members.wholes, sums)
+        sizes = members.sums(np.array([np.ones(rows), masses, masses**2]), np.ones(rows))
+        return cls(found.moments, found.counts, unseen, seen, sums, sizes)._effective()
 
     @classmethod
     def merge(cls, parts: Sequence[Tallies], cells: Cells, places: Sequence[Array]) -> Tallies:
@@ -71,7 +80,10 @@ class Tallies(Reducer):
 
     @staticmethod
     def size(layout: Layout, windows: int, cells: int) -> int:
-        return cells * (layout.series * (4 * BINS + 56) + len(layout.features) * 8 * profiles.WIDTH)
+        return cells * (
+            layout.series * ((8 if layout.weight else 4) * BINS + 56)
+            + len(layout.features) * 8 * profiles.WIDTH
+        )
 
     def __getitem__(self, cells: Array) -> Tallies:
         return Tallies(*(getattr(self, name)[cells] for name in self.schema))
@@ -82,25 +94,49 @@ class Tallies(Reducer):
 
     @property
     def rows(self) -> Array:
-        """A cell may lack its rows' inputs, or their attributions."""
-        counted = self.moments[..., COUNT].max(axis=1).astype(np.int64)
-        return np.asarray(np.maximum(self.seen.max(axis=1), counted))
+        return self.sizes[:, 0].astype(np.int64)
+
+    @property
+    def effective_rows(self) -> Array:
+        return np.asarray(self.sizes[:, 1] * self._shrinkage)
+
+    @property
+    def _shrinkage(self) -> Array:
+        _, weights, squares = self.sizes.T
+        return np.divide(weights, squares, out=np.ones(len(weights)), where=squares > 0)
+
+    def in_rows(self, counts: Array) -> Array:
+        """(cells, any) counts as numbers of rows. With weights, as their share of the rows."""
+        per_count = self.rows / np.maximum(self.effective_rows, 1e-300)
+        return np.rint(counts * per_count[:, None]).astype(np.int64)
 
     def nulls(self, layout: Layout) -> Array:
         infinite = self.profiles[..., profiles.INFINITE]
-        return self.seen - self.distributions.count[:, layout.inputs] - self.unseen - infinite
+        nulls = self.seen - self.distributions.count[:, layout.inputs] - self.unseen - infinite
+        return np.where(nulls > 1e-12 * self.seen, nulls, 0)  # weights leave rounding errors
 
     def cut(self, cut: Cut) -> Tallies:
         return self[cut.cells]
 
     def scaled(self, factor: int) -> Tallies:
         """As if each row were there that many times."""
-        moments = self.moments.copy()
-        moments[..., [COUNT, SQUARES, SIZE]] *= factor
-        counts = self.counts.astype(np.uint64) * np.uint64(factor)
-        return Tallies(
-            moments, counts, self.unseen * factor, self.seen * factor, self.profiles * factor
-        )
+        scaled = self._times(np.full(len(self.sizes), factor, np.uint32))
+        return replace(scaled, sizes=self.sizes * factor)
+
+    def _effective(self) -> Tallies:
+        """From sums of weights."""
+        return self._times(self._shrinkage) if self.counts.dtype.kind == "f" else self
+
+    def _weighed(self) -> Tallies:
+        """The way back."""
+        return self._times(1 / self._shrinkage) if self.counts.dtype.kind == "f" else self
+
+    def _times(self, factors: Array) -> Tallies:
+        moments, each = self.moments.copy(), factors[:, None]
+        moments[..., [COUNT, SQUARES, SIZE]] *= each[:, None]
+        counts = self.counts.astype(np.result_type(self.counts, np.uint64)) * each[:, None]
+        sums = self.profiles * each[:, None]
+        return Tallies(moments, counts, self.unseen * each, self.seen * each, sums, self.sizes)
 
     def pooled(self, groups: Sequence[Array]) -> Tallies:
         """One cell for each list of cells."""
@@ -128,7 +164,7 @@ class Tallies(Reducer):
     def _table(self, layout: Layout, cells: Any = slice(None)) -> pd.DataFrame:
         found, seen = self.distributions[:, layout.attributions], self.seen[cells].clip(1)
         columns = {
-            "rows": found.count[cells].astype(np.int64),
+            "rows": self.in_rows(found.count)[cells],
             "mean_abs": found.mean_abs[cells],
             "mean": found.mean[cells],
             "std": found.std[cells],
@@ -140,12 +176,15 @@ class Tallies(Reducer):
 
 
 def _pooled(parts: Sequence[tuple[Tallies, Array, Array]], cells: int) -> Tallies:
-    unseen, seen = np.zeros((2, cells, parts[0][0].unseen.shape[1]), np.int64)
-    sums = np.zeros((*seen.shape, profiles.WIDTH))
+    if any(part.counts.dtype.kind == "f" for part, _, _ in parts):  # only what is needed is scaled
+        parts = [(x[source]._weighed(), np.arange(len(source)), to) for x, source, to in parts]
+    kind = np.result_type(*{part.seen.dtype for part, _, _ in parts})
+    unseen, seen = np.zeros((2, cells, parts[0][0].unseen.shape[1]), kind)
+    sums, sizes = np.zeros((*seen.shape, profiles.WIDTH)), np.zeros((cells, 3))
     for part, source, target in parts:
         profiles.pool(part.profiles, source, target, sums)
-        np.add.at(unseen, target, part.unseen[source])
-        np.add.at(seen, target, part.seen[source])
+        for into, own in ((unseen, part.unseen), (seen, part.seen), (sizes, part.sizes)):
+            np.add.at(into, target, own[source])
     pooling = [(part.distributions, source, target) for part, source, target in parts]
     found = Distributions.pooled(pooling, cells)
-    return Tallies(found.moments, found.counts, unseen, seen, sums)
+    return Tallies(found.moments, found.counts, unseen, seen, sums, sizes)._effective()

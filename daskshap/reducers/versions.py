@@ -12,17 +12,16 @@ import pandas as pd
 
 from daskshap.kernels.histograms import COUNT, HIGH, LOW, SIZE
 from daskshap.reducers.cells import ALL_ROWS
-from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.rearranging import glimpses_as, rearranged, union_of
 from daskshap.reducers.reducer import Reducer
+from daskshap.reducers.scores import Scores
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary, merge
-from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.worst import Worst
 
 MODEL_VERSION = "model_version"  # the column
 NEARLY_ALL = 0.9  # of a window's rows; fewer are no fair sample, as they may be only its morning
-_CHECKS: list[type[Reducer]] = [Worst, StandardErrors]
+_OF_ANY_FEATURES: list[type[Reducer]] = [Worst, StandardErrors, Scores]
 
 
 @dataclass(frozen=True)
@@ -53,10 +52,11 @@ class Versions:
     @classmethod
     def of(cls, each: list[Version], numbered: bool, unlabelled: dict[int, int] | None) -> Versions:
         """Libraries name a model's one output differently, so all take the latest's names."""
-        outputs = each[-1].summary.layout.outputs
+        latest = each[-1].summary.layout
+        names: dict[str, Any] = {x: getattr(latest, x) for x in ("outputs", "goal", "scored")}
 
         def renamed(summary: Summary) -> Summary:
-            return replace(summary, layout=replace(summary.layout, outputs=outputs))
+            return replace(summary, layout=replace(summary.layout, **names))
 
         earlier = [
             replace(x, summary=renamed(x.summary), reference=x.reference and renamed(x.reference))
@@ -82,9 +82,11 @@ class Versions:
         def widened(own: Summary) -> Summary:
             shared = [name for name in layout.features if name in own.layout.features]
             tallies = rearranged(own, layout, shared, attributions=True)
-            checks = {reducer: own.states[reducer] for reducer in _CHECKS}
-            glimpses = glimpses_as(own, layout)
-            return Summary(layout, own.cells, {Tallies: tallies, Glimpses: glimpses, **checks})
+            errors = own.errors.with_players(
+                pd.Index(own.layout.players).get_indexer(layout.players)
+            )
+            summary = replace(own.only(_OF_ANY_FEATURES), layout=layout).with_state(errors)
+            return summary.with_state(tallies).with_state(glimpses_as(own, layout))
 
         return merge(widened(each.summary) for each in self.each)
 
@@ -121,8 +123,11 @@ class Versions:
 
     def labelled_share(self) -> pd.Series:
         """By window, with those that have no label yet."""
-        labelled = self.rows.sum(axis=1)
-        total = labelled.add(pd.Series(self.unlabelled or {}, dtype=np.int64), fill_value=0)
+        whole, cells = self.whole, self.whole.segments[ALL_ROWS]
+        total = self.rows.sum(axis=1).add(pd.Series(self.unlabelled or {}, dtype=int), fill_value=0)
+        # A loss is explained only once it has its label.
+        rows = whole.errors.rows[:, 1] if self.unlabelled is None else whole.tallies.rows
+        labelled = pd.Series(rows[cells], whole.windows[cells])
         return (labelled.reindex(total.index, fill_value=0) / total).sort_index()
 
     def results(self) -> dict[str, pd.DataFrame | None]:

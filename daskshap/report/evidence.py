@@ -8,7 +8,7 @@ import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
 from daskshap.report import wording
-from daskshap.report.figures import changes, drift
+from daskshap.report.figures import changes, drift, life, quality
 from daskshap.report.figures.style import Figure
 from daskshap.report.plot_data import PlotData
 from daskshap.times import stamps
@@ -25,7 +25,9 @@ class Evidence:
 def of_incident(data: PlotData, incident: Incident) -> Evidence:
     where, figures = incident.where, []
     [window] = stamps(np.array([where.start]), data.layout.timezone)
-    if incident.feature is None:
+    if incident.kind == "performance":
+        figures = _of_performance(data, incident)
+    elif incident.feature is None:
         figures = [("Rows", drift.rows(data, incident))]
     elif (where.start, where.segment) in data.whole.cells:  # or else it has expired
         own, segment = data.of_output(where.output), where.segment or None
@@ -47,6 +49,14 @@ def of_output(data: PlotData, listed: list[Incident], features: int) -> list[Evi
 
 def key_of(incident: Incident) -> str:
     return f"evidence-{incident.id}"
+
+
+def _of_performance(data: PlotData, incident: Incident) -> list[tuple[str, Figure]]:
+    if incident.signal in ("age", "unlabelled"):
+        return [("Share labelled", life.labelled_share(data))]
+    loss = {"number": "rmse", "margin": "accuracy"}.get(data.layout.goal or "", "log_loss")
+    metric = loss if incident.signal == "loss" else incident.signal
+    return [("Over time", quality.over_time(data, metric, incident.where.segment, incident))]
 
 
 def _of_line(data: PlotData, line: Any) -> Evidence:

@@ -37,7 +37,7 @@ def versions(data: PlotData) -> Table:
 
 
 def worsening(data: PlotData) -> tuple[str, Table] | None:
-    """A sentence on the latest window with its labels, and the features that raised its loss."""
+    """A sentence on the latest window with its labels, and the parts of its loss's change."""
     if data.monitor is None:
         return None
     table = data.drift_table
@@ -45,11 +45,21 @@ def worsening(data: PlotData) -> tuple[str, Table] | None:
     if table.empty:
         return None
     latest = table[table["window"].isin([table["window"].iloc[-1]])]
-    worse = latest[latest["mean_shift"] > 0].nlargest(_MOST_FEATURES, "mean_shift")
+    moved = latest.sort_values("mean_shift", key=abs, ascending=False)[:_MOST_FEATURES]
     when, shift = data.start_name(latest["window"].iloc[0]), latest["output_shift"].iloc[0]
     sentence = (
         f"The latest {data.layout.window or 'table'} that has its labels is {when}. Its mean "
         f"{data.unit} differs from the reference's by {signed(shift)}."
     )
-    rows = [[x.feature, signed(x.mean_shift), "alert" * x.alert] for x in worse.itertuples()]
-    return sentence, [["Made it worse", "By", ""], *rows]
+    parts = {x.feature: x.mean_shift for x in moved.itertuples()}
+    if len(latest) > len(moved):
+        parts[counted(len(latest) - len(moved), "other feature")] = (
+            latest["mean_shift"].sum() - moved["mean_shift"].sum()
+        )
+    parts["the base value, which moves with the labels"] = shift - latest["mean_shift"].sum()
+    alerting = set(moved.loc[moved["alert"], "feature"])
+    rows = [
+        [x, signed(parts[x]), "alert" * (x in alerting)]
+        for x in sorted(parts, key=lambda x: -parts[x])
+    ]
+    return sentence, [["Part", "Change", ""], *rows]

@@ -8,7 +8,8 @@ import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
-from daskshap.report import evidence, life, tables, verdicts, wording
+from daskshap.reducers.segments import groupings
+from daskshap.report import evidence, life, quality, tables, verdicts, wording
 from daskshap.report.figures import dependence, drift, importance, rows, style
 from daskshap.report.figures import life as life_figures
 from daskshap.report.figures.style import Figure
@@ -49,6 +50,8 @@ def page(data: PlotData) -> str:
         others=others[:_MOST_LISTED],
         unlisted=len(others[_MOST_LISTED:]),
         links={x.id: evidence.key_of(x) for x in linked if x.where.output in chosen},
+        quality=quality.section(data),
+        standing=quality.headline(data),
         tables=tables,
         life=life,
         most_windows=MOST_WINDOWS,
@@ -87,16 +90,13 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
         "beeswarm": kinds and importance.beeswarm(data),
         "versions": len(data.versions.each) > 1 and life_figures.importance_by_version(data),
         "loss": is_loss and life_figures.loss_by_feature(data),
-        "labels": timed
-        and data.versions.unlabelled is not None
-        and life_figures.labelled_share(data),
         "mean_output": timed and drift.mean_output(data),
         "heatmap": judged and timed and drift.heatmap(data),
         "shift": judged and timed and drift.shift(data),
         "evidence": evidence.of_output(data, linked, evidence_features) if judged else [],
         "dependence": [dependence.dependence(data, at) for at in single if kinds],
         "interactions": layout.pairs is not None and importance.interactions(data),
-        "segments": {column: importance.segments(data, column) for column in layout.by},
+        "segments": {column: importance.segments(data, column) for column in groupings(layout.by)},
         "kinds": kinds,
         "force": kinds and rows.force(data, kinds),
         "rows": [

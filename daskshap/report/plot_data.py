@@ -13,9 +13,12 @@ from daskshap.arrays import Array
 from daskshap.monitoring.calendar import complete_windows, thin_windows
 from daskshap.monitoring.incidents import Incident
 from daskshap.monitoring.monitor import Monitor
+from daskshap.quality.coverage import Coverage
+from daskshap.quality.table import metrics_by_window
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
+from daskshap.reducers.segments import grouping_of
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import Version, Versions
@@ -93,6 +96,17 @@ class PlotData:
         table = self.monitor.table
         return table[table["output_name"] == self.layout.outputs[self.output]]
 
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        broken = (
+            self.monitor.broken if self.monitor and self.layout.label else np.empty(0, np.int64)
+        )
+        return metrics_by_window(self.versions, broken)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return Coverage(self.versions)
+
     @property
     def incidents(self) -> list[Incident]:
         return self.monitor.incidents if self.monitor else []
@@ -120,10 +134,14 @@ class PlotData:
             return np.array(sample.texts[name].fill_null("(missing)").to_numpy(), object)
         return sample.inputs[:, feature]
 
-    def largest_segments(self, most: int, prefix: str = "") -> tuple[list[str], Tallies]:
-        """The names of those that start so, and each one's tallies over all time."""
+    def largest_segments(self, most: int, grouping: str | None = None) -> tuple[list[str], Tallies]:
+        """The names of those of a grouping, or of all, and each one's tallies over all time."""
         tallies = self.summary.tallies
-        own = {x: cells for x, cells in self.summary.segments.items() if x and x.startswith(prefix)}
+        own = {
+            x: cells
+            for x, cells in self.summary.segments.items()
+            if x and grouping in (None, grouping_of(x, self.layout.by))
+        }
         names = sorted(own, key=lambda name: -tallies.rows[own[name]].sum())[:most]
         return names, tallies.pooled([own[name] for name in names])
 

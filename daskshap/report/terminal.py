@@ -10,7 +10,7 @@ from rich.cells import cell_len, set_cell_size
 from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
-from daskshap.report import verdicts, wording
+from daskshap.report import quality, verdicts, wording
 from daskshap.report.plot_data import PlotData
 from daskshap.times import stamps
 
@@ -40,6 +40,7 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
         lines.append(
             f"Without a time, and so in no window: {counted(manifest['rows_without_time'], 'row')}."
         )
+    lines += filter(None, [quality.headline(data)])
     if alerts is not None and data.monitor:
         lines += ["", verdicts.verdict(data)[1]]
         lines += filter(None, [verdicts.incomplete(data), verdicts.uncompared(data)])
@@ -65,6 +66,47 @@ def _incident(data: PlotData, incident: Incident) -> list[str]:
         f"  {label} {worst}{where}: {incident.reason}",
         f"        Incident {incident.id} ({about}), {incident.status}: {when}. {impact}".rstrip(),
     ]
+
+
+def contrast(
+    table: pd.DataFrame, rates: pd.DataFrame | None, names: tuple[str, str], unit: str
+) -> str:
+    """Of the output that differs most."""
+    totals = table.groupby("output_name", sort=False)[["change", "mean_a", "mean_b"]].sum()
+    output = totals["change"].abs().idxmax()
+    own, whose = table[table["output_name"] == output], f" for {output}" * (len(totals) > 1)
+    parts = [
+        (
+            x.feature,
+            f"{signed(x.change):>11}"
+            + ("" if pd.isna(x.stderr) else f" ± {number(2 * x.stderr, 2)}"),
+        )
+        for x in own[:_MOST_STEPS].itertuples()
+    ]
+    if len(rest := own[_MOST_STEPS:]):
+        parts.append((f"{len(rest)} others", f"{signed(rest['change'].sum()):>11}"))
+    change = signed(totals["change"][output])
+    lines = [
+        f"From {names[0]} to {names[1]}, the mean output{whose} changes by {change} ({unit}):",
+        *aligned(parts),
+    ]
+    if rates is not None:
+        rates = rates[(rates["output_name"] == output) | (len(rates) == 2)].dropna(
+            axis=1, how="all"
+        )
+        shown = [name for name in rates if name.endswith("_rate")]
+        heading = "".join(f"{name.replace('_', ' '):>22}" for name in shown)
+        cells = [
+            (
+                x["segment"],
+                "".join(
+                    f"{x[name]:.1%} ± {2 * x[f'{name}_stderr']:.1%}".rjust(22) for name in shown
+                ),
+            )
+            for x in rates.to_dict("records")
+        ]
+        lines += ["", *aligned([("", heading), *cells])]
+    return "\n".join(map(wording.printable, lines))
 
 
 def as_json(data: PlotData, report: str) -> str:

@@ -114,7 +114,7 @@ def heading(incident: Incident) -> str:
 def place(data: PlotData, incident: Incident) -> str:
     """Its segments and outputs."""
     where = f"in {joined(incident.segments)}" if incident.segments else "in all rows"
-    whose = incident.outputs and outputs(data, incident.outputs)
+    whose = incident.kind != "performance" and incident.outputs and outputs(data, incident.outputs)
     return f"{where}, for {whose}" if whose else where
 
 
@@ -131,7 +131,7 @@ def course(data: PlotData, incident: Incident) -> str:
 
 
 def impact(data: PlotData, incident: Incident) -> str:
-    if incident.feature is None:
+    if incident.feature is None or incident.kind == "performance":
         return ""
     said = [f"With it broke {joined(incident.features[1:])}."] if incident.features[1:] else []
     if np.isnan(incident.effect):

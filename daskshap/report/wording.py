@@ -12,7 +12,7 @@ _UNITS_OF_CLASSES = ("log-odds", "probability", "class margin")
 
 def period(data: PlotData) -> str | None:
     times = data.whole.total.distributions[0, -1]
-    if not times.count:
+    if not times.low <= times.high:
         return None
     days = stamps([times.low, times.high], data.layout.timezone).strftime("%Y-%m-%d")  # type: ignore[arg-type]
     return " to ".join(dict.fromkeys(days))

@@ -13,16 +13,16 @@ from daskshap.reducers.summary import Summary
 from daskshap.reducers.worst import Worst
 from daskshap.store.migrations import FORMAT_VERSION
 from daskshap.task import Task
+from daskshap.times import NO_TIME
 
 
 def describe(task: Task, summary: Summary) -> dict[str, Any]:
     method, layout, total = task.method, summary.layout, summary.total
     additivity, difference, nodes = summary[Worst].maxima.tolist()
-    with_time = int(total.distributions.count[0, -1])
     findings = summary[Worst].findings | task.checker.verdict.findings | method.game.tried
 
     def per_feature(counts: Any) -> dict[str, int]:
-        pairs = zip(layout.features, counts[0], strict=True)
+        pairs = zip(layout.features, total.in_rows(counts)[0], strict=True)
         return {name: int(count) for name, count in pairs if count}
 
     return {
@@ -33,7 +33,10 @@ def describe(task: Task, summary: Summary) -> dict[str, Any]:
         "features": layout.players,
         "outputs": layout.outputs,
         "rows": summary.rows,
-        "rows_without_time": summary.rows - with_time if layout.time else None,
+        "rows_without_time": summary.rows_by_window().get(NO_TIME, 0) if layout.time else None,
+        "label": layout.label,
+        "weight": layout.weight,
+        "bins": {name: layout.bins.get(name, []) for name in layout.segment_columns},
         "nulls": per_feature(total.nulls(layout)),
         "unseen": per_feature(total.unseen),
         "max_additivity_error": additivity,

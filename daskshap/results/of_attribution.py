@@ -29,6 +29,8 @@ def summarised(attribution: Attribution) -> SummaryResults:
         own = np.arange(len(names))
         cells = attribution._whole(attribution.values)[:, np.r_[first, own], np.r_[second, own]]
         sums = np.array([[np.abs(cells).sum(axis=0).T, cells.sum(axis=0).T]])
-        state = Interactions(np.array([NO_TIME]), np.array([len(rows)]), sums)
+        state = Interactions(
+            np.array([NO_TIME]), np.array([len(rows)]), np.array([len(rows)], float), sums
+        )
         summary = replace(summary, layout=replace(layout, pairs=pairs.tolist())).with_state(state)
     return SummaryResults(summary, {"unit": attribution.unit})

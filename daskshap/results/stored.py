@@ -137,14 +137,14 @@ class Results(SummaryResults):
 
         Returns:
             The lines of `drift()` that alert and are not muted, in the windows that the last run
-            added or changed. An alert of the table itself is a line without a feature.
+            added or changed. One of the table, or of performance, is a line without a feature.
 
         Example:
             >>> set(results.new_alerts()["feature"])
             {'age'}
         """
         monitor = self._required_monitor(None, {})
-        table, of_table = monitor.table, monitor.alerts.query("kind == 'table'")
+        table, of_table = monitor.table, monitor.alerts.query("feature == ''")
         if len(of_table):
             of_table = monitor.as_shown(of_table).assign(alert=True).filter(table.columns)
             table = pd.concat([table, of_table], ignore_index=True)

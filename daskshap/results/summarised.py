@@ -2,8 +2,10 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskshap.config.monitoring import DriftSection
@@ -13,6 +15,9 @@ from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.memory import Memory
 from daskshap.monitoring.monitor import Monitor
 from daskshap.monitoring.references import against, usable_part
+from daskshap.quality import groups
+from daskshap.quality.slices import slices_of_latest
+from daskshap.quality.table import metrics_overall
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
@@ -121,6 +126,95 @@ class SummaryResults:
         summaries = (each.summary for each in self._versions.each)
         tables = [each[Interactions].results(each)["interactions"] for each in summaries]
         return self._versions.stacked(tables)
+
+    def metrics(self, *, by_window: bool = True) -> pd.DataFrame:
+        """Say how good the model is, in each window and segment.
+
+        Args:
+            by_window: With False, the metrics are of all time.
+
+        Returns:
+            A DataFrame with a line for each `metric`: its `value` and `stderr` where there are
+            labels, and its `estimate` from the scores alone.
+
+        Example:
+            >>> rmse = results.metrics().query("metric == 'rmse' and segment.isna()")
+            >>> rmse["value"].round().tolist()[-3:]
+            [2.0, 127.0, 127.0]
+        """
+        return self._metrics.copy() if by_window else metrics_overall(self._versions)
+
+    @cached_property
+    def _metrics(self) -> pd.DataFrame:
+        return self._plot_data().metrics
+
+    def slices(self, start: Any = None, end: Any = None) -> pd.DataFrame:
+        """Find the rows on which the model does worst, by one feature or by two.
+
+        Args:
+            start: Leave out the windows before this time.
+            end: Leave out those from this time on.
+
+        Returns:
+            A DataFrame with each `slice`, its `rows`, their `loss` and the `loss_elsewhere`, the
+            worst first. It is empty if no slice stands out.
+
+        Example:
+            >>> results.slices()["slice"][0].split()[:2]
+            ['age', '>=']
+        """
+        windows = groups.windows_in(self._versions.whole, (start, end))
+        if (found := slices_of_latest(self._versions, windows)) is None:
+            raise InputError(
+                "slices need labels, and these rows have none. Set `label`, or [labels]."
+            )
+        return found
+
+    def contrast(self, a: Any, b: Any) -> pd.DataFrame:
+        """Say why the mean output differs between two groups or two periods.
+
+        Args:
+            a: A segment, such as `"shop=north"`, or a period as `(start, end)`.
+            b: Another.
+
+        Returns:
+            A DataFrame with each feature's `change`, which is b's mean attribution less a's, and
+            its `stderr`, the largest first. The changes add up to that of the mean output.
+
+        Example:
+            >>> parts = results.contrast(("2026-03-01", "2026-03-09"), ("2026-03-09", None))
+            >>> parts[["feature", "change"]].round()[:1]
+              feature  change
+            0     age  -110.0
+        """
+        whole = self._versions.whole
+        return groups.contrast(whole, groups.cells_in(whole, a), groups.cells_in(whole, b))
+
+    def rates(self, threshold: float = 0.5, start: Any = None, end: Any = None) -> pd.DataFrame:
+        """Give the rates that a fairness review asks of a classifier, for each segment.
+
+        Args:
+            threshold: The probability from which a row is selected.
+            start: Leave out the windows before this time.
+            end: Leave out those from this time on.
+
+        Returns:
+            A DataFrame with the `selection_rate` and, where there are labels, the
+            `false_positive_rate` and the `false_negative_rate`, each with its standard error.
+
+        Example:
+            >>> def is_dear(homes):
+            ...     return 1 / (1 + np.exp(4.5 - homes["rooms"]))
+            >>> chances = daskshap.Explainer(is_dear, background, method="exact", loss="log")
+            >>> daskshap.summarize(homes, chances, by="city").rates()["selection_rate"].tolist()
+            [0.4, 0.4, 0.4]
+        """
+        whole = self._versions.whole
+        inside = np.isin(whole.windows, groups.windows_in(whole, (start, end)))
+        cells = {
+            name: own[inside[own]] for name, own in whole.segments.items() if inside[own].any()
+        }
+        return groups.rates(whole, cells, threshold)
 
     def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
         """Measure every window against a reference, and say which of its features alert.

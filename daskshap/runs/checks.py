@@ -53,7 +53,10 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
     known = stored_model(folder, method, origin)
     if known and not overwrite:
         method = _with_stored_names(method, known)
-    setup = _with_reasons(job, Setup.of(job, table, period, method, code, folder))
+    last = FinishedRun.if_whole(folder)
+    manifest = last.manifest if last else {}
+    setup = Setup.of(job, table, period, method, code, folder, manifest.get("bins", {}))
+    setup = _with_reasons(job, setup, manifest.get("features", []))
     model = record_of(job, setup, origin, known["model_hash"] if known else fingerprint_of(method))
     if job.notify:
         destinations.library()
@@ -90,12 +93,12 @@ def _with_stored_names(method: Method, stored: dict[str, Any]) -> Method:
     return build_method(replace(game, model=replace(game.model, outputs=tuple(outputs))))
 
 
-def _with_reasons(job: Job, setup: Setup) -> Setup:
+def _with_reasons(job: Job, setup: Setup, stored_features: list[str]) -> Setup:
     """A name may be for a feature that only an earlier model had."""
     if job.reasons is None:
         return setup
-    players, last = setup.task.method.game.players, FinishedRun.if_whole(setup.folder)
-    earlier = set(last.manifest["features"] if last else ()).difference(players.names)
+    players = setup.task.method.game.players
+    earlier = set(stored_features).difference(players.names)
     names = {name: text for name, text in job.reasons.names.items() if name not in earlier}
     reasoner = Reasoner.of(job.reasons.model_copy(update={"names": names}), players)
     return replace(setup, task=replace(setup.task, reasoner=reasoner))

@@ -32,7 +32,9 @@ def commit_run(
     manifest = describe(setup.task, versions.whole) | record.model_dump() | origin
     manifest |= models_and_labels(ledger, versions) | {"timings": laps.so_far() | record.timings}
     monitor = monitor_of(versions, record.drift, history.memory, time_of(manifest))
-    tables = versions.results() | {"drift": None if monitor is None else monitor.table}
+    data = PlotData.of(versions, manifest, monitor)
+    tables = versions.results() | {"metrics": data.metrics}
+    tables |= {"drift": None if monitor is None else monitor.table}
     files = {
         f"{name}.parquet": None if table is None else table.to_parquet(index=False)
         for name, table in tables.items()
@@ -40,7 +42,7 @@ def commit_run(
     files[names.INCIDENTS] = (
         as_json([each.as_json() for each in monitor.incidents]) if monitor else None
     )
-    files[names.REPORT] = page(PlotData.of(versions, manifest, monitor)).encode()
+    files[names.REPORT] = page(data).encode()
     laps.end("report")
 
     def timings() -> dict[str, Any]:

@@ -47,7 +47,8 @@ def explain_shard(run: str, form: ValuesFormat | None, setup: Setup, shard: Shar
             if form:
                 values = conformed(output.values, form.kept, setup.data.time, setup.data.timezone)
                 output = output._replace(values=values)
-            index = index_of(setup, chunks, table, setup.models[setup.version].inputs)
+            scores = output.outcomes.scores if output.outcomes else None
+            index = index_of(setup, chunks, table, setup.models[setup.version].inputs, scores)
         return chunks, index, output
 
     def summaries() -> Iterator[Summary]:

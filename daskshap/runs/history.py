@@ -107,7 +107,10 @@ def _with_models(
         for each in [*earlier, own]
     }
     if rules.only and not all(summarise_alike(x.stored_layout, x.layout) for x in views.values()):
-        raise InputError("[reduce] has changed, which concerns all windows. Run without --only.")
+        raise InputError(
+            "[reduce], the label or the weight has changed, which concerns all windows. "
+            "Run without --only."
+        )
     if drift := monitoring_of(job):  # a mute may name a feature that only an earlier model had
         Decisions.of(drift, union_of([view.layout for view in reversed(views.values())]))
     if earlier and stored[-1].version != own.version:

@@ -124,8 +124,7 @@ def _index_table(setup: Setup, part: Part, folders: pa.Array, **known: Array) ->
         "home": _unknown_home(part),
         "state": RowState.PRESENT if has_rows else RowState.ABSENT,
     }
-    segments = dict.fromkeys(setup.layout.by, pa.nulls(len(folders), pa.string()))
-    return index_table(folders, segments, **blank | known)
+    return index_table(folders, {}, **blank | known)
 
 
 def _folders(part: Part) -> pa.Array:
@@ -205,6 +204,6 @@ class _FileRows:
             own, theirs = (np.asarray(each["key"]) for each in (index, self._index))
         twins = paired(own, theirs)
         places = np.where(twins == NO_TWIN, len(theirs) + np.arange(len(own)), twins)
-        filled = pa.concat_tables([self._index, index]).take(places)
+        filled = pa.concat_tables([self._index, index], promote_options="default").take(places)
         self._index = self._index.filter(~np.isin(np.arange(len(theirs)), twins))
         return filled.set_column(filled.column_names.index("folder"), "folder", index["folder"])

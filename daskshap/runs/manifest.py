@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from daskshap.config.job import Job
+from daskshap.reducers.errors import LOSS
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Versions
 from daskshap.runs.history import History
@@ -115,9 +116,9 @@ def _changed_windows(
 
 def _differing(summary: Summary, before: Summary | None) -> set[int]:
     def moments(source: Summary) -> dict[int, Any]:
-        return {
-            int(source.windows[at]): source.tallies.moments[at, :-1] for at in source.windowed()
-        }
+        own = source.tallies.moments[:, :-1], source.errors.of_rows(LOSS).moments
+        both = np.concatenate(own, axis=1)
+        return {int(source.windows[at]): both[at] for at in source.windowed()}
 
     old = moments(before) if before else {}
     return {

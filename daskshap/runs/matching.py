@@ -19,7 +19,7 @@ _NEARLY_ALL = 0.99
 _BOTH = [
     *((name, np.int64) for name in ("window", "time", "home", "line")),
     *((name, np.uint64) for name in ("key", "folder", "segment")),
-    ("target", np.float64),
+    *((name, np.float64) for name in ("target", "label", "weight")),
 ]
 STORED = np.dtype(
     [

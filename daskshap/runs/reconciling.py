@@ -26,7 +26,7 @@ from daskshap.scan.pieces import Source, chunks_of
 from daskshap.scan.setup import FILE_SECONDS, TASK_SECONDS, Setup
 from daskshap.scan.shards import Faults
 from daskshap.scan.workers import Workers
-from daskshap.store.index import NUMBERS, SEGMENT, UNKNOWN, RowState, read_index
+from daskshap.store.index import NUMBERS, UNKNOWN, Notes, RowState, noted, read_index
 from daskshap.store.records import Part
 from daskshap.store.spills import Spill, Spills, joined, spill, unspill
 from daskshap.tables.hashes import row_hashes
@@ -37,11 +37,13 @@ _BUCKET_ROWS = 600_000
 _ROW_SECONDS = 1e-6
 
 # What a stored row is to become. `window`, `home` and `was_absent` are those of its group.
+# It is `recounted` if its segment or its weight has changed.
 UPDATE = np.dtype(
     [
         *((name, np.int64) for name in ("window", "home", "new_home", "line")),
-        *((name, bool) for name in ("was_absent", "refiled", "resegmented")),
-        *[("position", np.int32), ("fate", np.int8), ("inputs", np.uint64), ("target", np.float64)],
+        *((name, bool) for name in ("was_absent", "refiled", "recounted", "relabelled")),
+        *[("position", np.int32), ("fate", np.int8), ("inputs", np.uint64)],
+        *((name, np.float64) for name in ("target", "label")),
     ]
 )
 
@@ -62,7 +64,9 @@ class Findings:
     new_lines: Spills = field(default_factory=dict)
     updates: Spills = field(default_factory=dict)  # by part
     new_homes: set[tuple[int, int]] = field(default_factory=set)  # parts, with where they changed
-    moved: set[int] = field(default_factory=set)  # parts with rows in another partition or segment
+    moved: set[int] = field(
+        default_factory=set
+    )  # parts with rows whose summaries or partition change
     faults: Faults = field(default_factory=dict)  # if there are any, nothing else was found
 
     def add(self, other: "Findings") -> None:
@@ -219,7 +223,9 @@ def _records(setup: Setup, index: pa.Table, kind: np.dtype) -> Array:
         rows[name] = index[name]
     rows["window"] = windows_of(rows["time"], setup.layout)
     rows["folder"] = row_hashes(index, ["folder"])
-    segments = [SEGMENT + name for name in setup.layout.by]
+    notes = Notes.of(setup.layout)
+    rows["label"], rows["weight"] = noted(index, notes.label), noted(index, notes.weight)
+    segments = list(notes.segments.values())
     if set(segments) <= set(index.column_names):
         known = np.all([index[name].is_valid() for name in segments], axis=0)
         rows["segment"] = np.where(known, input_hashes(index, segments), UNKNOWN)
@@ -238,22 +244,26 @@ def _match(deal: _Deal, setup: Setup, bucket: tuple[list[Spill], list[Spill]]) -
     sums = np.bincount(piece, hashed(new["line"]) >> np.uint64(36))  # small enough to be exact
     findings.new_rows.update(dict(zip(pieces.tolist(), counts.tolist(), strict=True)))
     findings.choices.update(dict(zip(pieces.tolist(), map(int, sums), strict=True)))
-    updates, differs = _updates(stored, seen, matched)
+    updates, differs = _updates(
+        stored, seen, matched, deal.rules.mirrors and not setup.needs_labels
+    )
     listed = differs | (matched.fates != Fate.FOUND)
     findings.updates = spill(setup.folder, updates[listed], stored["part"][listed])
     pairs = (stored["part"][differs], updates["new_home"][differs])
     firsts = np.unique(hashed(*pairs), return_index=True)[1]
     findings.new_homes = set(zip(*(each[firsts].tolist() for each in pairs), strict=True))
-    findings.moved = set(
-        np.unique(stored["part"][updates["refiled"] | updates["resegmented"]]).tolist()
-    )
+    moved = updates["refiled"] | updates["recounted"] | updates["relabelled"]
+    findings.moved = set(np.unique(stored["part"][moved]).tolist())
     return findings
 
 
-def _updates(stored: Array, seen: Array, matched: Matched) -> tuple[Array, Array]:
-    """One for each stored row, and whether it changes the row's entry in its index."""
+def _updates(stored: Array, seen: Array, matched: Matched, forgets: bool) -> tuple[Array, Array]:
+    """One for each stored row, and whether it changes the row's entry in its index.
+
+    A row keeps a label that the table has lost, unless the run `forgets` those.
+    """
     updates = np.zeros(len(stored), UPDATE)
-    for name in ("window", "home", "line", "position", "inputs", "target"):
+    for name in ("window", "home", "line", "position", "inputs", "target", "label"):
         updates[name] = stored[name]
     updates["new_home"], updates["fate"] = stored["home"], matched.fates
     updates["was_absent"] = stored["state"] == RowState.ABSENT
@@ -262,13 +272,22 @@ def _updates(stored: Array, seen: Array, matched: Matched) -> tuple[Array, Array
     updates["new_home"][found], updates["line"][found] = twins["home"], twins["line"]
     updates["refiled"][found] = own["folder"] != twins["folder"]
     known = (own["segment"] != UNKNOWN) & (twins["segment"] != UNKNOWN)
-    updates["resegmented"][found] = known & (own["segment"] != twins["segment"])
+    reweighed = np.abs(own["weight"] - twins["weight"]) > 0
+    updates["recounted"][found] = known & (own["segment"] != twins["segment"]) | reweighed
+    is_lost = np.isnan(twins["label"])
+    relabelled = np.where(
+        is_lost, forgets & ~np.isnan(own["label"]), own["label"] != twins["label"]
+    )
+    updates["relabelled"][found] = relabelled
+    updates["label"][found[relabelled]] = twins["label"][relabelled]
     learnt = own["inputs"] == UNKNOWN
     updates["inputs"][found[learnt]] = twins["inputs"][learnt, own["columns"][learnt]]
     updates["target"][found[learnt]] = twins["target"][learnt]
     differs = (updates["new_home"] != stored["home"]) | (updates["line"] != stored["line"])
-    differs |= (states_after(matched.fates) != stored["state"]) | updates["resegmented"]
-    return updates, differs | updates["refiled"] | (updates["inputs"] != stored["inputs"])
+    differs |= (states_after(matched.fates) != stored["state"]) | updates["recounted"]
+    return updates, differs | updates["refiled"] | updates["relabelled"] | (
+        updates["inputs"] != stored["inputs"]
+    )
 
 
 def states_after(fates: Array) -> Array:

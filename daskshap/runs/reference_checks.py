@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from daskshap.config.job import Job, reference_of
+from daskshap.config.sections import columns_in
 from daskshap.errors import InputError, naming
 from daskshap.explainers.description import describe_method
 from daskshap.monitoring.references import usable_part
@@ -18,6 +19,8 @@ from daskshap.tables.files import DataFile
 from daskshap.tables.formats import open_reader
 from daskshap.tables.listing import list_table
 from daskshap.tables.reader import Need
+
+_SPARE = ("data.keep's", "reduce.by's", "data.time", "data.label", "data.weight")
 
 
 def checked_reference(job: Job, setup: Setup, origin: dict[str, Any]) -> Summary | None:
@@ -39,7 +42,7 @@ def checked_reference(job: Job, setup: Setup, origin: dict[str, Any]) -> Summary
 
 @retried
 def reference_setup(setup: Setup, files: list[DataFile]) -> Setup:
-    """For a reference table, which may lack its time, segments and ids."""
+    """For a reference table, which may lack its time, segments, weights and ids."""
     with naming(str(files[0])), open_reader(files[0], setup.data) as reader:
 
         def has(name: str | None) -> bool:
@@ -48,31 +51,40 @@ def reference_setup(setup: Setup, files: list[DataFile]) -> Setup:
             return False
 
         time = setup.data.time if has(setup.data.time) else None
-        by = list(filter(has, setup.layout.by))
-        label = (
-            setup.labels.column if setup.labels and has(setup.labels.column) else setup.data.label
-        )
-        optional = {*setup.data.copied, *setup.layout.by} - {time, *by, *setup.layout.features}
+        by = [x for x in setup.layout.by if all(map(has, columns_in([x])))]
+        weight = setup.data.weight if has(setup.data.weight) else None
+        joined = setup.labels if setup.needs_labels else None  # only a loss depends on them
+        label = joined.column if joined and has(joined.column) else setup.data.label
+        label = label if setup.needs_labels else None
+        wanted = {time, weight, *columns_in(by), *setup.layout.features}
         needs = {
-            name: need
-            for name, need in setup.needs.items()
-            if name not in optional
-            or need.purpose not in ("data.keep's", "reduce.by's", "data.time")
+            x: own for x, own in setup.needs.items() if x in wanted or own.purpose not in _SPARE
         }
         needs |= {label: Need("any", "the label")} if label else {}
         reader.locate(needs)
     pairs = None if setup.layout.interaction_rows else setup.layout.pairs
     window = setup.layout.window if time else None
     layout = replace(setup.layout, ids=[], time=time, window=window, by=by, pairs=pairs)
-    layout = replace(layout, interaction_rows=None)
-    changes: dict[str, Any] = {"keep": [], "time": time, "label": label, "on_error": "fail"}
+    layout = replace(layout, interaction_rows=None, label=None, weight=weight)
+    changes: dict[str, Any] = {
+        "keep": [],
+        "time": time,
+        "label": label,
+        "weight": weight,
+        "on_error": "fail",
+    }
     return replace(
         setup,
-        task=replace(setup.task, kept=None, layout=layout, label=label or setup.task.label),
+        task=replace(
+            setup.task,
+            kept=None,
+            layout=layout,
+            label=label or (setup.task.label if joined else None),
+        ),
         layout=layout,
         data=setup.data.model_copy(update=changes),
         needs=needs,
         period=None,
-        labels=None if label else setup.labels,
+        labels=None if label else joined,
         models={},
     )

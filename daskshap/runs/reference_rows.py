@@ -17,7 +17,7 @@ from daskshap.monitoring.references import ReferenceWindows, against
 from daskshap.monitoring.views import windows_to_sample
 from daskshap.reducers.cells import windows_of
 from daskshap.reducers.rearranging import inputs_as
-from daskshap.reducers.summary import Summary, merge
+from daskshap.reducers.summary import OF_LABELS, Summary, merge
 from daskshap.reducers.versions import Version, Versions
 from daskshap.runs.reference_checks import reference_setup
 from daskshap.scan.pieces import Chunk, Piece
@@ -74,6 +74,7 @@ def _with_table(workers: Workers, version: Version, url: str) -> Version:
     stamps = [(file.name, size_and_date(file.stamp), file.view) for file in files]
     dialect = setup.data.model_dump(include=set(Dialect.model_fields))
     joined = [setup.labels.version] if setup.labels else []
+    joined += [repr(setup.layout.reduce)] if setup.layout.weight or setup.layout.bins else []
     if version.table == (key := digest(stamps, dialect, *joined)):
         return version
     workers = Workers.of(workers.engine, setup)
@@ -156,7 +157,7 @@ def _reduce(step: int, windows: list[int] | None, setup: Setup, shard: Shard) ->
     batches = Batches(setup, shard)
     whole = merge(filter(None, batches.map(summary)))
     _warn_of(batches.faults)
-    return encode_part(whole)
+    return encode_part(whole and whole.without(OF_LABELS))
 
 
 def _warn_of(faults: Faults) -> None:

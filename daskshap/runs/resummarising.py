@@ -5,18 +5,15 @@ inputs count with their attributions alone.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from daskshap.arrays import Array, slices
+from daskshap.arrays import Array
 from daskshap.errors import InputError
-from daskshap.explainers.explained import Explained
-from daskshap.models.rows import Rows
+from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import windows_of
-from daskshap.reducers.reducer import Batch
 from daskshap.reducers.regrouping import (
     regrouped,
     windows_nest,
@@ -24,44 +21,12 @@ from daskshap.reducers.regrouping import (
     without_curves,
     without_inputs,
 )
-from daskshap.reducers.summary import Summary, merge, summarise
+from daskshap.reducers.summary import OF_LABELS, Summary, merge, summarise
 from daskshap.reducers.worst import Worst
 from daskshap.runs.notices import windows_named
-from daskshap.runs.sighting import segments_of
-from daskshap.runs.stored_rows import bound
-from daskshap.scan.pieces import Source, chunks_of
+from daskshap.runs.part_rows import UNKNOWN_SEGMENT, PartRows
+from daskshap.scan.pieces import Source
 from daskshap.scan.setup import Setup
-from daskshap.times import NO_TIME
-
-_UNKNOWN_SEGMENT = "\0"
-
-
-@dataclass
-class PartRows:
-    """A part's index as arrays, and its values once they are loaded."""
-
-    numbers: dict[str, Array]
-    segments: dict[str, Array]  # of texts, with None where one is not known
-    places: Array  # of each row among the values, or −1
-    values: Any = None
-
-    @classmethod
-    def of(cls, numbers: dict[str, Array], known: dict[str, Any], by: list[str]) -> "PartRows":
-        rows = len(numbers["time"])
-        segments = {
-            x: np.asarray(known[x], object).copy() if x in known else np.full(rows, None)
-            for x in by
-        }
-        return cls(numbers, segments, np.full(rows, -1))
-
-    def __len__(self) -> int:
-        return len(self.places)
-
-    def values_of(self, chosen: Array, outputs: int) -> pa.Table:
-        return self.values.take((self.places[chosen, None] * outputs + np.arange(outputs)).ravel())
-
-    def segment_columns(self) -> dict[str, pa.Array]:
-        return {name: pa.array(texts, pa.string()) for name, texts in self.segments.items()}
 
 
 class Resummarised(NamedTuple):
@@ -80,12 +45,11 @@ def resummarised(
     changed: Array,
     old: Summary | None,
 ) -> Resummarised:
-    """`changed` are the rows for which the `old` summary is wrong. It notes segments in `rows`."""
+    """`changed` are the rows for which the `old` summary is wrong."""
     view = setup.models[version]
     layout, stored = view.layout, view.stored_layout
     windows = windows_of(rows.numbers["time"], layout)
-    has_values = rows.values is not None and f"phi_{layout.players[0]}" in rows.values.column_names
-    valued = (rows.places >= 0) & has_values
+    valued = rows.valued
     complete = np.isin(rows.numbers["home"], list(sources)) & (valued | (version == setup.version))
     lacking = set(np.unique(windows[staying & ~complete]).tolist())
     holding = set() if old is None or not windows_nest(stored, layout) else lacking
@@ -98,15 +62,18 @@ def resummarised(
         if old and holding:
             starts = old.windows[np.isin(windows_of(old.windows, layout), list(holding))]
             yield regrouped(without_curves(old.of_windows(starts)), layout)
-        for home in np.unique(rows.numbers["home"][remade & complete]).tolist():
-            chosen = np.flatnonzero(remade & complete & (rows.numbers["home"] == home))
-            yield from _with_inputs(setup, version, rows, chosen, sources[home], has_values)
-        bare = np.flatnonzero(remade & ~complete)
-        for batch in slices(len(bare), setup.batch_rows):
-            yield _without_inputs(setup, version, rows, bare[batch])
+        yield from map(summarise, rows.with_inputs(remade & complete, sources, explain=True))
+        for batch in rows.without_inputs(remade & ~complete):
+            yield _in_known_segments(without_inputs(summarise(batch)))
 
     summary = merge(summaries())
-    asks_more = bool(set(layout.by) - set(stored.by)) or layout.pairs not in (None, stored.pairs)
+    asks_more = any(x not in stored.by for x in layout.by) or layout.pairs not in (
+        None,
+        stored.pairs,
+    )
+    asks_more |= layout.weight != stored.weight or any(
+        stored.bins.get(x) != own for x, own in layout.bins.items()
+    )
     return Resummarised(
         summary=summary.with_state(old[Worst]) if old else summary,
         is_partial=bool(lacking),
@@ -115,46 +82,30 @@ def resummarised(
     )
 
 
-def _with_inputs(
-    setup: Setup, version: int, rows: PartRows, chosen: Array, source: Source, has_values: bool
-) -> Iterator[Summary]:
-    layout = setup.models[version].layout
-    method = setup.task.method if version == setup.version else None
-    chosen = chosen[rows.numbers["line"][chosen].argsort()]
-    lines = rows.numbers["line"][chosen]
-    unlabelled = replace(source, record=source.record.model_copy(update={"labels": None}))
-    for chunk in chunks_of(setup, unlabelled, setup.needs_of(version), lines[0], lines[-1] + 1):
-        first, end = lines.searchsorted([chunk.lines[0], chunk.lines[-1] + 1])
-        if first == end:
-            continue
-        own, table = chosen[first:end], chunk.table.take(lines[first:end] - chunk.lines[0])
-        inputs = bound(setup, version, table, rows.numbers["target"][own])
-        if has_values and rows.places[own].min() >= 0:
-            explained = _stored(rows, own, layout.players, len(layout.outputs))
-        else:
-            explained = setup.task.method.explain(inputs)
-        for name, texts in segments_of(table, layout.by).items():
-            rows.segments[name][own] = texts
-        yield summarise(Batch(method, layout, inputs, explained, table.select(layout.columns)))
+def relabelled(
+    rows: PartRows, sources: dict[int, Source], staying: Array, changed: Array, old: Summary
+) -> Summary:
+    """With what follows from labels made anew, in the windows of the `changed` rows."""
+    windows = windows_of(rows.numbers["time"], rows.layout)
+    remade = staying & np.isin(windows, windows[changed])
+    old = replace(old, layout=rows.layout)
+    has_inputs = np.isin(rows.numbers["home"], list(sources))
+
+    def summaries() -> Iterator[Summary]:
+        yield old.without(OF_LABELS)
+        if len(others := np.setdiff1d(old.windows, windows[changed])):
+            yield old.of_windows(others).only(OF_LABELS)
+        for batch in rows.with_inputs(remade & has_inputs, sources, explain=False):
+            yield summarise(batch, OF_LABELS)
+        for batch in rows.without_inputs(remade & ~has_inputs):
+            yield _in_known_segments(summarise(batch, OF_LABELS).without([Cases]))
+
+    return merge(summaries())  # type: ignore[no-any-return]
 
 
-def _without_inputs(setup: Setup, version: int, rows: PartRows, chosen: Array) -> Summary:
-    view = setup.models[version]
-    layout, times = view.layout, rows.numbers["time"][chosen]
-    columns = dict.fromkeys(layout.ids, pa.nulls(len(chosen), pa.string()))
-    for name, texts in rows.segments.items():
-        columns[name] = pa.array(texts[chosen], pa.string()).fill_null(_UNKNOWN_SEGMENT)
-    if layout.time:
-        columns[layout.time] = pa.array(times, pa.timestamp("us", "UTC"), mask=times == NO_TIME)
-    blank = Rows(view.schema, np.full((len(layout.features), len(chosen)), np.nan))
-    explained = _stored(rows, chosen, layout.players, len(layout.outputs))
-    summary = without_inputs(summarise(Batch(None, layout, blank, explained, pa.table(columns))))
-    known = [not segment.endswith(_UNKNOWN_SEGMENT) for _, segment in summary.cells]
+def _in_known_segments(summary: Summary) -> Summary:
+    known = [UNKNOWN_SEGMENT not in segment for _, segment in summary.cells]
     return with_cells(summary, np.flatnonzero(known))
-
-
-def _stored(rows: PartRows, chosen: Array, players: list[str], outputs: int) -> Explained:
-    return Explained.of_table(rows.values_of(chosen, outputs), players, outputs)
 
 
 def _no_values(setup: Setup, windows: Array) -> InputError:

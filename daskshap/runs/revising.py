@@ -1,7 +1,7 @@
 """What a worker does to a stored part whose rows have moved or gone, or whose form has changed."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +12,14 @@ from daskshap.errors import naming
 from daskshap.reducers.cells import windows_of
 from daskshap.reducers.regrouping import summarise_alike
 from daskshap.runs.matching import Fate, hashed
+from daskshap.runs.part_rows import PartRows
 from daskshap.runs.reconciling import UPDATE, states_after
-from daskshap.runs.resummarising import PartRows, resummarised
+from daskshap.runs.resummarising import Resummarised, relabelled, resummarised
 from daskshap.runs.sighting import index_table, texts
 from daskshap.runs.stored_rows import with_partition
 from daskshap.scan.pieces import Source
 from daskshap.scan.setup import Setup
-from daskshap.store.index import NUMBERS, SEGMENT, described, read_index, write_index
+from daskshap.store.index import described, read_index, write_index
 from daskshap.store.names import index_name, summary_name, values_name
 from daskshap.store.records import Part, ValuesRecord
 from daskshap.store.spills import Spill, unspill
@@ -51,10 +52,12 @@ def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Rev
     part, view, key = task.part, setup.models[task.part.model], uuid.uuid4().hex
     index = read_index(setup.folder, str(part.index))
     updates = unspill(setup.folder, task.updates, UPDATE)
-    rows = _updated(setup, index, updates)
+    rows = _updated(PartRows(setup, part.model, index), updates)
     going = _marked(rows, updates[_are_leaving(updates, task.leaving)])
     refiled = _marked(rows, updates[updates["refiled"]]) & ~going
-    changed = going | _marked(rows, updates[updates["resegmented"]])
+    changed = going | _marked(rows, updates[updates["recounted"]])
+    has_new_label = _marked(rows, updates[updates["relabelled"]])
+    has_new_label |= view.stored_layout.label != view.layout.label
     folders = _Folders(index["folder"])
     # Without their values, rows can neither move nor be summarised again.
     is_lost = folders.among([each.folder for each in part.values if each.state == "lost"])
@@ -64,26 +67,21 @@ def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Rev
         return Revised(None)
 
     has_returned = (updates["was_absent"] & (updates["fate"] == Fate.FOUND)).any()
-    says_otherwise = (
-        going.any() or changed.any() or not summarise_alike(view.stored_layout, view.layout)
-    )
+    is_alike = summarise_alike(replace(view.stored_layout, label=view.layout.label), view.layout)
+    says_otherwise = going.any() or changed.any() or not is_alike
     needs_summary = says_otherwise or not task.has_summary or (part.partial and has_returned)
     is_typed = all(form.is_that_of(each) for each in part.values if each.state != "lost")
     needs_copy = part.values and (going.any() or refiled.any() or not is_typed)
-    if needs_summary or needs_copy:
+    if needs_summary or needs_copy or has_new_label.any():
         _load_values(setup, part, spelling, folders, rows)
     changes: dict[str, object] = {"index": index_name(key)}
     revised = Revised(None)
-    if needs_summary:
-        old = (
-            decode(setup.folder.read(part.summary), view.stored_layout)
-            if task.has_summary
-            else None
-        )
-        made = resummarised(setup, part.model, rows, task.sources, ~going, changed | going, old)
+    if needs_summary or has_new_label.any():
+        remade = (changed | going) if needs_summary else None
+        made = _summary(setup, task, rows, ~going, remade, has_new_label)
         setup.folder.write(summary_name(key), encode(made.summary))
         # A total that has this part in it holds, if the summary only had to be repaired.
-        new_key = key if says_otherwise or task.has_summary else part.key
+        new_key = key if says_otherwise or task.has_summary or has_new_label.any() else part.key
         changes |= {"summary": summary_name(key), "partial": made.is_partial, "key": new_key}
         revised = Revised(None, made.rows_explained, made.lacking)
     folders.touch(going)
@@ -93,12 +91,34 @@ def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Rev
     if needs_copy:
         with naming(f"the stored {part.values[0].name}"):
             changes["values"] = _copy_values(setup, part, form, key, rows, folders, ~going)
-    index = index_table(folders.column(), rows.segment_columns(), **rows.numbers).filter(~going)
+    index = index_table(folders.column(), rows.notes(), **rows.numbers).filter(~going)
     names = {home.id: home.name for home in part.homes}
     names |= {home: source.file.name for home, source in task.sources.items()}
     part = described(part.model_copy(update=changes), index, setup.layout, names)
     write_index(setup.folder, part, index)
     return revised._replace(part=part)
+
+
+def _summary(
+    setup: Setup,
+    task: Revision,
+    rows: PartRows,
+    staying: Array,
+    changed: Array | None,
+    has_new_label: Array,
+) -> Resummarised:
+    """`changed` is None if the stored summary holds, but for labels."""
+    part, layout = task.part, setup.models[task.part.model].stored_layout
+    old = decode(setup.folder.read(part.summary), layout) if task.has_summary else None
+    if changed is None:
+        assert old is not None
+        made = Resummarised(old, part.partial, frozenset(), 0)
+    else:
+        made = resummarised(setup, part.model, rows, task.sources, staying, changed, old)
+    if has_new_label.any() and (changed is None or made.is_partial):
+        summary = relabelled(rows, task.sources, staying, has_new_label, made.summary)
+        return made._replace(summary=summary)
+    return made
 
 
 class _Folders:
@@ -127,14 +147,14 @@ class _Folders:
         return texts(self.names, self.codes)
 
 
-def _updated(setup: Setup, index: pa.Table, updates: Array) -> PartRows:
-    numbers, at = {name: np.asarray(index[name]).copy() for name in NUMBERS}, updates["position"]
+def _updated(rows: PartRows, updates: Array) -> PartRows:
+    numbers, at = rows.numbers, updates["position"]
+    rows.labels[at] = updates["label"]
     for name in ("line", "inputs", "target"):
         numbers[name][at] = updates[name]
     numbers["home"][at] = updates["new_home"]
     numbers["state"][at] = states_after(updates["fate"])
-    known = {x: index[SEGMENT + x] for x in setup.layout.by if SEGMENT + x in index.column_names}
-    return PartRows.of(numbers, known, setup.layout.by)
+    return rows
 
 
 def _marked(rows: PartRows, updates: Array) -> Array:
@@ -187,7 +207,7 @@ def _copy_values(
                 staying_files.append(lost[folder] if lost[folder].rows == len(chosen) else fewer)
                 continue
             for batch in slices(len(chosen), setup.batch_rows):
-                table = rows.values_of(chosen[batch], len(setup.layout.outputs))
+                table = rows.values_of(chosen[batch])
                 results = [x for x in table.column_names if x not in setup.data.copied]
                 table = conformed(table, form.kept, setup.data.time, setup.data.timezone)
                 writer.write(folder, table.select([*form.kept.names, *results]), len(chosen[batch]))

@@ -7,22 +7,32 @@ import numpy as np
 import pyarrow as pa
 
 from daskshap.arrays import Array
-from daskshap.reducers.cells import as_text
+from daskshap.reducers.layout import Layout
+from daskshap.reducers.reducer import weights_in
+from daskshap.reducers.segments import values_of
 from daskshap.scan.pieces import Chunk
 from daskshap.scan.setup import Setup
-from daskshap.store.index import NUMBERS, SEGMENT
+from daskshap.store.index import NUMBERS, Notes
 from daskshap.tables.hashes import row_hashes
 from daskshap.tables.partitions import partition_path
 
 
-def index_of(setup: Setup, chunks: list[Chunk], table: pa.Table, inputs: Iterable[str]) -> pa.Table:
+def index_of(
+    setup: Setup,
+    chunks: list[Chunk],
+    table: pa.Table,
+    inputs: Iterable[str],
+    scores: Array | None = None,
+) -> pa.Table:
     """`table` is the chunks' rows, as one."""
+    layout, labels = setup.layout, np.concatenate([chunk.labels for chunk in chunks])
+    weights = weights_in(table, layout.weight)
     sizes = [len(chunk.lines) for chunk in chunks]
     times = np.concatenate([chunk.times for chunk in chunks])
     folders = [partition_path(chunk.source.file.partition) for chunk in chunks]
     return index_table(
         folders=texts(folders, np.repeat(np.arange(len(chunks)), sizes)),
-        segments=segments_of(table, setup.layout.by),
+        notes=notes_of(layout, segments_of(table, layout), labels, weights, scores),
         time=times,
         key=keys_of(setup, table, times),
         inputs=input_hashes(table, inputs),
@@ -32,13 +42,28 @@ def index_of(setup: Setup, chunks: list[Chunk], table: pa.Table, inputs: Iterabl
     )
 
 
-def index_table(folders: pa.Array, segments: dict[str, Any], **numbers: Any) -> pa.Table:
+def index_table(folders: pa.Array, notes: dict[str, Any], **numbers: Any) -> pa.Table:
     """A number that is not given is 0."""
     columns = {
         name: np.broadcast_to(np.asarray(numbers.get(name, 0), kind), len(folders))
         for name, kind in NUMBERS.items()
     }
-    return pa.table(columns | {"folder": folders} | {SEGMENT + x: segments[x] for x in segments})
+    return pa.table(columns | {"folder": folders} | notes)
+
+
+def notes_of(
+    layout: Layout,
+    segments: dict[str, Any],
+    labels: Array,
+    weights: Array | None,
+    scores: Array | None,
+) -> dict[str, Any]:
+    names = Notes.of(layout)
+    notes = {names.segments[column]: texts for column, texts in segments.items()}
+    if layout.label:
+        notes[names.label] = labels
+        notes |= dict(zip(names.scores, () if scores is None else scores, strict=False))
+    return notes | ({names.weight: weights} if layout.weight else {})
 
 
 def keys_of(setup: Setup, table: pa.Table, times: Array) -> Array:
@@ -51,8 +76,8 @@ def input_hashes(table: pa.Table, names: Iterable[str]) -> Array:
     return row_hashes(table, names) | np.uint64(1)
 
 
-def segments_of(table: pa.Table, by: list[str]) -> dict[str, pa.Array]:
-    return {name: as_text(table[name], name).fill_null("(null)") for name in by}
+def segments_of(table: pa.Table, layout: Layout) -> dict[str, pa.Array]:
+    return {name: values_of(table[name], name, layout.bins) for name in layout.segment_columns}
 
 
 def texts(distinct: list[str], codes: Array) -> pa.Array:

@@ -78,6 +78,7 @@ def _settings(job: Job, setup: Setup, model_hash: str) -> dict[str, Any]:
         del options["offset"]
     if options.get("integers") == []:
         del options["integers"]
+    joined = job.labels if setup.needs_labels else None
     is_respelt = job.output.format == "delta" and delta_names(
         setup.task.empty_values().column_names
     )
@@ -90,8 +91,8 @@ def _settings(job: Job, setup: Setup, model_hash: str) -> dict[str, Any]:
         "data.time": layout.time,
         "data.timezone": layout.timezone if layout.time else None,
         "data.label": job.data.label if game.options.scale == "loss" else None,
-        "labels.key": job.labels and job.labels.key,
-        "labels.column": job.labels and job.labels.column,
+        "labels.key": joined and joined.key,
+        "labels.column": joined and joined.column,
         **{f"reasons.{key}": value for key, value in job.reasons or () if key != "names"},
         "output.values": job.output.values,
         "output.format": "delta" if is_respelt else None,
@@ -130,7 +131,7 @@ def view_of(model: ModelRecord, stored: ModelRecord, setup: Setup, is_today: boo
         name: Need(role, "the column") for name, role in model.columns.items() if name in read
     }
     layout = replace(Layout(**model.layout), time_format=setup.layout.time_format)
-    as_stored = {key: stored.layout[key] for key in ("window", "by", "pairs", "interaction_rows")}
+    as_stored = Layout(**stored.layout).reduce
     schema = (
         setup.task.method.game.model.schema if is_today else Schema(features, missing=model.missing)
     )
@@ -138,9 +139,10 @@ def view_of(model: ModelRecord, stored: ModelRecord, setup: Setup, is_today: boo
 
 
 def following_reduce(model: ModelRecord, today: Layout) -> ModelRecord:
-    """An earlier model's summaries take today's windows and segments. It makes no new pairs."""
+    """An earlier model takes today's windows, segments and labels. It makes no new pairs."""
     old = Layout(**model.layout)
-    layout = replace(old, window=today.window, by=today.by, summary_mb=today.summary_mb)
+    shared = ("window", "by", "bins", "goal", "scored", "label", "weight", "summary_mb")
+    layout = replace(old, **{name: getattr(today, name) for name in shared})
     if today.pairs is None or not windows_nest(old, today):
         layout = replace(layout, pairs=None, interaction_rows=None)
     return model.model_copy(update={"layout": stored_layout(layout)})

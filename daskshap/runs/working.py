@@ -80,7 +80,7 @@ def revised_ledger(workers: Workers, before: Ledger, plan: Plan, work: Work) -> 
         log.warning(
             f"The summaries of {windows_named(lacking, setup.layout)} cannot be made anew in full, "
             "because inputs of their rows have expired. They count every row, but lack the new "
-            "segments, interactions or distributions of inputs for those rows."
+            "segments, weights, interactions or distributions of inputs for those rows."
         )
     for notice in losses(ledger, setup.folder.url):
         log.warning(notice)

@@ -14,11 +14,13 @@ from daskshap.config.sections import Dialect
 from daskshap.errors import InputError, TableError, naming
 from daskshap.explainers.doubts import require_clear_offset
 from daskshap.reducers.cells import Cell, cells_of, times_of, windows_of
+from daskshap.reducers.reducer import weights_in
 from daskshap.reducers.summary import check_size, count_cells
 from daskshap.scan.labelling import (
+    as_targets,
     digest_of,
     join_seconds,
-    own_targets,
+    own_labels,
     stage_targets,
     targets_by_file,
 )
@@ -76,8 +78,8 @@ def asked_of(setup: Setup, span: tuple[int, int, int]) -> str:
     start, end = setup.period or ALWAYS
     # Cut to the file's own times, so that moving the period's other end changes nothing here.
     clip = [max(start, span[0]), min(end, span[1] + 1)] if setup.needs_labels else None
-    layout = setup.layout
-    return digest(layout.window, layout.by, setup.labels and setup.labels.version, clip)
+    layout, joined = setup.layout, setup.labels and [setup.labels.version, setup.labels.key]
+    return digest(layout.window, layout.by, layout.bins, layout.label, layout.weight, joined, clip)
 
 
 def may_reach(setup: Setup, file: DataFile, period: Period | None) -> bool:
@@ -141,10 +143,12 @@ def _record(setup: Setup, reader: Reader, version: int, targets: Array | None) -
     # Spark cannot read nanoseconds, so they stay only where a kept column would lose them.
     coarse = [name for name in stored if getattr(kinds[name], "unit", "") == "ns"]
     counts = _Counts(setup, bounds)
-    names = [setup.layout.time, *setup.layout.by, *coarse, setup.own_label]
+    layout = setup.layout
+    names = [layout.time, *layout.segment_columns, *coarse, setup.data.label, layout.weight]
     for batch in reader.batches({x: needs[x] for x in names if x}) if located else ():
-        own = own_targets(setup, batch) if targets is None else targets[counts.rows :][: len(batch)]
-        counts.add(batch, ~np.isnan(own))
+        own = own_labels(setup, batch) if targets is None else targets[counts.rows :][: len(batch)]
+        weights_in(batch, layout.weight)  # so that a bad one shows before the work
+        counts.add(batch, ~np.isnan(as_targets(setup, own)))
         coarse = [x for x in coarse if x == setup.layout.time or _in_microseconds(batch[x])]
     kinds |= {name: pa.timestamp("us", kinds[name].tz) for name in coarse}
     return FileRecord(

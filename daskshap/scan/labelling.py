@@ -13,7 +13,7 @@ from daskshap.scan.setup import Setup
 from daskshap.store.names import SCRATCH
 from daskshap.tables.files import DataFile
 from daskshap.tables.formats import open_reader
-from daskshap.tables.labels import LabelTable, has_label
+from daskshap.tables.labels import LabelTable
 
 _BYTES_PER_SECOND = 2e7  # of labels, in a join
 
@@ -44,15 +44,17 @@ def targets_by_file(setup: Setup, files: list[DataFile]) -> list[Array | InputEr
     return [faults.get(at, part) for at, part in enumerate(parts)]
 
 
-def own_targets(setup: Setup, rows: pa.Table) -> Array:
-    """Of rows that hold their labels themselves. Those that need none get 0."""
-    if not setup.own_label:
-        return np.zeros(len(rows))
-    labels = rows[setup.own_label].combine_chunks()
-    known, targets = has_label(labels), np.full(len(rows), np.nan)
-    if known.any():
-        targets[known] = targets_of(setup.task.method.game.model, labels.filter(known))
-    return targets
+def own_labels(setup: Setup, rows: pa.Table) -> Array:
+    """Encoded, if the rows hold them themselves; and otherwise NaN."""
+    if not (name := setup.data.label):
+        return np.full(len(rows), np.nan)
+    with naming(f"column {name!r}"):
+        return targets_of(setup.task.method.game.model, rows[name].combine_chunks())
+
+
+def as_targets(setup: Setup, labels: Array) -> Array:
+    """What the values depend on: the labels on the loss scale, and otherwise 0."""
+    return labels if setup.needs_labels else np.zeros(len(labels))
 
 
 def digest_of(targets: Array) -> str:

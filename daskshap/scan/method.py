@@ -138,7 +138,7 @@ def _likely_features(job: Job, model: Model, background: Table) -> list[str]:
         stored = dict.fromkeys([*file.declared, *reader.columns])
     others = {job.explainer.background_weights, job.explainer.offset}
     names = [x for x in stored if x and not x.startswith("__index_level_") and x not in others]
-    aside = {*data.copied, *filter(None, [data.label])}
+    aside = {*data.copied, *filter(None, [data.label, data.weight])}
     features = [name for name in names if name not in aside or not aside.issubset(stored)]
     if features != names:
         _require_unused(job, model, background, names, features)

@@ -12,7 +12,7 @@ from daskshap.arrays import Array, even_size
 from daskshap.errors import RunError, naming
 from daskshap.models.targets import labels_of
 from daskshap.reducers.cells import times_of
-from daskshap.scan.labelling import own_targets, staged_targets
+from daskshap.scan.labelling import as_targets, own_labels, staged_targets
 from daskshap.scan.setup import Setup
 from daskshap.scan.workers import Workers
 from daskshap.store.names import SCRATCH, digest
@@ -96,12 +96,13 @@ class Chunk(NamedTuple):
     table: pa.Table
     lines: Array
     times: Array
-    targets: Array  # NaN where a label is missing
+    labels: Array  # NaN where one is missing
+    targets: Array  # NaN where the row has to wait for it
 
     def where(self, chosen: Array) -> "Chunk":
         if chosen.all():
             return self
-        arrays = (each[chosen] for each in (self.lines, self.times, self.targets))
+        arrays = (each[chosen] for each in (self.lines, self.times, self.labels, self.targets))
         return Chunk(self.source, self.table.filter(chosen), *arrays)
 
 
@@ -124,14 +125,15 @@ def pieces_of(sources: Iterable[Source]) -> list[Piece]:
 
 def chunks_of(setup: Setup, source: Source, needs: Needs, start: int, stop: int) -> Iterator[Chunk]:
     """All the rows between two lines."""
-    labels = source.record.labels
-    joined = staged_targets(setup, labels, start, stop) if labels else None
+    staged = source.record.labels
+    joined = staged_targets(setup, staged, start, stop) if staged else None
     size, at = max(even_size(stop - start, setup.batch_rows), setup.batch_rows // 2), start
     with naming(str(source.file)), source.open(setup, needs) as reader:
         for table in reader.batches(needs, size, start, stop):
             lines = np.arange(at, at + len(table))
-            targets = own_targets(setup, table) if joined is None else joined[lines - start]
-            yield Chunk(source, table, lines, times_of(table, setup.layout, len(table)), targets)
+            labels = own_labels(setup, table) if joined is None else joined[lines - start]
+            times = times_of(table, setup.layout, len(table))
+            yield Chunk(source, table, lines, times, labels, as_targets(setup, labels))
             at += len(table)
     if at != stop:
         raise source.changed()
@@ -145,7 +147,7 @@ def read_piece(setup: Setup, piece: Piece) -> Iterator[Chunk]:
         wanted = within(whole.times, setup.period) & ~np.isnan(whole.targets)
         chunk = whole.where(wanted & chosen[whole.lines - piece.start])
         if len(chunk.lines):
-            yield chunk._replace(table=with_labels(setup, chunk.table, chunk.targets))
+            yield chunk._replace(table=with_labels(setup, chunk.table, chunk.labels))
 
 
 def with_labels(setup: Setup, table: pa.Table, targets: Array) -> pa.Table:

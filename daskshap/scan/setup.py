@@ -1,13 +1,13 @@
 """All that a worker needs to read a table's rows and explain them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from daskshap.config.job import Job
-from daskshap.config.sections import DataSection
+from daskshap.config.sections import DataSection, columns_in
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, TableError, naming
 from daskshap.explainers.method import Method
@@ -15,7 +15,8 @@ from daskshap.models.model import Model
 from daskshap.models.schema import Schema
 from daskshap.models.targets import targets_of
 from daskshap.reducers.layout import Layout
-from daskshap.scan.method import needs_of_features
+from daskshap.reducers.segments import Bins, bins_for
+from daskshap.scan.method import first_rows, needs_of_features
 from daskshap.storage import Folder
 from daskshap.tables.files import Table
 from daskshap.tables.labels import LabelTable
@@ -28,6 +29,7 @@ from daskshap.times import Period
 TASK_SECONDS = 3  # of work in a piece, and in a shard
 FILE_SECONDS = 0.01  # to open one, however small
 _JOINED_LABEL = "__label__"
+_SEGMENT = Need("segment", "reduce.by's")
 
 
 class ModelView(NamedTuple):
@@ -61,8 +63,11 @@ class Setup:
         method: Method,
         code: UserCode,
         folder: Folder,
+        stored_bins: Bins,
     ) -> "Setup":
-        layout = Layout.of(method, job.data, job.reduce)
+        bins = _bins(job, table, method.game.model.schema, stored_bins)
+        layout = Layout.of(method, job.data, job.reduce.model_copy(update={"bins": bins}))
+        layout = replace(layout, label=job.labels.column) if job.labels else layout
         labels = _label_table(job, method.game.model)
         kept = [*job.data.copied, *table.files[0].partition]
         task = Task(method, kept, layout, _JOINED_LABEL if labels else job.data.label)
@@ -71,12 +76,8 @@ class Setup:
 
     @property
     def needs_labels(self) -> bool:
+        """Whether a row waits for its label before it is explained."""
         return self.task.method.game.options.scale == "loss"
-
-    @property
-    def own_label(self) -> str | None:
-        """The column whose nulls leave a row for later, if the labels are among the rows."""
-        return self.data.label if self.needs_labels else None
 
     @property
     def batch_rows(self) -> int:
@@ -93,7 +94,12 @@ class Setup:
         """With another version's inputs in place of today's, or with none."""
         if version == self.version:
             return self.needs
-        shared = {*self.data.copied, *self.layout.by, self.own_label}
+        shared = {
+            *self.data.copied,
+            *self.layout.segment_columns,
+            self.data.label,
+            self.data.weight,
+        }
         others = {name: need for name, need in self.needs.items() if name in shared}
         timed = {self.data.time: self.needs[self.data.time]} if self.data.time else {}
         return others | ({} if version is None else self.models[version].inputs) | timed
@@ -115,10 +121,22 @@ def _label_table(job: Job, model: Model) -> LabelTable | None:
     return LabelTable(files, job.labels.key, job.labels.column, job.data, encode, role)
 
 
+def _bins(job: Job, table: Table, schema: Schema, stored: Bins) -> Bins:
+    """Edges last: only a column that the folder does not know yet is cut by the table's rows."""
+    bins = {**stored, **job.reduce.bins}
+    columns = columns_in(job.reduce.by)
+    if new := [name for name in columns if name not in bins]:
+        rows = first_rows(table, dict.fromkeys(new, _SEGMENT), job.data)
+        bins |= bins_for(rows, schema)
+    return {name: bins.get(name, []) for name in columns}
+
+
 def _needs(job: Job, table: Table, schema: Schema) -> Needs:
     data = job.data
     needs = dict.fromkeys(data.keep, Need("kept", "data.keep's"))
-    needs |= dict.fromkeys(job.reduce.by, Need("segment", "reduce.by's"))
+    needs |= dict.fromkeys(columns_in(job.reduce.by), _SEGMENT)
+    if data.weight:
+        needs[data.weight] = Need("number", "data.weight")
     if data.label:
         needs[data.label] = Need("any", "data.label")
     if job.explainer.offset:

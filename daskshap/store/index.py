@@ -6,11 +6,14 @@ order of the values.
 
 from collections.abc import Mapping
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from daskshap.arrays import Array
 from daskshap.reducers.cells import windows_of
 from daskshap.reducers.layout import Layout
 from daskshap.storage import Folder
@@ -18,7 +21,6 @@ from daskshap.store.records import Home, Part, PartWindow
 from daskshap.store.seals import sealed, unsealed
 
 UNKNOWN = 0  # in place of a hash
-SEGMENT = "by "  # before the name of a column of segments, whose nulls are not known
 
 NUMBERS = {
     "time": np.int64,
@@ -38,11 +40,31 @@ class RowState(IntEnum):
     UNLABELLED = 2  # the table has the row, but no longer its label
 
 
+class Notes(NamedTuple):
+    """The names of an index's other columns. They change with the job, and are then not known."""
+
+    segments: dict[str, str]  # by the table's column; a null is not known
+    label: str
+    weight: str
+    scores: list[str]  # kept only where there are labels to hold against them
+
+    @classmethod
+    def of(cls, layout: Layout) -> "Notes":
+        segments = {x: f"by {x}{layout.bins.get(x, '')}" for x in layout.segment_columns}
+        scores = [f"score {at}" for at in range(len(layout.scored))]
+        return cls(segments, f"label {layout.label}", f"weight {layout.weight}", scores)
+
+
+def noted(index: pa.Table, name: str) -> Array:
+    """A column of numbers, which are NaN if the index lacks it."""
+    is_there = name in index.column_names
+    return np.asarray(index[name]).copy() if is_there else np.full(len(index), np.nan)
+
+
 def write_index(folder: Folder, part: Part, index: pa.Table) -> None:
     """With the part's record inside. It is written last, and so marks the part as done."""
-    repeating = [
-        name for name in index.column_names if name not in ("key", "inputs", "time", "line")
-    ]
+    distinct = ("key", "inputs", "time", "line", "score", "weight")
+    repeating = [name for name in index.column_names if not name.startswith(distinct)]
     sink = pa.BufferOutputStream()
     pq.write_table(
         index.replace_schema_metadata({_PART: part.model_dump_json()}),
@@ -69,7 +91,7 @@ def part_in(index: pa.Table) -> Part:
 def described(part: Part, index: pa.Table, layout: Layout, names: Mapping[int, str]) -> Part:
     """The part, with what the ledger says of these rows. `names` are those of their homes."""
     state, home = np.asarray(index["state"]), np.asarray(index["home"])
-    starts, window = np.unique(windows_of(np.asarray(index["time"]), layout), return_inverse=True)
+    window, starts = pd.factorize(windows_of(np.asarray(index["time"]), layout), sort=True)
     counts = [
         np.bincount(window[chosen], minlength=len(starts)).tolist()
         for chosen in (slice(None), state == RowState.ABSENT, state == RowState.UNLABELLED)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskshap.monitoring.memory import Memory
+from daskshap.monitoring.memory import Delay, Memory
 from daskshap.store.seals import sealed, unsealed
 
 
@@ -18,6 +18,7 @@ def encode(memory: Memory) -> bytes:
         "names": memory.names,
         "arrivals": memory.arrivals,
         "stalls": list(memory.stalls.items()),
+        "delays": memory.delays,
     }
     blobs = {f"table {x}": table.to_parquet(index=False) for x, table in memory.tables.items()}
     blobs["header -"] = json.dumps(header).encode()
@@ -47,4 +48,5 @@ def decode(stored: bytes) -> Memory:
             tables=tables,
             arrivals=[(seen, newest) for seen, newest in header["arrivals"]],
             stalls={newest: (waited, limit) for newest, (waited, limit) in header["stalls"]},
+            delays=[Delay(*each) for each in header["delays"]],
         )

@@ -19,7 +19,8 @@ import pyarrow.parquet as pq
 from daskshap.arrays import Array
 from daskshap.config.sections import Dialect
 from daskshap.errors import InputError, RunError, TableError, first_line, naming
-from daskshap.reducers.cells import as_text
+from daskshap.models.targets import has_label
+from daskshap.reducers.segments import as_text
 from daskshap.tables.files import DataFile, fingerprint
 from daskshap.tables.formats import open_reader
 from daskshap.tables.reader import SCAN_ROWS, Need, Needs
@@ -124,10 +125,6 @@ class LabelTable:
             if column.null_count:
                 raise InputError(f"a label has no {name!r}, its key. Fill it, or remove the row.")
         return table
-
-
-def has_label(labels: Any) -> Array:
-    return ~np.asarray(pc.is_null(labels, nan_is_null=True))
 
 
 def changed_during_run() -> RunError:

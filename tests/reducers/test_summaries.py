@@ -10,6 +10,7 @@ from scipy.stats import wasserstein_distance
 
 import daskshap
 from daskshap.kernels.histograms import WASSERSTEIN
+from daskshap.reducers.cells import Members
 from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.distributions import Distributions
 from daskshap.reducers.sample import Sample
@@ -131,7 +132,9 @@ def test_histograms_equal_numpys_and_distances_are_within_a_bin(seed, scale, off
         offset + scale * (rng.standard_t(2, size) + shift)
         for size, shift in ((300, 0), (200, rng.normal()))
     )
-    parts = Distributions.of(np.r_[a, b, np.nan][None], np.r_[[0] * 300, [1] * 201][None], 2)
+    parts = Distributions.of(
+        np.r_[a, b, np.nan][None], None, Members.of(np.r_[[0] * 300, [1] * 201][None], 2)
+    )
     whole = Distributions.pooled([(parts, np.arange(2), np.zeros(2, int))], 1)
     edges = whole.edges()[0, 0]
     assert np.array_equal(whole.counts[0, 0], np.histogram(np.r_[a, b], edges)[0])

@@ -55,7 +55,7 @@ def input_change(
 
 def _sides(
     data: PlotData, series: int, window: pd.Timestamp, segment: str | None, cause: int | None
-) -> dict[str, tuple[Distributions, int]]:
+) -> dict[str, tuple[Distributions, float]]:
     """The reference's and the window's distribution, each with its number of rows.
 
     For a break that began in the window `cause`, the windows before that are the reference.
@@ -66,9 +66,9 @@ def _sides(
     past = data.monitor.drift.past(segment or "", start, cause)
     feature = series - data.layout.inputs.start
 
-    def rows(side: Tallies) -> int:
+    def rows(side: Tallies) -> float:
         """With those whose input is null."""
-        return int(side.seen[0, feature] if feature >= 0 else side.distributions.count[0, series])
+        return float(side.seen[0, feature] if feature >= 0 else side.distributions.count[0, series])
 
     return {
         title: (side.distributions[0, series], rows(side))
@@ -79,7 +79,7 @@ def _sides(
     }
 
 
-def _cumulative(sides: dict[str, tuple[Distributions, int]], x: Figure, to_value: Any) -> Figure:
+def _cumulative(sides: dict[str, tuple[Distributions, float]], x: Figure, to_value: Any) -> Figure:
     """Cumulative shares need no common bins, and nulls show as a curve that stops short."""
     traces = []
     for (title, (side, rows)), colour in zip(sides.items(), (style.BLUE, style.RED), strict=True):
@@ -105,7 +105,7 @@ def _cumulative(sides: dict[str, tuple[Distributions, int]], x: Figure, to_value
     return figure(traces, 280, x, y, showlegend=True)
 
 
-def _label_shares(side: Distributions, rows: int, labels: list[str]) -> pd.Series:
+def _label_shares(side: Distributions, rows: float, labels: list[str]) -> pd.Series:
     edges, used = side.edges(), side.counts > 0
     single = edges[1] - edges[0] <= 1
     names = [

@@ -18,7 +18,6 @@ _SCORE_COLOURS = [
     *([0.4, "#fbe3c4"], [0.7999, "#f3b169"]),
     *([0.8, style.RED], [1, style.RED]),
 ]
-_INCIDENT = "rgba(212, 80, 42, 0.13)"
 
 
 def heatmap(data: PlotData) -> Figure:
@@ -145,7 +144,7 @@ def scores(
     shapes = [limit | {"line": {"color": style.RED, "dash": "dash", "width": 1}, "label": label}]
     if incident:
         span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
-        shapes.append(span | style.FULL_HEIGHT | {"fillcolor": _INCIDENT})
+        shapes.append(span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT})
     shapes += time.model_changes()
     top = np.log10(max(4, 2 * score.max())).item()
     y = axis("score", type="log", dtick=1, range=[-2.1, top])
@@ -165,7 +164,7 @@ def rows(data: PlotData, incident: Incident) -> Figure:
     hover = {"hovertext": time.names, "hovertemplate": "%{hovertext}: %{y:,} rows<extra></extra>"}
     bars = time.bars | hover | {"y": heights.tolist(), "marker": {"color": style.BLUE}}
     span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
-    shapes = [span | style.FULL_HEIGHT | {"fillcolor": _INCIDENT}]
+    shapes = [span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT}]
     return figure([bars], 220, time.axis(), axis("rows", rangemode="tozero"), shapes=shapes)
 
 

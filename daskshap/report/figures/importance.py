@@ -89,7 +89,7 @@ def interactions(data: PlotData, top: int = TOP) -> Figure:
 
 
 def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
-    largest, pooled = data.largest_segments(_MOST_SEGMENTS, f"{column}=")
+    largest, pooled = data.largest_segments(_MOST_SEGMENTS, column)
     shown, sizes = data.ranked[:top], pooled.distributions.mean_abs
     matrix = np.c_[data.importance, sizes[:, data.series].T][shown]
     names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]

@@ -26,9 +26,9 @@ def importance_by_version(data: PlotData) -> Figure:
 
 
 def labelled_share(data: PlotData) -> Figure:
-    shares = data.versions.labelled_share()
+    shares = data.coverage.shares
     time = Timeline.over(data, shares.index.to_numpy())
-    shares, thin = shares.reindex(time.edges[:-1]), np.isin(time.edges[:-1], data.thin)
+    shares, thin = shares.reindex(time.edges[:-1]), ~np.isin(time.edges[:-1], data.coverage.fair)
     bar = time.bars | {
         "text": [data.window_name(start) for start in time.starts],
         "textposition": "none",

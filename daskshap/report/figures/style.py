@@ -14,6 +14,7 @@ Figure = dict[str, Any]
 
 INK, FAINT, GREY, RULE = "#1d2733", "#5c6875", "#a9b1ba", "#e8ebef"
 SHADE = "#eef2f6"
+INCIDENT = "rgba(212, 80, 42, 0.13)"  # behind its windows
 BLUE, RED = "#1f6fb5", "#d4502a"
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#8c6d31"]
 LOW_TO_HIGH = [[0, BLUE], [0.5, "#b39ab5"], [1, RED]]

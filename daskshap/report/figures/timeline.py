@@ -1,6 +1,7 @@
 """Windows along a time axis."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,27 +35,27 @@ class Timeline:
         ends = window_ends(starts, layout.window or "", layout.timezone)
         return cls(data, np.union1d(starts, ends))
 
-    @property
+    @cached_property
     def starts(self) -> pd.DatetimeIndex:
         return stamps(self.edges[:-1], self.data.layout.timezone)
 
-    @property
+    @cached_property
     def middles(self) -> list[str]:
         return self.clocks((self.edges[:-1] + self.edges[1:]) // 2)
 
-    @property
+    @cached_property
     def incomplete(self) -> Array:
         has_rows = np.isin(self.edges[:-1], self.data.whole.windows)
         return np.asarray(has_rows & ~np.isin(self.edges[:-1], self.data.complete))
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         notes = np.where(self.incomplete, ", incomplete", "")
         notes = np.where(np.isin(self.edges[:-1], self.data.thin), ", thinly labelled", notes)
         pairs = zip(self.starts, notes.tolist(), strict=True)
         return [self.data.window_name(start) + note for start, note in pairs]
 
-    @property
+    @cached_property
     def bars(self) -> Figure:
         """A trace with a bar in each span, which lacks only their heights."""
         milliseconds = float(np.median(np.diff(self.edges))) / 1000

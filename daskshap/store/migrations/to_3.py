@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from daskshap.errors import without_credentials
 from daskshap.kernels import profiles
+from daskshap.kernels.histograms import COUNT
 from daskshap.reducers.glimpses import Glimpses
 
 _ROWS = b"rows\n"
@@ -22,6 +23,7 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
         for model in [record, *record.get("models", [])]:
             _describe_anew(model, record["outputs"])
         record["inputs"]["path"] = without_credentials(record["inputs"]["path"])
+        record["bins"] = {name: [] for name in record["settings"].get("reduce.by", [])}
         record["settings"] = _binding(record["settings"])
         record["last_run"]["rows_retained"] = None
         del record["state"]["generation"]
@@ -38,6 +40,7 @@ def migrate(kind: str, record: dict[str, Any]) -> dict[str, Any]:
     if kind == "summary":
         record["arrays"]["worst.flags"] = np.zeros(1, np.int64)
         _add_empty_profiles(record["arrays"])
+        _add_weights(record["arrays"])
     return record
 
 
@@ -54,6 +57,16 @@ def _add_empty_profiles(arrays: dict[str, Any]) -> None:
     arrays["tallies.profiles"] = np.zeros((cells, features, profiles.WIDTH))
     none = Glimpses.none(features)
     arrays |= {f"{none.name}.{field}": getattr(none, field) for field in none.schema}
+
+
+def _add_weights(arrays: dict[str, Any]) -> None:
+    counted = arrays["tallies.moments"][..., COUNT].max(axis=1)
+    rows = np.maximum(arrays["tallies.seen"].max(axis=1), counted)
+    arrays["tallies.sizes"] = rows[:, None].repeat(3, axis=1)
+    if "sample.hashes" in arrays:
+        arrays["sample.weights"] = np.ones(len(arrays["sample.hashes"]))
+    if "interactions.rows" in arrays:
+        arrays["interactions.weights"] = arrays["interactions.rows"].astype(float)
 
 
 def _part(

@@ -1,0 +1,155 @@
+"""Figures on how good the model is, and on why two groups differ."""
+
+import numpy as np
+import pandas as pd
+
+from daskshap.monitoring.incidents import Incident
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.scores import LABELLED, OUTCOME, Scores
+from daskshap.report.figures import style
+from daskshap.report.figures.importance import TOP
+from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.timeline import Timeline
+from daskshap.report.plot_data import PlotData
+from daskshap.times import microseconds
+
+NAMES = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+_BAND = "rgba(31, 111, 181, 0.14)"
+_CALIBRATION_POINTS = 15
+
+
+def metric_name(metric: str) -> str:
+    return NAMES.get(metric, metric.replace("_", " "))
+
+
+def lines_of(data: PlotData, metric: str, segment: str | None = None) -> pd.DataFrame:
+    """By window, of all classes if the metric has such lines, and of the model with most rows."""
+    table = data.metrics
+    table = table[(table["metric"] == metric) & (table["segment"].fillna("") == (segment or ""))]
+    of_all, own = (
+        table["output_name"].isna(),
+        table["output_name"] == data.layout.outputs[data.output],
+    )
+    table = table[of_all] if of_all.any() else table[own] if own.any() else table
+    table = table.sort_values("rows", kind="stable").drop_duplicates("window", keep="last")
+    return table.set_index("window").sort_index()
+
+
+def over_time(
+    data: PlotData, metric: str, segment: str | None = None, incident: Incident | None = None
+) -> Figure:
+    """The estimate runs on past the last labels."""
+    time = Timeline.over(data, data.coverage.shares.index.to_numpy())
+    lines, is_fair = (
+        lines_of(data, metric, segment).reindex(time.starts),
+        np.isin(time.edges[:-1], data.coverage.fair),
+    )
+    shared = {
+        "type": "scatter",
+        "x": time.middles,
+        "text": time.names,
+        "hovertemplate": "%{text}: %{y}<extra></extra>",
+    }
+    traces = _bands(time, lines["estimate_low"], lines["estimate_high"])
+    size = 6 if len(time) < 100 else 3
+    for name, values, look in (
+        (
+            "estimated",
+            lines["estimate"],
+            {"mode": "lines", "line": {"color": style.BLUE, "width": 1.5}},
+        ),
+        (
+            "measured",
+            lines["value"].where(is_fair),
+            {"mode": "markers", "marker": {"color": style.INK, "size": size}},
+        ),
+        (
+            "few labels yet",
+            lines["value"].mask(is_fair),
+            {
+                "mode": "markers",
+                "marker": {"color": style.FAINT, "size": size + 2, "symbol": "circle-open"},
+            },
+        ),
+    ):
+        if values.notna().any():
+            traces.append(shared | look | {"name": name, "y": rounded(values, 5)})
+    shapes = time.model_changes()
+    if incident:
+        span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
+        shapes.append(span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT})
+    y = axis(metric_name(metric), zeroline=False)
+    return figure(traces, 280, time.axis(), y, shapes=shapes, showlegend=True)
+
+
+def _bands(time: Timeline, low: pd.Series, high: pd.Series) -> list[Figure]:
+    """One shape for each stretch of windows that have an interval."""
+    x, y, middles = list[str | None](), list[float | None](), np.array(time.middles)
+    known = np.flatnonzero(low.notna() & high.notna())
+    for own in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if len(known) else ():
+        x += [*middles[own].tolist(), *middles[own[::-1]].tolist(), None]
+        y += [*rounded(low.iloc[own], 5), *rounded(high.iloc[own[::-1]], 5), None]
+    look = {"mode": "lines", "line": {"width": 0}, "fill": "toself", "fillcolor": _BAND}
+    return [
+        look | {"type": "scatter", "x": x, "y": y, "hoverinfo": "skip", "showlegend": False}
+    ] * bool(x)
+
+
+def has_calibration(data: PlotData) -> bool:
+    return data.layout.goal in ("binary", "classes") and bool(data.whole.errors.rows[:, 1].any())
+
+
+def calibration(data: PlotData) -> Figure:
+    """Each point has an equal share of the labelled rows."""
+    summary, scored = data.whole.only([Scores]), data.layout.scored
+    scores, name = (
+        summary.pooled({(0, ALL_ROWS): summary.segments[ALL_ROWS]})[Scores],
+        data.layout.outputs[data.output],
+    )
+    own = scores.numbers == (scored.index(name) if name in scored else 0)
+    rows = scores.masses[own, LABELLED]
+    point = (scores.shares_below(scores.masses[:, LABELLED])[own] * _CALIBRATION_POINTS).astype(int)
+    total, said, true = (
+        np.bincount(point, x)
+        for x in (rows, rows * scores.chances[own], scores.masses[own, OUTCOME])
+    )
+    said, true = (each[total > 0] / total[total > 0] for each in (said, true))
+    top = float(max(said.max(initial=0), true.max(initial=0)))
+    diagonal = {
+        "type": "line",
+        "x0": 0,
+        "y0": 0,
+        "x1": top,
+        "y1": top,
+        "line": {"color": style.GREY, "width": 1, "dash": "dash"},
+    }
+    points = {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "x": rounded(said),
+        "y": rounded(true),
+        "line": {"color": style.BLUE, "width": 1.5},
+        "hovertemplate": "predicted %{x:.1%}, came true %{y:.1%}<extra></extra>",
+    }
+    x, y = (axis(title, tickformat="~%") for title in ("predicted", "came true"))
+    return figure([points], 280, x, y, shapes=[diagonal])
+
+
+def contrast(table: pd.DataFrame, unit: str, top: int = TOP) -> Figure:
+    """Of one output. The bars add up to the last, and their whiskers are two standard errors."""
+    shown, rest = (table[:top], table[top:]) if len(table) > top + 1 else (table, table[:0])
+    names = [*shown["feature"], *[f"{len(rest)} more"] * bool(len(rest)), "mean output"]
+    changes = [*shown["change"], *[rest["change"].sum()] * bool(len(rest)), table["change"].sum()]
+    colours = [style.RED if change > 0 else style.BLUE for change in changes[:-1]]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": rounded(changes),
+        "y": list(range(len(names))),
+        "error_x": {"array": rounded(2 * shown["stderr"]), "color": style.INK, "thickness": 1},
+        "hovertext": list(map(literal, names)),
+        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
+        "marker": {"color": [*colours, style.GREY]},
+    }
+    x = axis(f"change in the mean ({unit})")
+    return figure([bars], 70 + 28 * len(names), x, named(names), bargap=0.35)

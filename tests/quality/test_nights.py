@@ -1,0 +1,143 @@
+"""Labels, weights and bins in jobs that run night after night."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import daskshap
+from tests import jobs
+from tests.quality.tables import FEATURES, MODELS, TRAINING, job, people, summary, write
+
+FRAME = people(5, 200)
+UNLABELLED = FRAME.drop(columns=list(MODELS))
+
+
+def joined(folder, labels, label="bought", **changes):
+    labels[["id", label]].to_parquet(folder / "labels.parquet")
+    table = {
+        "labels__path": folder / "labels.parquet",
+        "labels__key": "id",
+        "labels__column": label,
+    }
+    return daskshap.run(job(folder, label, data__label=None, **table, **changes))
+
+
+def assert_as_at_once(results, frame, label="bought", **options):
+    wanted = summary(frame, label, **{"by": ["shop"]} | options)
+    for found in (results.metrics(), pd.read_parquet(f"{results.path}/metrics.parquet")):
+        pd.testing.assert_frame_equal(found, wanted.metrics(), rtol=1e-7, check_dtype=False)
+    pd.testing.assert_frame_equal(results.windows(), wanted.windows())
+
+
+def known(frame, chosen, label="bought"):
+    return frame.assign(**{label: frame[label].where(chosen)})
+
+
+@pytest.mark.parametrize(
+    ("label", "changes"), [("bought", {}), ("tier", {}), ("spent", {"output__values": False})]
+)
+def test_late_and_corrected_labels_explain_nothing_again(tmp_path, label, changes):
+    write(tmp_path, UNLABELLED)
+    early = (FRAME["day"] < 2) | (FRAME["id"] % 7 == 0)
+    results = joined(tmp_path, FRAME[early], label, **changes)
+    assert jobs.counts(results) == (1000, 0)
+    assert_as_at_once(results, known(FRAME, early, label), label)
+    corrected = FRAME.assign(**{label: FRAME[label].mask(FRAME["day"] == 0, FRAME[label][0])})
+    results = joined(tmp_path, corrected, label, **changes)
+    assert jobs.counts(results) == (0, 1000)
+    assert len(results.manifest["last_run"]["windows"]) == 4
+    assert_as_at_once(results, corrected, label)
+    assert len(results._summary.states[daskshap.reducers.cases.Cases].hashes) == 1000
+
+
+def test_labels_that_are_filled_into_the_table_and_a_compaction(tmp_path):
+    write(tmp_path, known(FRAME, FRAME["day"] < 3))
+    daskshap.run(job(tmp_path))
+    for file in (tmp_path / "data").iterdir():
+        file.unlink()
+    FRAME.drop(7).sample(frac=1, random_state=0).to_parquet(tmp_path / "data" / "all.parquet")
+    results = daskshap.run(job(tmp_path))
+    assert jobs.counts(results) == (0, 999)
+    assert_as_at_once(results, FRAME.drop(7))
+
+
+def test_a_label_that_its_table_loses_stays_unless_the_results_mirror(tmp_path):
+    write(tmp_path, UNLABELLED)
+    joined(tmp_path, FRAME)
+    assert_as_at_once(joined(tmp_path, FRAME[400:]), FRAME)
+    assert_as_at_once(
+        joined(tmp_path, FRAME[600:], output__retain=False), known(FRAME, (FRAME["day"] != 2))
+    )
+
+
+def test_labels_reach_an_earlier_models_rows_beside_rows_that_have_expired(tmp_path):
+    options = {"model__on_change": "keep", "output__values": False}
+    write(tmp_path, UNLABELLED[:800])
+    joined(tmp_path, FRAME[:200], **options)
+    (tmp_path / "data" / "0.parquet").unlink()
+    write(tmp_path, UNLABELLED[800:])
+    other = LogisticRegression().fit(TRAINING[FEATURES][:99], TRAINING["bought"][:99])
+    results = joined(tmp_path, FRAME, model__fitted=other, **options)
+    assert jobs.counts(results) == (200, 800)
+    found = results.metrics().query("model_version == 1")["value"]
+    np.testing.assert_allclose(found, summary(FRAME[:800], by="shop").metrics()["value"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("values", [True, False])
+def test_a_label_may_be_added_to_a_job_and_taken_away(tmp_path, values):
+    write(tmp_path, FRAME)
+    daskshap.run(job(tmp_path, data__label=None, output__values=values))
+    results = daskshap.run(job(tmp_path, output__values=values))
+    assert jobs.counts(results) == (0, 1000)
+    assert_as_at_once(results, FRAME)
+    results = daskshap.run(job(tmp_path, data__label=None, output__values=values))
+    assert set(results.metrics()["metric"]) == {"mean_prediction"}
+
+
+def test_weights_may_be_added_and_corrected(tmp_path):
+    write(tmp_path, FRAME)
+    daskshap.run(job(tmp_path))
+    assert_as_at_once(daskshap.run(job(tmp_path, data__weight="w")), FRAME, weight="w")
+    corrected = FRAME.assign(w=FRAME["w"].mask(FRAME["id"] % 9 == 0, 0.25))
+    write(tmp_path, corrected)
+    results = daskshap.run(job(tmp_path, data__weight="w"))
+    assert jobs.counts(results) == (0, 1000)
+    assert_as_at_once(results, corrected, weight="w")
+
+
+@pytest.mark.parametrize("changes", [{"bought": 3}, {"w": -1.0}])
+def test_a_bad_label_or_weight_names_its_file_and_loses_nothing(tmp_path, changes):
+    write(tmp_path, FRAME[:800])
+    before = daskshap.run(job(tmp_path, data__weight="w")).metrics()
+    write(tmp_path, FRAME[800:].assign(**changes))
+    with pytest.raises(daskshap.InputError, match=f"4.parquet.*{next(iter(changes))}"):
+        daskshap.run(job(tmp_path, data__weight="w"))
+    pd.testing.assert_frame_equal(daskshap.open_results(tmp_path / "out").metrics(), before)
+
+
+def test_edges_last_until_the_job_gives_others(tmp_path):
+    by, older = ["age", ["shop", "sex"]], FRAME.assign(age=FRAME["age"] + 30 * (FRAME["day"] > 0))
+    write(tmp_path, older[:200])
+    bins = daskshap.run(job(tmp_path, reduce__by=by)).manifest["bins"]
+    assert len(bins["age"]) == 4
+    write(tmp_path, older[200:])
+    assert_as_at_once(daskshap.run(job(tmp_path, reduce__by=by)), older, by=by, bins=bins)
+    results = daskshap.run(job(tmp_path, reduce__by=by, reduce__bins={"age": [60]}))
+    assert jobs.counts(results) == (0, 1000)
+    assert_as_at_once(results, older, by=by, bins={"age": [60]})
+    (tmp_path / "data" / "0.parquet").unlink()
+    results = daskshap.run(job(tmp_path, reduce__by=["age", "shop"], reduce__bins={"age": [70]}))
+    segments = {"age=[-inf, 70)", "age=[70, inf)", "shop=north", "shop=south", "shop=west"}
+    assert set(results.segments()["segment"]) == segments
+
+
+def test_the_contrast_command_and_the_first_screen(tmp_path, call):
+    write(tmp_path, known(FRAME, FRAME["day"] < 3))
+    daskshap.run(job(tmp_path))
+    assert "2 days since lack their labels" in (tmp_path / "out" / "report.html").read_text()
+    code, out, _ = call("contrast", "out", "shop=south", "shop=north", "--plot", "why.html")
+    assert code == 0 and out.splitlines()[1].split()[0] == "income" and "false positive rate" in out
+    assert (tmp_path / "why.html").exists()
+    code, _, error = call("contrast", "out", "shop=south", "shop=nord")
+    assert code == 2 and "Did you mean 'shop=north'?" in error
