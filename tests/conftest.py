@@ -45,6 +45,12 @@ def table(tmp_path):
 
 
 @pytest.fixture
+def no_page(monkeypatch):
+    """It is half the work of a small run, so tests of many runs do without it."""
+    monkeypatch.setattr("daskshap.runs.committing.page", lambda _: "")
+
+
+@pytest.fixture
 def call(tmp_path, monkeypatch, capfd):
     """The real entry point, in this process: its exit code, output and log."""
     monkeypatch.chdir(tmp_path)

@@ -17,7 +17,7 @@ from daskshap.explainers.method import Method
 from daskshap.models.model import SETTLING_ROWS
 from daskshap.models.schema import find_columns
 from daskshap.models.tabular import arrow_column
-from daskshap.reducers.segments import Bins, bins_for
+from daskshap.reducers.segments import Bins, bins_for, may_be_cut
 from daskshap.task import Output, Task
 
 
@@ -103,7 +103,7 @@ def bins_of(selection: Selection, reduce: ReduceSection) -> Bins:
     """The given edges, and those that the frame's first rows suggest for its other numbers."""
     frame, names = selection.frame, selection.names
     wanted = [name for name in columns_in(reduce.by) if name not in reduce.bins]
-    if not wanted:
+    if not (wanted := may_be_cut(wanted, selection.methods[0].game.model.schema)):
         return reduce.bins
     places = find_columns(wanted, names, "by")
     if is_spark(frame):
@@ -113,7 +113,7 @@ def bins_of(selection: Selection, reduce: ReduceSection) -> Bins:
     else:
         rows = _head(frame[[frame.columns[at] for at in places]])
     table = pa.table([arrow_column(rows, at) for at in range(len(wanted))], wanted)
-    return bins_for(table, selection.methods[0].game.model.schema) | reduce.bins
+    return bins_for(table) | reduce.bins
 
 
 def _head(frame: Any) -> pd.DataFrame:

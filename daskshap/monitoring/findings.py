@@ -83,7 +83,7 @@ def _naming(series: Series, verdict: Verdict, scores: Array, broken: Array) -> i
 def _place(series: Series, window: Window, verdict: Verdict, at: int, alerting: Array) -> list[int]:
     """A fault in one segment also shows, diluted, in all rows and in other columns' segments."""
     if series["segment"][at]:
-        return [0] if 0 in alerting else alerting.tolist()
+        return [segment for segment in alerting.tolist() if segment]
     errors = verdict.error.reshape(series.shape)[:, at % series.shape[1]] * np.sign(
         verdict.error[at]
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
-from daskshap.monitoring.bounds import RECENT, Allowance, Bounds
+from daskshap.monitoring.bounds import RECENT, TAILS, Allowance, Bounds
 from daskshap.monitoring.readings import Reading, angle
 from daskshap.monitoring.series import Series
 
@@ -20,10 +20,16 @@ SEASONS = 6  # that make the season
 MEMORY = 120  # windows, over which the noise is learnt and a large error fades
 BLIP = 2  # windows: a break that ends so soon was perhaps the tail of the noise
 RUN = 3  # windows that are also judged together, so that a small step breaks if it lasts
-RUN_SWING = 0.6  # of one window's, since weather averages out less than sampling does
+RUN_SWING = 0.6  # at least, of one window's, since weather averages out less than sampling does
 SHUFFLED = 0.15  # of a relation's swing, if no correlation at all is left
 
-_UNDONE = ("level", "lag", "noise", "worst")  # what a run's first windows must not have taught
+_UNDONE = (
+    "level",
+    "lag",
+    "noise",
+    "worst",
+    "wandering",
+)  # what a run's first windows must not have taught
 
 
 class Verdict(NamedTuple):
@@ -33,6 +39,7 @@ class Verdict(NamedTuple):
     is_broken: Array
     is_step: Array  # whether it has broken only as a run
     swing: Array
+    excess: Array  # of the run's squared error, over what sampling gives
 
     @property
     def score(self) -> Array:
@@ -58,6 +65,7 @@ class Forecaster:
             "season": np.zeros(phases),
             "visits": np.zeros(phases),
             "windows": np.array(0.0),  # since the level began
+            "wandering": np.array(0.0),  # τ² of runs, which is larger if steps tend to last
             "lag": np.array(0.0),  # from the level to the slower one
             "spread": np.array(np.nan),  # σ
             "sampling": np.array(np.nan),  # σ² / rows, in a usual window
@@ -109,7 +117,7 @@ class Forecaster:
                 np.where(is_held, miss, error),
             )
 
-        run_error, run_bound = self._run(reading, phases, weights, allowed)
+        run_error, run_bound, excess = self._run(reading, phases, weights, allowed)
         is_step = (np.where(series.only_rises, run_error, np.abs(run_error)) > run_bound) & watched
         is_step &= (run_error * error >= 0) & (state["windows"] >= RECENT) & (part == 1)
         is_step &= ~is_broken & ~is_held
@@ -121,6 +129,7 @@ class Forecaster:
             is_broken=is_broken & watched | is_step,
             is_step=is_step,
             swing=allowed.swing,
+            excess=excess,
         )
 
     def _bound(self, allowed: Allowance, values: Array, samplings: Array, pooled: Array) -> Array:
@@ -143,18 +152,22 @@ class Forecaster:
 
     def _run(
         self, now: Reading, phases: Array, weights: Array, allowed: Allowance
-    ) -> tuple[Array, Array]:
-        """The mean error of the last few windows, and its bound, by what was known before them."""
+    ) -> tuple[Array, Array, Array]:
+        """The last few windows' mean error, its bound and its excess, by what was known before."""
         state = self.state
         values = np.r_[state["run value"], [now.value - self._seasons(phases)]]
         samplings = np.r_[state["run sampling"], [self._sampling(now)]]
-        shares = 1 / (samplings + np.maximum((weights * state["noise"]).sum(axis=0), 1e-12))
+        noise = np.maximum((weights * state["run noise"][0]).sum(axis=0), 1e-12)
+        shares = 1 / (samplings + noise)
         shares /= shares.sum(axis=0)
         misses = (weights * (values - state["run level"][0])).sum(axis=1)
         error = _outside((shares * misses).sum(axis=0), state["run lag"][0])
-        allowed = allowed._replace(swing=RUN_SWING * state["run swing"][0])
-        pooled = (shares**2 * samplings).sum(axis=0)
-        return error, self._bound(allowed, values[:, 0], samplings, pooled)
+        pooled, wandering = (shares**2 * samplings).sum(axis=0), state["run wandering"][0]
+        swing = np.maximum(
+            RUN_SWING * state["run swing"][0], (TAILS * allowed.sigmas) ** 2 * wandering
+        )
+        bound = self._bound(allowed._replace(swing=swing), values[:, 0], samplings, pooled)
+        return error, bound, error**2 - pooled
 
     def learn(self, reading: Reading, phases: Array, verdict: Verdict, is_fair: Array) -> None:
         """Only from the series for which the window is a fair sample."""
@@ -183,6 +196,8 @@ class Forecaster:
             earlier = state[f"run {name}"]
             state[f"run {name}"] = np.where(chosen, np.r_[earlier[1:], [value]], earlier)
         state["run value"][..., verdict.is_broken] = np.nan
+        change = np.where(chosen & ~verdict.is_broken, verdict.excess - state["wandering"], 0)
+        state["wandering"] += np.nan_to_num(change) / state["errors"][0].clip(1, MEMORY)
 
     def _learn_unheld(self, now: Reading, phases: Array, verdict: Verdict, chosen: Array) -> None:
         state, slots = self.state, self._firsts + phases

@@ -187,7 +187,7 @@ class Watch:
         if window.progress < 1:
             excused |= series["segment"] & ~is_held
         usual = self._usual_rows()
-        usual[1:] *= window.rows[0] / max(usual[0], 1)
+        usual[1:] *= np.minimum(window.rows[0] / np.maximum(usual[0] - usual[1:], 1), 1)
         excused |= series.is_absence & ~(usual > _MISSED)[series.segment] & ~is_held
         excused |= series["rows"] & (series.segment > 0)  # only a segment's absence counts
         return np.asarray(~excused & (not window.is_normal))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -69,14 +69,18 @@ def values_of(column: Any, name: str, bins: Bins) -> pa.Array:
     return texts.fill_null("(null)")
 
 
-def bins_for(rows: pa.Table | None, schema: Schema) -> dict[str, list[float]]:
+def may_be_cut(names: Iterable[str], schema: Schema) -> list[str]:
+    """Not those that the model takes as categories."""
+    categorical = {each.name for each in schema.features if each.kind in ("label", "code")}
+    return [name for name in names if name not in categorical]
+
+
+def bins_for(rows: pa.Table) -> dict[str, list[float]]:
     """For each column of a table's first rows."""
-    found, categorical = {}, {x.name for x in schema.features if x.kind in ("label", "code")}
-    for name in rows.column_names if rows else []:
-        assert rows is not None
-        found[name] = [] if name in categorical else _edges(rows[name][:SETTLING_ROWS], name)
-        if edges := ", ".join(f"{edge:.15g}" for edge in found[name]):
-            log.info(f"The segments of {name} are cut at {edges}. reduce.bins changes that.")
+    found = {name: _edges(rows[name][:SETTLING_ROWS], name) for name in rows.column_names}
+    for name in filter(found.get, found):
+        edges = ", ".join(f"{edge:.15g}" for edge in found[name])
+        log.info(f"The segments of {name} are cut at {edges}. reduce.bins changes that.")
     return found
 
 

@@ -140,7 +140,7 @@ class Results(SummaryResults):
             added or changed. One of the table, or of performance, is a line without a feature.
 
         Example:
-            >>> set(results.new_alerts()["feature"])
+            >>> set(results.new_alerts()["feature"].dropna())
             {'age'}
         """
         monitor = self._required_monitor(None, {})

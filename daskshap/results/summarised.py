@@ -140,7 +140,7 @@ class SummaryResults:
         Example:
             >>> rmse = results.metrics().query("metric == 'rmse' and segment.isna()")
             >>> rmse["value"].round().tolist()[-3:]
-            [2.0, 127.0, 127.0]
+            [2.0, 128.0, 128.0]
         """
         return self._metrics.copy() if by_window else metrics_overall(self._versions)
 
@@ -247,8 +247,9 @@ class SummaryResults:
 
         Example:
             >>> results.incidents()[["kind", "feature", "status", "severity"]]
-                kind feature status severity
-            0  break     age   open     high
+                      kind feature status severity
+            0  performance     age   open     high
+            1        break     age   open     high
         """
         monitor = self._required_monitor(reference, settings)
         return incidents_table(monitor.incidents, monitor.layout.timezone)

@@ -15,7 +15,7 @@ from daskshap.models.model import Model
 from daskshap.models.schema import Schema
 from daskshap.models.targets import targets_of
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.segments import Bins, bins_for
+from daskshap.reducers.segments import Bins, bins_for, may_be_cut
 from daskshap.scan.method import first_rows, needs_of_features
 from daskshap.storage import Folder
 from daskshap.tables.files import Table
@@ -125,9 +125,9 @@ def _bins(job: Job, table: Table, schema: Schema, stored: Bins) -> Bins:
     """Edges last: only a column that the folder does not know yet is cut by the table's rows."""
     bins = {**stored, **job.reduce.bins}
     columns = columns_in(job.reduce.by)
-    if new := [name for name in columns if name not in bins]:
-        rows = first_rows(table, dict.fromkeys(new, _SEGMENT), job.data)
-        bins |= bins_for(rows, schema)
+    new = may_be_cut((name for name in columns if name not in bins), schema)
+    if new and (rows := first_rows(table, dict.fromkeys(new, _SEGMENT), job.data)):
+        bins |= bins_for(rows)
     return {name: bins.get(name, []) for name in columns}
 
 

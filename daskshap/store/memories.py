@@ -36,7 +36,7 @@ def decode(stored: bytes) -> Memory:
         archive = pa.CompressedInputStream(pa.BufferReader(content), "zstd").read()
         parts: dict[str, dict[str, np.ndarray]] = {}
         for key, array in np.load(io.BytesIO(archive)).items():
-            part, name = key.split(" ")
+            part, name = key.split(" ", 1)
             parts.setdefault(part, {})[name] = array
         header = json.loads(parts.pop("header")["-"].tobytes())
         tables = {x: pd.read_parquet(pa.BufferReader(own)) for x, own in parts.pop("table").items()}

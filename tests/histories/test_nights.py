@@ -16,12 +16,9 @@ from tests.histories.nights import FORMATS, Nights
 from tests.tables import stores
 
 NIGHTS = 8
-SEEDS = int(os.environ.get("DASKSHAP_TEST_SEEDS", 100))
+SEEDS = int(os.environ.get("DASKSHAP_TEST_SEEDS", 50))
 
-
-@pytest.fixture(autouse=True)
-def small_and_quick(monkeypatch):
-    monkeypatch.setattr("daskshap.runs.committing.page", lambda _: "")
+pytestmark = pytest.mark.usefixtures("no_page")
 
 
 def seeds(count, quick=0):

@@ -11,7 +11,7 @@ from tests import jobs
 from tests.life import models
 from tests.life.models import KEEP, assert_explains, day, deploy, span
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_page")]
 
 NIGHTS, DELAY = 182, 3  # the days that a day's last labels take
 RETRAINED = {0: 1, 60: 2, 120: 3}
@@ -73,14 +73,15 @@ def test_half_a_year(tmp_path):
         results = run(night)
         assert jobs.counts(results)[0] <= 250  # tonight's first labels, and an earlier day's last
         explained_by[frame["labelled_on"] == night] = version
-        incidents = results.incidents().query("status == 'open' and pages")
+        incidents = results.incidents().query("status == 'open' and kind == 'break'")
         paged |= {night: incidents["id"].tolist()} if len(incidents) else {}
 
     labelled = frame[frame["labelled_on"] < NIGHTS]
     options = {"scale": "loss", "background": background}
     assert_explains(results, labelled, explained_by[labelled.index], **options)
     assert results.manifest["rows_unlabelled"] == len(frame) - len(labelled)
-    [found] = results.incidents().query("pages").itertuples()
+    found, worse = results.incidents().query("pages").sort_values("kind").itertuples()
+    assert (worse.kind, worse.feature, worse.first_window) == ("performance", "wind", day(FAULT[0]))
     assert (found.feature, found.first_window, found.status) == ("wind", day(FAULT[0]), "ended")
     assert set(map(tuple, paged.values())) == {(found.id,)}
     assert min(paged) == FAULT[0] + DELAY and len(paged) == max(paged) - min(paged) + 1

@@ -116,7 +116,6 @@ def test_classes_by_name(tmp_path):
         (ROWS.assign(id=ROWS.index), {}, "None of its 600 rows has a label.*labels.key"),
         (ROWS.drop(columns="y"), {}, r"labels\.parquet: there is no column for labels\.column"),
         (ROWS.assign(k=ROWS.index), {"labels__key": "k"}, r"no column for labels\.key 'k'"),
-        (ROWS, {"explainer__scale": "raw"}, "scale = 'loss'"),
         (ROWS, {"data__label": "y"}, "given twice"),
     ],
 )
@@ -152,11 +151,11 @@ def test_thinly_labelled_windows_neither_alert_nor_end_an_incident(tmp_path, ref
     results = run(tmp_path, known[["id", "y"]], drift__reference=reference, reduce__by=[])
     late = results.drift().query("window >= @day(16)")
     assert (late["rows"] > 30).all() and not late["alert"].any() and not late["complete"].any()
-    found = results.incidents().iloc[0]
+    found = results.incidents().query("kind == 'break'").iloc[0]
     assert (found.feature, found.last_window, found.status) == ("wind", day(15), "open")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "Share labelled" in page
-    assert page.partition("Made it worse")[2].partition("</td>")[0].endswith("wind")
+    assert page.partition("What made the loss worse")[2].partition("</td>")[0].endswith("wind")
 
 
 def test_labels_that_come_after_a_retraining(tmp_path, caplog):

@@ -66,6 +66,6 @@ def test_steady_noise_seldom_breaks_and_a_step_of_ten_deviations_does(shared):
 
 def test_a_small_step_breaks_if_it_lasts_and_teaches_nothing():
     values = 5 + np.resize([-0.05, 0.05], (100, 1))
-    values[[40, 60, 61, 62, 63, 64, 80, 81, 82]] = 5.42
+    values[[60, 61, 62, 63, 64, 80, 81, 82, 95]] = 5.35
     is_broken = np.array([each[3] for each in verdicts(values, 100)])
     assert np.flatnonzero(is_broken).tolist() == [62, 63, 64, 82]

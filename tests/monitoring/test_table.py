@@ -99,7 +99,7 @@ def test_an_old_table_is_stale_only_by_max_age():
 
 
 def test_one_empty_day_does_not_excuse_the_next():
-    frame = stream(60, rows=40).query(
+    frame = stream(60, rows=75).query(
         "day not in (20, 35) and (day not in (30, 50) or shop != 'b')"
     )
     found = incidents(frame, by=["shop"]).sort_values("first_window")

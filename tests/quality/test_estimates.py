@@ -10,7 +10,9 @@ CLEAN = people(60, 1500)
 def narrowing(frame):
     """From day 30 on, the rows grow alike, and so harder to tell apart."""
     share = 1 - (frame["day"] - 30).clip(0) / 40
-    return frame.assign(income=frame["income"] * share, age=48 + (frame["age"] - 48) * share)
+    return frame.assign(
+        income=1.25 + (frame["income"] - 1.25) * share, age=48 + (frame["age"] - 48) * share
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,20 @@ import pytest
 import daskshap
 from daskshap import plots
 from tests import jobs
+from tests.quality import tables
 
 EXPLAINER = daskshap.Explainer(jobs.model(), groups={"air": ["wind", "noise"]})
 SUMMARY = daskshap.summarize(jobs.rows(), EXPLAINER, "ts", by="gate", interactions=True, keep="id")
+LABELLED = tables.summary(tables.people(6, 200), by="sex")
 
 
 @pytest.mark.parametrize("feature", ["temp", "carrier"])
 @pytest.mark.parametrize("name", plots.__all__)
 def test_every_plot_is_a_valid_figure(name, feature):
     draw = getattr(plots, name)
-    offered = {"feature": feature, "reference": 3}
+    offered = {"feature": feature, "reference": 3, "name": "auc", "a": "sex=f", "b": "sex=m"}
     figure = draw(
-        SUMMARY,
+        LABELLED if name in ("calibration", "contrast", "metric") else SUMMARY,
         **{key: offered[key] for key in inspect.signature(draw).parameters if key in offered},
     )
     numbers = [[trace[axis] for axis in "xyz" if axis in trace] for trace in figure.data]

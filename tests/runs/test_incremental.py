@@ -13,6 +13,8 @@ from daskshap.scan import shards
 from tests import jobs, samples
 from tests.oracles import assert_close
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 
 def assert_as_fresh(results, folder, **changes):
     shutil.rmtree(folder / "fresh", ignore_errors=True)

@@ -66,11 +66,12 @@ def run_until(step, job):
         return lambda *paths: os.kill(os.getpid(), 9) if next(steps) == step else change(*paths)
 
     os.replace, os.remove = fatal(os.replace), fatal(os.remove)
+    daskshap.runs.committing.page = lambda _: ""
     daskshap.run(job)
 
 
 @pytest.mark.slow
-def test_a_kill_at_every_step(tmp_path):
+def test_a_kill_at_every_step(tmp_path, no_page):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["tests.histories.warm"])
     frame = pd.concat([STORED, NEW], ignore_index=True)

@@ -10,6 +10,8 @@ from daskshap.scan import inspection
 from daskshap.tables.csv import CsvReader
 from tests import jobs
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 FRAME = jobs.rows(60, days=20).assign(id=[f"{at:04}" for at in range(60)])
 FRAME["ts"] = FRAME["ts"].dt.tz_localize(None)
 

@@ -10,7 +10,7 @@ import daskshap
 from tests import jobs
 from tests.tables import lakes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_page")]
 
 FRAME = jobs.rows(120).assign(day=lambda rows: rows["ts"].dt.strftime("%d %b"))
 DAYS = [rows for _, rows in FRAME.groupby("day")]

@@ -12,7 +12,7 @@ import daskshap
 from tests import jobs
 from tests.tables import lakes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_page")]
 
 FRAME = jobs.rows(120)
 

@@ -6,6 +6,8 @@ import pytest
 from tests import jobs
 from tests.tables import lakes
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 LAKES = {
     "delta": lakes.PlainDelta,
     "delta by name": lakes.MappedDelta,

@@ -11,6 +11,8 @@ import pytest
 import daskshap
 from tests import jobs
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 ODD = {"UA": "U/A=1 %", "AA": "항공 A"}
 
 

@@ -9,6 +9,8 @@ import pytest
 import daskshap
 from tests import jobs
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 FRAME = jobs.rows(60, days=3).assign(id=range(60))
 DAYS = list(pd.date_range("2024-03-04", periods=3, tz="UTC"))
 SECONDS = FRAME["ts"].astype("int64") // 10**6
