@@ -1,5 +1,6 @@
 """Measure windows against their references. Each is seen by the model that explained it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -68,16 +69,19 @@ class Drift:
 
     def effects(self, alerts: pd.DataFrame) -> pd.DataFrame:
         """What each broken feature does to the output that it moves most."""
-        found = {}
+        found: dict[int, tuple[object, ...]] = {}
         features = alerts[~alerts["feature"].isin(NO_FEATURES) & alerts["start"].isin(self._starts)]
-        for (start, cause), together in features.groupby(["start", "cause"]):
-            view, placed = self.view(start), together[together["is_placed"]]
-            for segment, own in placed.groupby("segment"):
-                cells = view.segments[segment]
-                now = view.tallies[cells[view.windows[cells] == start]]
-                comparison = Comparison(view.layout, now, self.past(segment, start, cause))
-                for line, feature in own["feature"].items():
-                    found[line] = _effect(comparison, feature, set(together["feature"]))
+        broken, placed = defaultdict(set), defaultdict(list)
+        for line in features.itertuples():
+            broken[line.start, line.cause].add(line.feature)
+            if line.is_placed:
+                placed[line.start, line.cause, line.segment].append(line)
+        for (start, cause, segment), lines in placed.items():
+            view = self.view(start)
+            cells = view.segments[segment]
+            now = view.tallies[cells[view.windows[cells] == start]]
+            comparison = Comparison(view.layout, now, self.past(segment, start, cause))
+            found |= {x.Index: _effect(comparison, x.feature, broken[start, cause]) for x in lines}
         table = pd.DataFrame(list(found.values()), list(found), list(EFFECTS))
         return table.reindex(alerts.index).astype(EFFECTS)
 

@@ -72,6 +72,9 @@ class Relations:
         rows = np.zeros(len(left_out))
         np.maximum.at(rows, features, np.count_nonzero(actual, axis=0))
         with np.errstate(divide="ignore", invalid="ignore"):
+            # A number that is nearly always the same tells no more than its few other rows do.
+            telling = 3 * own**2 / by_feature(actual**2, actual**2)
+            rows = np.where(self._has_labels, rows, np.fmin(rows, telling))
             correlation = shared / np.sqrt(own * theirs)
             guilt = rows * np.log((own - 2 * shared + theirs) / own)
         lack = -np.arctanh(correlation.clip(-0.99, 0.99))

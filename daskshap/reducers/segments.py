@@ -20,6 +20,7 @@ from daskshap.models.schema import Schema
 
 Bins = Mapping[str, list[float]]  # by column; without edges, each value is a segment
 
+_NULL, _AND = "(null)", " & "
 _MOST_VALUES = 32  # so that hours, and the days of a month, stay apart
 _FIFTHS = [0.2, 0.4, 0.6, 0.8]
 _IDENTIFIER = re.compile(r"(.*[\W_])?(?i:id|code|key|no|nr|number|zip)|.*[a-z](Id|ID|Code|Key)")
@@ -28,12 +29,12 @@ _IDENTIFIER = re.compile(r"(.*[\W_])?(?i:id|code|key|no|nr|number|zip)|.*[a-z](I
 def groupings(by: By) -> dict[str, list[str]]:
     """Each way to divide the rows, by its name, with its columns."""
     columns = ([each] if isinstance(each, str) else each for each in by)
-    return {", ".join(each): each for each in columns}
+    return {_AND.join(each): each for each in columns}
 
 
 def grouping_of(segment: str, by: By) -> str | None:
     for name, columns in sorted(groupings(by).items(), key=lambda each: -len(each[1])):
-        if re.match("(?s)" + ".*, ".join(f"{re.escape(x)}=" for x in columns), segment):
+        if re.match("(?s)" + f".*{_AND}".join(f"{re.escape(x)}=" for x in columns), segment):
             return name
     return None
 
@@ -43,30 +44,38 @@ def segments_in(table: pa.Table, by: By, bins: Bins) -> Iterator[tuple[list[str]
     for columns in groupings(by).values():
         names, places = [""], np.zeros(len(table), np.int64)
         for column in columns:
-            encoded = values_of(table[column], column, bins).dictionary_encode()
+            encoded = values_of(table[column], column, bins)
             values = encoded.dictionary.to_pylist()
             if len(columns) > 1:  # so that no value reads as two
                 values = [json.dumps(x, ensure_ascii=False) if "=" in x else x for x in values]
             places, pairs = pd.factorize(places * len(values) + np.asarray(encoded.indices))
             found = (divmod(pair, len(values)) for pair in pairs.tolist())
-            names = [f"{names[a]}{', ' * bool(names[a])}{column}={values[b]}" for a, b in found]
+            names = [f"{names[a]}{_AND * bool(names[a])}{column}={values[b]}" for a, b in found]
         yield names, places
 
 
-def values_of(column: Any, name: str, bins: Bins) -> pa.Array:
-    """As segments spell them."""
-    texts = None if bins.get(name) else as_text(column, name)
-    if texts is None:
-        if (numbers := _numbers(column)) is None:
-            raise InputError(
-                f"column {name!r} is cut into bins, but holds values that are no numbers. Correct "
-                f"them, or set reduce.bins.{name} = []."
-            )
-        ends = [f"{edge:.15g}" for edge in (-np.inf, *bins[name], np.inf)]
-        spans = pa.array([f"[{low}, {high})" for low, high in pairwise(ends)])
-        places = np.searchsorted(bins[name], numbers, "right")
-        texts = spans.take(pa.array(places, mask=np.isnan(numbers)))
-    return texts.fill_null("(null)")
+def values_of(column: pa.ChunkedArray, name: str, bins: Bins) -> pa.DictionaryArray:
+    """As segments spell them. Only the distinct ones are spelt, since that is slow."""
+    if bins.get(name):
+        distinct, places = _binned(column, name, bins[name])
+    elif pa.types.is_integer(column.type):
+        encoded = column.combine_chunks().dictionary_encode("encode")
+        distinct, places = as_text(encoded.dictionary, name), encoded.indices
+    else:
+        return as_text(column, name).fill_null(_NULL).dictionary_encode()
+    return pa.DictionaryArray.from_arrays(places, distinct.fill_null(_NULL))
+
+
+def _binned(column: pa.ChunkedArray, name: str, edges: list[float]) -> tuple[pa.Array, pa.Array]:
+    if (numbers := _numbers(column)) is None:
+        raise InputError(
+            f"column {name!r} is cut into bins, but holds values that are no numbers. Correct "
+            f"them, or set reduce.bins.{name} = []."
+        )
+    ends = [f"{edge:.15g}" for edge in (-np.inf, *edges, np.inf)]
+    spans = [f"[{low}, {high})" for low, high in pairwise(ends)]
+    places = np.where(np.isnan(numbers), len(spans), np.searchsorted(edges, numbers, "right"))
+    return pa.array([*spans, None]), pa.array(places, pa.int32())
 
 
 def may_be_cut(names: Iterable[str], schema: Schema) -> list[str]:

@@ -30,7 +30,9 @@ class PartRows:
         notes, names, rows = Notes.of(self.layout), index.column_names, len(index)
         self.numbers = {name: np.asarray(index[name]).copy() for name in NUMBERS}
         self.segments = {  # of texts, with None where one is not known
-            column: np.asarray(index[name], object).copy() if name in names else np.full(rows, None)
+            column: np.asarray(index[name].cast(pa.string()), object).copy()
+            if name in names
+            else np.full(rows, None)
             for column, name in notes.segments.items()
         }
         self.labels = self.numbers["target"] if setup.needs_labels else noted(index, notes.label)
@@ -106,7 +108,7 @@ class PartRows:
             is_due = method and explain and not valued[own].all()
             explained = setup.task.method.explain(inputs) if is_due else self._stored(own)
             for name, texts in segments_of(table, layout).items():
-                self.segments[name][own] = texts
+                self.segments[name][own] = texts.dictionary_decode()
             if (weights := weights_in(table, layout.weight)) is not None:
                 self.weights[own] = weights
             known = self.labels[own]

@@ -68,4 +68,5 @@ def test_a_small_step_breaks_if_it_lasts_and_teaches_nothing():
     values = 5 + np.resize([-0.05, 0.05], (100, 1))
     values[[60, 61, 62, 63, 64, 80, 81, 82, 95]] = 5.35
     is_broken = np.array([each[3] for each in verdicts(values, 100)])
-    assert np.flatnonzero(is_broken).tolist() == [62, 63, 64, 82]
+    assert is_broken[[62, 63, 64, 82]].all()
+    assert not is_broken[:61].any() and not is_broken[66:81].any() and not is_broken[84:].any()

@@ -19,7 +19,7 @@ VALUES = pd.DataFrame(tables.explainer()(FRAME).values, columns=FEATURES)
     ("a", "b", "first", "second"),
     [
         ("shop=south", "shop=north", "shop == 'south'", "shop == 'north'"),
-        ("shop=west, sex=f", "sex=m", "shop == 'west' and sex == 'f'", "sex == 'm'"),
+        ("shop=west & sex=f", "sex=m", "shop == 'west' and sex == 'f'", "sex == 'm'"),
         ((None, day(2)), ("2024-03-06", "2024-04-01"), "day < 2", "day >= 2"),
         ("2024-03-04..2024-03-05", "2024-03-09..", "day == 0", "day == 5"),
     ],
@@ -92,7 +92,7 @@ def test_many_numbers_are_binned_but_few_or_ids_are_not():
         f"age=[{x.left:g}, {x.right:g})": n for x, n in ages.items()
     }
     assert len(rows.filter(like="visits=")) == FRAME["visits"].nunique()
-    assert len(rows.filter(like=", sex=")) == 6
+    assert len(rows.filter(like=" & sex=")) == 6
     frame = FRAME.assign(store_id=FRAME["id"] % 50)
     assert summary(frame, by="store_id").segments()["segment"].nunique() == 50
     assert summary(FRAME, by="age", bins={"age": []}).segments()["segment"].nunique() == 62

@@ -124,11 +124,11 @@ def scores(
     data: PlotData, player: int, segment: str | None, incident: Incident | None = None
 ) -> Figure:
     """With an incident's windows shaded."""
-    table, time = _recent(data)
-    own = (table["feature"] == data.layout.players[player]) & (
-        table["segment"].fillna("") == (segment or "")
-    )
-    score = table[own].set_index("window")["score"].reindex(time.starts)
+    table = data.drift_table
+    time = Timeline.of(data, table["window"].iloc[0])
+    in_segment = table["segment"] == segment if segment else table["segment"].isna()
+    own = in_segment & (table["feature"] == data.layout.players[player])
+    score = table["score"][own].set_axis(table["window"][own]).reindex(time.starts)
     colours = {"color": (score >= 1).astype(int).tolist(), "colorscale": style.LOW_TO_HIGH}
     hover = [f"{name}, score" for name in time.names]
     traces = _line(

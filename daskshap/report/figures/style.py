@@ -81,8 +81,8 @@ def rounded(values: Any, digits: int = 4) -> Any:
 
 
 def clock_times(starts: Any) -> list[str]:
-    clocks = pd.DatetimeIndex(starts).strftime("%Y-%m-%d %H:%M")
-    return [each.removesuffix(" 00:00") for each in clocks]
+    clocks = np.datetime_as_string(pd.DatetimeIndex(starts).tz_localize(None).to_numpy(), "m")
+    return [each.replace("T", " ").removesuffix(" 00:00") for each in clocks.tolist()]
 
 
 def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: Any) -> Figure:
