@@ -61,11 +61,13 @@ def of_stream(name: str, stream: pd.DataFrame, metric: str, peer: str | None) ->
         features = features_of(table)
         scores = model.predict(xgboost.DMatrix(features, enable_categorical=True))
         codes = {x: own.cat.codes for x, own in features.select_dtypes("category").items()}
-        rows = features.assign(**codes).assign(score=scores, known=known, **table[["window", "target"]])
+        rows = features.assign(**codes).assign(
+            score=scores, known=known, **table[["window", "target"]]
+        )
         guesses["NannyML"] = by_peer(
             peer, rows.astype({"target": int if metric == "auc" else float}), metric
         )
-    judged = ours["estimate"][is_late].notna() & truth[is_late].notna()
+    judged = ours["estimate_low"][is_late].notna() & truth[is_late].notna()
     holds = truth.between(ours["estimate_low"], ours["estimate_high"])[is_late][judged]
     incidents = labelled.incidents().query("kind == 'performance'")
     return {

@@ -1,4 +1,4 @@
-"""Follow the tutorial, print its output and draw its pictures: `python -m tools.pictures`."""
+"""Follow the pages that have pictures, and draw those: `python -m tools.pictures`."""
 
 import os
 import shutil
@@ -29,17 +29,26 @@ def photograph(page: str, name: str, width: int, height: int) -> None:
         tab.screenshot(path=DOCS / "images" / f"{name}.png")
 
 
+def draw(code: str, names: dict[str, Any], name: str) -> None:
+    figure = eval(code, names)
+    figure.write_html("figure.html")
+    photograph("figure.html", name, 820, figure.layout.height + 20)
+
+
 def main() -> None:
     names: dict[str, Any] = {}
     for code, _, output in examples.follow(DOCS / "tutorial.md", names):
         print(output)
         if code.startswith("daskshap.plots."):
-            figure, name = eval(code, names), code.removeprefix("daskshap.plots.").split("(")[0]
-            figure.write_html("figure.html")
-            photograph("figure.html", f"tutorial-{name}", 820, figure.layout.height + 20)
+            draw(code, names, "tutorial-" + code.removeprefix("daskshap.plots.").split("(")[0])
         for name, (sign, page) in _REPORTS.items():
             if sign in code:
                 photograph(page, name, 1100, 860)
+    os.chdir("daskshap-demo")
+    for code, _, output in examples.follow(DOCS / "guides" / "quality.md", names):
+        print(output)
+        if "plots.metric" in code:
+            draw(code.splitlines()[-1], names, "quality")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from daskshap.reducers.summary import Summary
 
 _WINDOWS = 28  # that teach, or more if they have few rows
 _LEAST_ROWS = 5000
+_LEAST_GAPS = 3  # windows, to tell how far an estimate may be off
 _GRID = np.linspace(-16, 16, 129)  # log-odds
 _RIDGE = 5  # rows' worth of belief that the scores are calibrated as they are
 _STEPS = 16  # in a regressor's squared error, over its predictions
@@ -148,23 +149,20 @@ def _corrected(summary: Summary, measured: Measured, expected: Array, teaching: 
     for cells in map(summary.windowed, summary.segments):
         past = cells[np.isin(summary.windows[cells], teaching)]
         gaps, variances = (measured.value - expected)[past], measured.stderr[past] ** 2
-        rows = np.where(np.isfinite(variances), labelled[past], 0)
-        of_gaps = np.where(np.isfinite(gaps), rows, 0)
-        gaps, variances = np.nan_to_num(gaps), np.nan_to_num(variances, posinf=0)
-        terms = [
-            rows,
-            rows**2 * variances,
-            of_gaps,
-            of_gaps * gaps,
-            of_gaps * gaps**2,
-            of_gaps * variances,
-        ]
-        sums = _trailing(np.stack(terms, axis=1), labelled[past, 0])
+        is_known = np.isfinite(gaps + variances)
+        terms = np.stack([gaps**0 / labelled[past], gaps**0, gaps, gaps**2, variances], axis=1)
+        sums = _trailing(
+            np.where(is_known[:, None], terms * labelled[past, None], 0), labelled[past, 0]
+        )
         last = summary.windows[past].searchsorted(summary.windows[cells])
-        sums = np.r_[np.zeros((1, *sums.shape[1:])), sums][last].swapaxes(0, 1)
-        # What one row adds to the variance, and what whole windows have differed by beyond that.
-        of_row, excess = sums[1] / sums[0], np.nan_to_num((sums[4] - sums[5]) / sums[2]).clip(0)
-        value = expected[cells] + sums[3] / (sums[2] + sums[0] / 10)
-        reach = 2 * np.sqrt(excess + of_row * (1 / every[cells] + 1 / sums[0]))
+        windows, rows, *totals = np.r_[np.zeros((1, *sums.shape[1:])), sums][last].swapaxes(0, 1)
+        gap, squared_gap, sampling = totals / rows
+        # A mean gap counts as far as it stands out from its own error.
+        doubt = np.maximum(squared_gap - gap**2, sampling) / windows
+        value = expected[cells] + np.nan_to_num(gap * (1 - doubt / gap**2).clip(0))
+        of_windows = (squared_gap - sampling).clip(0)
+        of_rows = sampling * rows / windows / every[cells]
+        reach = (2 + 2.5 / windows) * np.sqrt(of_windows + of_rows + doubt)  # as Student's t grows
+        reach[windows.round() < _LEAST_GAPS] = np.nan
         found[:, cells] = value, value - reach, value + reach
     return found

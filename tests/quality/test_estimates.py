@@ -42,9 +42,9 @@ def test_the_interval_holds_most_values_and_is_not_much_wider_than_it_must_be(la
         summary(CLEAN, label, by=["shop"])
         .metrics()
         .query("metric == @metric")
-        .dropna(subset="estimate")
+        .dropna(subset="estimate_low")
     )
-    assert len(found) == 59 * 4
+    assert len(found) == 56 * 4
     assert found["value"].between(found["estimate_low"], found["estimate_high"]).mean() >= 0.9
     assert (found["estimate_high"] - found["estimate_low"]).mean() < 5.2 * found["stderr"].mean()
 
