@@ -231,15 +231,16 @@ def report(folder: str, row: str | None) -> None:
 @click.option("--plot", metavar="FILE.html", help="Also draw the contrast.")
 def contrast(folder: str, a: str, b: str, threshold: float, plot: str | None) -> None:
     """Say why the output differs from A to B: segments such as shop=north, or START..END."""
-    from daskshap.quality import groups
+    from daskshap.quality.groups import cells_in
+    from daskshap.quality.rates import has_rates, rates
     from daskshap.report import terminal
     from daskshap.results.stored import open_results
 
-    results, rates = open_results(folder), None
+    results, of_groups = open_results(folder), None
     table, whole = results.contrast(a, b), results._versions.whole
-    if groups.has_rates(whole):
-        rates = groups.rates(whole, {x: groups.cells_in(whole, x) for x in (a, b)}, threshold)
-    click.echo(terminal.contrast(table, rates, (a, b), results.manifest["unit"]))
+    if has_rates(whole):
+        of_groups = rates(whole, {x: cells_in(whole, x) for x in (a, b)}, threshold)
+    click.echo(terminal.contrast(table, of_groups, (a, b), results.manifest["unit"]))
     if plot:
         from daskshap import plots
         from daskshap.storage import write_page

@@ -61,25 +61,19 @@ class Comparer:
 
     def _changes(self, table: Any, old: Side, new: Side) -> Changes:
         outputs = range(len(self.matching.outputs))
-        keys = arrow_columns(
-            table, list(dict.fromkeys([*columns_in(self.by), *filter(None, [self.weight])]))
-        )
+        columns = [*columns_in(self.by), *filter(None, [self.weight])]
+        keys = arrow_columns(table, list(dict.fromkeys(columns)))
         segments, places = self._segments(keys, len(table))
         count, weights = len(segments), weights_in(keys, self.weight)
         weights = np.ones(len(table)) if weights is None else weights
         check_size(self.by, count, len(outputs), len(self.matching.features) + 2)
         sums = np.array([self._sums(old, new, weights, x, places, count) for x in outputs])
         sums = sums.transpose(2, 0, 1, 3)
-        rows, masses = (
-            np.bincount(places.ravel()),
-            np.bincount(places.ravel(), np.tile(weights, len(places))),
-        )
+        rows = np.bincount(places.ravel())
+        masses = np.bincount(places.ravel(), np.tile(weights, len(places)))
         losses, contest = np.zeros((count, 0)), None
         if self.referee:
-            outcomes = [
-                task.outcomes(table, *side)
-                for task, side in zip(self.tasks, (old, new), strict=True)
-            ]
+            outcomes = [self.tasks[0].outcomes(table, *old), self.tasks[1].outcomes(table, *new)]
             losses, contest = self.referee.judge((old, new), outcomes, weights, places, count)
         # Each grouping's segments hold every row, which saves a pass over them.
         for totals in (sums, rows, masses, losses) if self.by else ():

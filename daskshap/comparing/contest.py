@@ -18,7 +18,7 @@ from daskshap.explainers.scoring import goal_of, require_goal
 from daskshap.reducers.cases import Cases, case_hashes
 from daskshap.reducers.errors import Errors, losses
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Outcomes, keys_of
+from daskshap.reducers.reducer import Batch, keys_of
 from daskshap.reducers.scores import Scores
 from daskshap.reducers.summary import Summary, merge, summarise
 from daskshap.times import NO_TIME
@@ -62,10 +62,10 @@ class Referee:
     @property
     def features(self) -> dict[str, list[str] | None]:
         """Those of both models, with their labels."""
-        pairs = (
-            pair for x in reversed(self.layouts) for pair in zip(x.features, x.labels, strict=True)
-        )
-        return dict(pairs)
+        found: dict[str, list[str] | None] = {}
+        for layout in reversed(self.layouts):
+            found |= zip(layout.features, layout.labels, strict=True)
+        return found
 
     def judge(
         self,
@@ -77,28 +77,37 @@ class Referee:
     ) -> tuple[Array, Contest]:
         """The (segments, sums), and the rest. `segments` is (ways to divide the rows, rows)."""
         known = np.flatnonzero(~np.isnan(outcomes[0].labels))
-        pairs = list(zip(outcomes, self.layouts, strict=True))
-        old, new = (
-            losses(Outcomes(x.scores[:, known], x.labels[known]), layout) for x, layout in pairs
-        )
-        own = weights[known]
-        terms = np.array(
-            [np.ones(len(own)), own, own**2, own * old, own * new, own * (new - old) ** 2]
-        )
-        sums = np.zeros((count, len(SUMS)))
-        for places in segments:
-            sums += np.array([np.bincount(places[known], each, count) for each in terms]).T
-        summaries = [
-            summarise(Batch(None, layout, *side, pa.table({}), outcome, weights), [Errors, Scores])
-            for side, (outcome, layout) in zip(sides, pairs, strict=True)
-        ]
-        columns = {
-            name: column
-            for side, layout in reversed(list(zip(sides, self.layouts, strict=True)))
-            for name, column in zip(layout.features, keys_of(side.rows), strict=True)
-        }
-        keys, hashes = np.array(list(columns.values())).T, case_hashes(sides[0].rows.hashes(0))
-        cases = Cases.of(
-            np.full(len(known), NO_TIME), hashes[known], keys[known], np.c_[own, old, new]
-        )
+        summaries, row_losses = [], []
+        for side, outcome, layout in zip(sides, outcomes, self.layouts, strict=True):
+            batch = Batch(None, layout, *side, pa.table({}), outcome, weights)
+            summaries.append(summarise(batch, [Errors, Scores]))
+            row_losses.append(losses(outcome, layout)[known])
+        old, new = row_losses
+        windows = np.full(len(known), NO_TIME)
+        hashes = case_hashes(sides[0].rows.hashes(0))[known]
+        cases = Cases.of(windows, hashes, self._keys(sides)[known], np.c_[weights[known], old, new])
+        sums = _sums(weights[known], old, new, segments[:, known], count)
         return sums, Contest([summaries[0].with_state(cases), summaries[1]])
+
+    def _keys(self, sides: Sequence[Side]) -> Array:
+        """(rows, features)"""
+        columns: dict[str, Array] = {}
+        for side, layout in zip(reversed(sides), reversed(self.layouts), strict=True):
+            columns |= zip(layout.features, keys_of(side.rows), strict=True)
+        return np.array(list(columns.values())).T
+
+
+def _sums(weights: Array, old: Array, new: Array, segments: Array, count: int) -> Array:
+    terms = {
+        ROWS: np.ones(len(weights)),
+        WEIGHT: weights,
+        SQUARED_WEIGHT: weights**2,
+        OLD: weights * old,
+        NEW: weights * new,
+        SQUARED_CHANGE: weights * (new - old) ** 2,
+    }
+    sums = np.zeros((count, len(SUMS)))
+    for places in segments:
+        for at, term in terms.items():
+            sums[:, at] += np.bincount(places, term, count)
+    return sums

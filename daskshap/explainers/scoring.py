@@ -14,6 +14,9 @@ from daskshap.models.rows import Rows
 # A `margin` is that of two classes, from a model without probabilities.
 Goal = Literal["binary", "classes", "number", "margin"]
 
+# Scores come from sums of values. One that is this near a threshold lies on it, but for rounding.
+TIE = 1e-12
+
 
 def goal_of(game: Game) -> Goal | None:
     """None if one column of labels cannot say how good the model is."""
@@ -40,6 +43,16 @@ def require_goal(game: Game) -> None:
 
 def scored_outputs(game: Game) -> list[str]:
     return [game.model.outputs[at] for at in _scored(game)]
+
+
+def threshold_of(game: Game) -> float:
+    """The score above which a model of two classes predicts the second."""
+    if (threshold := game.model.threshold) is None:
+        return 0.5
+    score = threshold.value
+    if threshold.of_margin:
+        score = _response(game, np.full((len(game.model.outputs), 1), score))[-1, 0]
+    return float(score - 2 * TIE * threshold.inclusive)
 
 
 def scores_in(game: Game, output: Array) -> Array | None:

@@ -43,6 +43,14 @@ class Identity(NamedTuple):
     complete: bool = True  # else code may hide more, which only its answers show
 
 
+class Threshold(NamedTuple):
+    """From where on a model of two classes predicts the second."""
+
+    value: float
+    of_margin: bool  # else of that class's probability
+    inclusive: bool
+
+
 @dataclass(frozen=True)
 class Model:
     kind: str
@@ -53,6 +61,7 @@ class Model:
     call: Callable[[Any], Any]  # the library's own raw prediction
     link: links.Link = links.IDENTITY
     classes: Labels = ()
+    threshold: Threshold | None = None  # if it does not predict the likelier class
     probabilities: Callable[[Any], Any] | None = None  # where they are no function of `call`
     respond: Callable[[Any], Any] | None = None  # the library's own response, to check the link
     accept: Callable[[Any], Any] | None = None  # from `as_given` rows, to what `call` takes

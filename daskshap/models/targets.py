@@ -71,7 +71,7 @@ def weights_of(column: pa.Array, name: str) -> Array:
     if not (valid := (weights >= 0) & (weights < _HEAVIEST)).all():
         raise InputError(
             f"the weight {name!r} is {column[int(valid.argmin())].as_py()} in some row. Give every "
-            "row a finite weight of 0 or more."
+            f"row a weight from 0 to {_HEAVIEST:g}."
         )
     return np.array(weights)
 

@@ -22,11 +22,8 @@ class Performance:
     ) -> None:
         self._series, self._shares = series, coverage.shares
         self._place = {cell: at for at, cell in enumerate(summary.cells)}
-        self._due = {
-            start
-            for start in coverage.due.tolist()
-            if start in complete or not coverage.shares[start]
-        }
+        is_empty = coverage.shares == 0
+        self._due = {x for x in coverage.due.tolist() if x in complete or is_empty[x]}
         self._fair = self._due.intersection(coverage.fair.tolist())
         self._rows = summary.errors.rows
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -47,11 +44,8 @@ class Performance:
         cells = np.array([self._place.get((start, name), -1) for name in series.segments])
         if start in self._due:
             rows = self._rows[cells[0], 0] if cells[0] >= 0 else _LEAST_ROWS
-            reading[:, 0, series.columns["unlabelled"].start] = (
-                angle(1 - self._shares[start]),
-                rows,
-                0.5,
-            )
+            unlabelled = angle(1 - self._shares[start])
+            reading[:, 0, series.columns["unlabelled"].start] = unlabelled, rows, 0.5
         for name, own in self._readings.items() if start in self._fair else ():
             reading[:, cells >= 0, series.columns[name]] = own[:, cells[cells >= 0]]
         return Reading(*reading.reshape(3, -1)[:, series.is_of_outcomes])
@@ -66,15 +60,12 @@ def _readings(summary: Summary) -> dict[str, Array]:
         value = np.where((rows >= _LEAST_ROWS) & is_telling, measured.value, np.nan)
         return np.array(np.broadcast_arrays(value, rows, measured.stderr * np.sqrt(rows)))
 
-    found = {
-        "loss": reading(Measured(np.log(loss.value), loss.stderr / loss.value), loss.value > 0)
-    }
+    log_of_loss = Measured(np.log(loss.value), loss.stderr / loss.value)
+    found = {"loss": reading(log_of_loss, loss.value > 0)}
     if summary.layout.goal == "number":
         return found | {"label_mean": reading(metrics["label_mean"][0])}
     rate, auc = errors.of_outputs(TRUTH).mean, metrics["auc"][-1]
-    has_both = (
-        rows * (1 - np.fmax(rate, 1 - rate.sum(axis=1, keepdims=True)).max(axis=1, keepdims=True))
-        >= _LEAST_OF_CLASS
-    )
+    commonest = np.fmax(rate, 1 - rate.sum(axis=1, keepdims=True)).max(axis=1, keepdims=True)
+    has_both = rows * (1 - commonest) >= _LEAST_OF_CLASS
     found["auc"] = reading(Measured(-auc.value, auc.stderr), has_both)
     return found | {"label_rate": reading(Measured(angle(rate), 0.5 / np.sqrt(rows)))}

@@ -80,7 +80,7 @@ def _of_outcomes(series: Series, at: int, now: float, usual: float) -> str:
         )
         what = "is missing" if statistic == "unlabelled" else whose
         return f"The label {what} in {found} of rows, where {expected} was expected."
-    loss = {"number": "RMSE", "margin": "share of wrong classes"}.get(layout.goal or "", "log loss")
+    loss = "RMSE" if layout.goal == "number" else layout.loss_name
     if statistic == "loss":
         values = np.exp(values / 2 if layout.goal == "number" else values)
     found, expected = apart(*(-values if statistic == "auc" else values))

@@ -24,9 +24,8 @@ class Coverage:
         self.frontier: int | None = int(settled[-1]) if len(settled) else None
         # The windows whose labels should all have come, and those of them that have enough.
         self.due: Array = np.asarray(shares.index[shares.index <= (self.frontier or NO_TIME)])
-        self.fair: Array = np.intersect1d(
-            self.due, shares.index[(shares > 0) & (lenient >= _ENOUGH * usual)]
-        )
+        have_enough = shares.index[(shares > 0) & (lenient >= _ENOUGH * usual)]
+        self.fair: Array = np.intersect1d(self.due, have_enough)
 
     @property
     def waiting(self) -> int:

@@ -11,7 +11,8 @@ from daskshap.reducers.distributions import Distributions
 from daskshap.reducers.scores import LABELLED, OUTCOME, Scores
 from daskshap.reducers.summary import Summary
 
-_CALIBRATION_BINS = 10
+_TENTHS = 10
+_OF_HISTOGRAMS = ("auc", "average_precision", "calibration_error")
 _WITHOUT_CHANCES = ("auc", "average_precision", "accuracy", "label_rate")
 
 
@@ -84,12 +85,9 @@ def _of_classifier(summary: Summary) -> dict[str, list[Measured]]:
     found = {name: [each] for name, each in _of_histograms(summary).items()}
     found["log_loss"] = [mean_loss(summary)]
     found["accuracy"] = [_mean(errors.of_rows(terms.HIT), rows)]
-    for name, term in {
-        "brier": terms.SQUARED_ERROR,
-        "bias": terms.ERROR,
-        "label_rate": terms.TRUTH,
-    }.items():
-        found[name] = [_mean(errors.of_outputs(term), rows)]
+    found["brier"] = [_mean(errors.of_outputs(terms.SQUARED_ERROR), rows)]
+    found["bias"] = [_mean(errors.of_outputs(terms.ERROR), rows)]
+    found["label_rate"] = [_mean(errors.of_outputs(terms.TRUTH), rows)]
     if summary.layout.goal == "classes":
         auc = found["auc"][0]
         # The classes' errors go together, though not wholly.
@@ -104,52 +102,61 @@ def _of_classifier(summary: Summary) -> dict[str, list[Measured]]:
 def _of_histograms(summary: Summary) -> dict[str, Measured]:
     if Scores not in summary.states:
         unknown = np.full((len(summary.cells), len(summary.layout.scored)), np.nan)
-        return dict.fromkeys(
-            ("auc", "average_precision", "calibration_error"), Measured(unknown, unknown)
-        )
+        return dict.fromkeys(_OF_HISTOGRAMS, Measured(unknown, unknown))
     scores, rows = summary[Scores], summary.errors.effective_rows()
-    labelled, positives = scores.masses[:, LABELLED], scores.masses[:, OUTCOME]
-    negatives = (labelled - positives).clip(0)
-    ones, zeros = scores.totals(positives), scores.totals(negatives)
-    # The effective rows of each class. One more of each keeps a perfect AUC from seeming certain.
-    of_ones, of_zeros = (1 + rows * each / (ones + zeros) for each in (ones, zeros))
-
-    auc = auc_of(scores, positives, negatives)
-    beaten, beating = scores.shares_below(negatives), 1 - scores.shares_below(positives)
-    spreads = [
-        scores.totals(own * (places - scores.of_bins(auc)) ** 2) / total + 1 / (12 * count)
-        for own, places, total, count in (
-            (positives, beaten, ones, of_ones),
-            (negatives, beating, zeros, of_zeros),
-        )
-    ]
-    found_so_far = beating * scores.of_bins(ones) + positives / 2
-    taken_so_far = found_so_far + (1 - beaten) * scores.of_bins(zeros) + negatives / 2
-    precision = (
-        scores.totals(np.where(positives > 0, positives * found_so_far / taken_so_far, 0)) / ones
-    )
+    positives = scores.masses[:, OUTCOME]
+    negatives = (scores.masses[:, LABELLED] - positives).clip(0)
+    ones, zeros = _Side.of(scores, positives, rows), _Side.of(scores, negatives, rows)
     return {
-        "auc": Measured(auc, np.sqrt(spreads[0] / of_ones + spreads[1] / of_zeros)),  # DeLong's
-        "average_precision": Measured(
-            precision, np.sqrt((precision * (1 - precision) + 1 / (2 * of_ones)) / of_ones)
-        ),
+        "auc": _auc(scores, ones, zeros),
+        "average_precision": _average_precision(scores, ones, zeros),
         "calibration_error": _calibration_error(scores, rows),
     }
+
+
+class _Side(NamedTuple):
+    """The labelled rows of a class, or all others."""
+
+    weights: Array  # of each bin
+    below: Array  # the share of them below each bin's middle
+    total: Array  # (cells, outputs)
+    rows: Array  # the effective ones. One more keeps a perfect AUC from seeming certain.
+
+    @classmethod
+    def of(cls, scores: Scores, weights: Array, rows: Array) -> "_Side":
+        total = scores.totals(weights)
+        share = total / scores.totals(scores.masses[:, LABELLED])
+        return cls(weights, scores.shares_below(weights), total, 1 + rows * share)
+
+
+def _auc(scores: Scores, ones: _Side, zeros: _Side) -> Measured:
+    """With DeLong's standard error."""
+    auc = auc_of(scores, ones.weights, zeros.weights)
+
+    def variance(side: _Side, wins: Array) -> Array:
+        spread = scores.totals(side.weights * (wins - scores.of_bins(auc)) ** 2) / side.total
+        return np.asarray((spread + 1 / (12 * side.rows)) / side.rows)
+
+    return Measured(auc, np.sqrt(variance(ones, zeros.below) + variance(zeros, 1 - ones.below)))
+
+
+def _average_precision(scores: Scores, ones: _Side, zeros: _Side) -> Measured:
+    def down_to_each_bin(side: _Side) -> Array:
+        return np.asarray((1 - side.below) * scores.of_bins(side.total) + side.weights / 2)
+
+    found = down_to_each_bin(ones)
+    precisions = np.where(ones.weights > 0, found / (found + down_to_each_bin(zeros)), 0)
+    mean = scores.totals(ones.weights * precisions) / ones.total
+    return Measured(mean, np.sqrt((mean * (1 - mean) + 1 / (2 * ones.rows)) / ones.rows))
 
 
 def _calibration_error(scores: Scores, rows: Array) -> Measured:
     """The mean gap between score and outcome, within tenths of the probability."""
     labelled, chances = scores.masses[:, LABELLED], scores.chances
-    tenths = scores.numbers * _CALIBRATION_BINS + (chances * _CALIBRATION_BINS).astype(int).clip(
-        max=_CALIBRATION_BINS - 1
-    )
-    gaps = np.bincount(
-        tenths,
-        labelled * chances - scores.masses[:, OUTCOME],
-        scores.shifts.size * _CALIBRATION_BINS,
-    )
+    tenth = np.minimum(chances * _TENTHS, _TENTHS - 1).astype(int)
+    misses = labelled * chances - scores.masses[:, OUTCOME]
+    gaps = np.bincount(scores.numbers * _TENTHS + tenth, misses, scores.shifts.size * _TENTHS)
     total = scores.totals(labelled)
+    error = np.abs(gaps).reshape(*total.shape, _TENTHS).sum(axis=-1) / total
     variance = scores.totals(labelled * chances * (1 - chances)) / total
-    return Measured(
-        np.abs(gaps).reshape(*total.shape, -1).sum(axis=-1) / total, np.sqrt(variance / rows)
-    )
+    return Measured(error, np.sqrt(variance / rows))

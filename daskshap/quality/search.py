@@ -44,16 +44,12 @@ class Features(NamedTuple):
     @classmethod
     def of(cls, names: list[str], labels: list[list[str] | None]) -> "Features":
         """A feature whose labels are not known has its codes for keys, as a number has."""
-        return cls(
-            names,
-            [dict(zip(label_keys(x).tolist(), x, strict=True)) if x else None for x in labels],
-        )
+        return cls(names, [_by_key(own) if own else None for own in labels])
 
     def spelt(self, conditions: list[Condition]) -> str:
         """As pandas' `query` takes it."""
-        return " and ".join(
-            map(self._spelt, sorted(conditions, key=lambda x: (x.feature, x.sign == "<=")))
-        )
+        in_order = sorted(conditions, key=lambda each: (each.feature, each.sign == "<="))
+        return " and ".join(map(self._spelt, in_order))
 
     def _spelt(self, condition: Condition) -> str:
         name, labels = self.names[condition.feature], self.labels[condition.feature]
@@ -76,17 +72,11 @@ def slices_in(
         proposing, judging = left & halves, left & ~halves
         if min(proposing.sum(), judging.sum()) < 4 * _LEAST_ROWS:
             return
-        search = _Search(keys.compress(proposing, axis=1), excess[proposing], weights[proposing])
-        conditions = search.best(features)
-        inside = rows_of(conditions, keys)
-        if (
-            not conditions
-            or _sureness(excess[judging & inside], weights[judging & inside]) < _BORNE_OUT
-        ):
+        conditions = _Search(keys, excess, weights, proposing).best(features)
+        judges = judging & rows_of(conditions, keys)
+        if not conditions or _sureness(excess[judges], weights[judges]) < _BORNE_OUT:
             return
-        conditions = _Search(keys.compress(left, axis=1), excess[left], weights[left]).polished(
-            conditions
-        )
+        conditions = _Search(keys, excess, weights, left).polished(conditions)
         yield conditions
         left &= ~rows_of(conditions, keys)
         excess = excess - max(np.average(excess[left], weights=weights[left]), 0)
@@ -100,26 +90,28 @@ def rows_of(conditions: list[Condition], keys: Array) -> Array:
 
 
 class _Search:
-    def __init__(self, keys: Array, excess: Array, weights: Array) -> None:
+    def __init__(self, keys: Array, excess: Array, weights: Array, chosen: Array) -> None:
+        excess, weights = excess[chosen], weights[chosen]
         # A few wild rows would otherwise make the best slice, and then fail to recur.
         excess = excess.clip(*np.quantile(excess, [0.002, 0.998]))
         weights = weights / np.sqrt(np.mean(weights**2))
         gains = weights * excess
-        self._keys, self._gains = keys, (gains / (gains.std() or 1)).astype(np.float32)
+        self._keys = keys.compress(chosen, axis=1)
+        self._gains = (gains / (gains.std() or 1)).astype(np.float32)
         self._squares = (weights**2).astype(np.float32)
 
     def best(self, features: Features) -> list[Condition]:
-        candidates = [
-            x for at, own in enumerate(features.labels) for x in self._candidates(at, own)
-        ]
+        candidates: list[Condition] = []
+        for at, labels in enumerate(features.labels):
+            candidates += self._candidates(at, labels)
         if not candidates:
             return []
         alone = np.array([self._score_of([each]) for each in candidates])
         chosen = [candidates[at] for at in np.argsort(-alone, kind="stable")[:_PAIRED]]
         members = np.array([each.of(self._keys) for each in chosen], np.float32)
-        pairs = self._scores(
-            *((members * each) @ members.T for each in (self._gains, self._squares))
-        )
+        gains = (members * self._gains) @ members.T
+        squares = (members * self._squares) @ members.T
+        pairs = self._scores(gains, squares)
         if not pairs.max() > 0:
             return []
         first, second = np.unravel_index(pairs.argmax(), pairs.shape)
@@ -191,6 +183,10 @@ class _Search:
                 if self._score_of(conditions) >= least:
                     break
         return conditions
+
+
+def _by_key(labels: list[str]) -> dict[float, object]:
+    return dict(zip(label_keys(labels).tolist(), labels, strict=True))
 
 
 def _sureness(excess: Array, weights: Array) -> float:

@@ -29,17 +29,15 @@ def _worst_slices(summary: Summary, windows: Array) -> pd.DataFrame:
     cases = summary[Cases][np.flatnonzero(np.isin(summary[Cases].windows, windows))]
     labelled = pd.Series(summary.errors.rows[cells, 1], summary.windows[cells])
     stands_for = (labelled / pd.Series(cases.windows).value_counts())[cases.windows].to_numpy()
-    weights, loss = stands_for * cases.numbers[:, 0], cases.numbers[:, 1].astype(float)
+    weights = stands_for * cases.numbers[:, 0]
+    loss = cases.numbers[:, 1]
+    excess = _unforeseen(loss, cases.numbers[:, 2:], weights)
     features = Features.of(layout.features, layout.labels)
-    found = slices_of(features, cases, _unforeseen(loss, cases.numbers[:, 2:], weights), weights)
-    lines = [
-        (
-            name,
-            round(stands_for[inside].sum()),
-            *(np.average(loss[x], weights=weights[x]) for x in (inside, ~inside)),
-        )
-        for name, inside in found.items()
-    ]
+    lines = []
+    for name, inside in slices_of(features, cases, excess, weights).items():
+        here = np.average(loss[inside], weights=weights[inside])
+        elsewhere = np.average(loss[~inside], weights=weights[~inside])
+        lines.append((name, round(stands_for[inside].sum()), here, elsewhere))
     table = as_table(lines, ["loss", "loss_elsewhere"])
     table = table[table["loss"] >= _WORSE * table["loss_elsewhere"]]
     return table.sort_values("loss", ascending=False, ignore_index=True)

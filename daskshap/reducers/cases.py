@@ -33,7 +33,7 @@ class Cases(Reducer):
         "windows": np.int64,
         "hashes": np.uint64,
         "keys": np.float32,
-        "numbers": np.float32,
+        "numbers": np.float64,
     }
 
     windows: Array
@@ -60,8 +60,7 @@ class Cases(Reducer):
         ordered, ranks = windows[chosen][by_window], np.arange(len(chosen))
         stays = ranks < share * _ROWS
         stays[by_window] |= ranks - ordered.searchsorted(ordered) < share * _WINDOW_ROWS
-        with np.errstate(over="ignore"):
-            return cls(windows, hashes, keys, numbers.astype(np.float32))[chosen[stays]]
+        return cls(windows, hashes, keys, numbers)[chosen[stays]]
 
     @classmethod
     def merge(cls, parts: Sequence[Cases], *_: Cells | Sequence[Array]) -> Cases:  # type: ignore[override]
@@ -72,7 +71,7 @@ class Cases(Reducer):
 
     @staticmethod
     def size(layout: Layout, windows: int, cells: int) -> int:
-        row = 4 * min(len(layout.features), _MOST_FEATURES) + 36
+        row = 4 * min(len(layout.features), _MOST_FEATURES) + 56
         return row * (_ROWS + windows * _WINDOW_ROWS) if layout.label else 0
 
     def __getitem__(self, chosen: Array) -> Cases:

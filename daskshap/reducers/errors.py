@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from daskshap.arrays import Array
+from daskshap.explainers.scoring import TIE
 from daskshap.kernels.histograms import no_moments, pool_moments
 from daskshap.reducers.cells import Cells
 from daskshap.reducers.distributions import Distributions, moments_of
@@ -117,11 +118,11 @@ def losses(outcomes: Outcomes, layout: Layout) -> Array:
 
 
 def hits(outcomes: Outcomes, layout: Layout) -> Array:
-    """Whether the likeliest class is the label."""
+    """Whether the predicted class is the label. Of classes that tie, the first is predicted."""
     scores, labels = outcomes
     if layout.goal == "classes":
-        return np.asarray(scores.argmax(axis=0) == labels, float)
-    return np.where(scores[0] > 0.5, labels, 1 - labels)
+        return np.asarray((scores + TIE >= scores.max(axis=0)).argmax(axis=0) == labels, float)
+    return np.where(scores[0] > layout.threshold + TIE, labels, 1 - labels)
 
 
 def _places(term: int, outputs: int) -> range:

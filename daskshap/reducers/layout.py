@@ -8,11 +8,12 @@ from typing import Any
 from daskshap.config.sections import By, DataSection, ReduceSection, columns_in
 from daskshap.explainers.method import Method
 from daskshap.explainers.players import Players
-from daskshap.explainers.scoring import Goal, goal_of, scored_outputs
+from daskshap.explainers.scoring import Goal, goal_of, scored_outputs, threshold_of
 from daskshap.models.schema import Schema
 
 _SAMPLE_ROWS = 2000
 _SAMPLE_VALUES = 400_000
+_LOSSES = {"number": "mean squared error", "margin": "share of wrong classes"}
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,20 @@ class Layout:
     bins: dict[str, list[float]] = field(default_factory=dict)  # of the columns that are cut
     goal: Goal | None = None
     scored: list[str] = field(default_factory=list)  # the outputs that have a score
+    threshold: float = 0.5  # the score above which the second of two classes is predicted
     label: str | None = None
     weight: str | None = None
+    weight_unit: float = 1.0  # a usual weight. A row whose own has expired counts as much.
     time_format: str | None = None  # only for reading rows, so it is not stored
 
     @classmethod
     def of(cls, method: Method, data: DataSection, reduce: ReduceSection) -> Layout:
         game = method.game
         layout = cls.of_columns(game.model.schema, game.players, game.output_names, data, reduce)
-        goal = goal_of(game)
-        layout = replace(layout, goal=goal, scored=scored_outputs(game) if goal else [])
+        if goal := goal_of(game):
+            layout = replace(
+                layout, goal=goal, scored=scored_outputs(game), threshold=threshold_of(game)
+            )
         interacting = reduce.interactions or reduce.interaction_rows
         return replace(layout, pairs=method.pair_index().tolist()) if interacting else layout
 
@@ -96,13 +101,18 @@ class Layout:
         return self.outputs == ["loss"] != self.scored
 
     @property
+    def loss_name(self) -> str:
+        return _LOSSES.get(self.goal or "", "log loss")
+
+    @property
     def segment_columns(self) -> list[str]:
         return columns_in(self.by)
 
     @property
     def reduce(self) -> dict[str, Any]:
         """What a run may change. Its summaries are then made anew."""
-        names = ("window", "by", "bins", "pairs", "interaction_rows", "label", "weight")
+        names = ["window", "by", "bins", "pairs", "interaction_rows"]
+        names += ["threshold", "label", "weight", "weight_unit"]
         return {name: getattr(self, name) for name in names}
 
     @property

@@ -51,7 +51,7 @@ class Batch:
         self.windows = windows_of(self.times, layout)
         self.cells, self.places = cells_of(table, self.windows, layout)
         self.members = Members.of(self.places, len(self.cells))
-        self.weights = weights
+        self.weights = None if weights is None else weights / layout.weight_unit
 
     @cached_property
     def inputs(self) -> Array:

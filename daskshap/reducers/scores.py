@@ -135,6 +135,11 @@ class Scores(Reducer):
         earlier = (totals > 0).cumsum() - (totals > 0).ravel()
         return np.asarray(shares.cumsum() - shares / 2 - earlier[self.numbers])
 
+    def shares_from(self, position: float) -> Array:
+        """For each bin, the share of its rows at or above a position, if they spread evenly."""
+        position -= 2 / _FINEST  # so that ties count, though rounding may have put them a bin lower
+        return np.asarray(((self.lows + self.widths - position) / self.widths).clip(0, 1))
+
     def _moved(self, places: Array) -> Array:
         outputs = self.shifts.shape[1]
         cell = self.numbers // outputs

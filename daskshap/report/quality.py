@@ -9,6 +9,7 @@ from daskshap.logs import counted
 from daskshap.numbers import number
 from daskshap.quality.slices import slices_of_latest
 from daskshap.quality.table import metrics_overall
+from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.versions import MODEL_VERSION
 from daskshap.report.figures import life, quality
 from daskshap.report.figures.quality import lines_of, metric_name
@@ -32,19 +33,11 @@ def section(data: PlotData) -> dict[str, Any] | None:
     if not main_metrics(data):
         return None
     slices = slices_of_latest(data.versions, np.unique(data.whole.windows))
-    rows = (
-        []
-        if slices is None
-        else [
-            [x.slice, f"{x.rows:,}", number(x.loss), number(x.loss_elsewhere)]
-            for x in slices.itertuples()
-        ]
-    )
     return {
         "figures": _figures(data),
         "has_labels": slices is not None,
         "segments": _segments(data),
-        "slices": rows and [["Slice", "Rows", "Loss", "Elsewhere"], *rows],
+        "slices": [] if slices is None or slices.empty else _slices(slices),
     }
 
 
@@ -58,11 +51,9 @@ def headline(data: PlotData) -> str | None:
     if measured.empty:
         return f"Too few rows have a label yet to tell the {name}."
     last = measured.iloc[-1]
-    when = (
-        f" in the latest {window} that has its labels ({data.start_name(last.name)})"
-        if window
-        else ""
-    )
+    when = ""
+    if window:
+        when = f" in the latest {window} that has its labels ({data.start_name(last.name)})"
     said = f"The {name} is {number(last['value'])} ± {number(2 * last['stderr'], 2)}{when}."
     if waiting := data.coverage.waiting:
         lack = "lacks its" if waiting == 1 else "lack their"
@@ -85,6 +76,13 @@ def _figures(data: PlotData) -> list[tuple[str, Figure]]:
     return figures
 
 
+def _slices(slices: pd.DataFrame) -> Table:
+    lines = [["Slice", "Rows", "Loss", "Elsewhere"]]
+    for each in slices.itertuples():
+        lines.append([each.slice, f"{each.rows:,}", number(each.loss), number(each.loss_elsewhere)])
+    return lines
+
+
 def _segments(data: PlotData) -> Table:
     """Of the latest model that has labels: all rows, and then the segments that do worst."""
     table, metrics = metrics_overall(data.versions).query("labelled > 0"), main_metrics(data)
@@ -92,26 +90,19 @@ def _segments(data: PlotData) -> Table:
         return []
     if MODEL_VERSION in table:
         table = table[table[MODEL_VERSION] == table[MODEL_VERSION].iloc[-1]]
-    table = table[table["output_name"].isna() | (len(data.layout.scored) == 1)].fillna(
-        {"segment": ""}
-    )
+    if len(data.layout.scored) > 1:
+        table = table[table["output_name"].isna()]
+    table = table.fillna({"segment": ALL_ROWS})
     metrics = [each for each in metrics if each in set(table["metric"])]
-    values, rows = (
-        table.pivot(index="segment", columns="metric", values="value"),
-        table.groupby("segment")["labelled"].first(),
-    )
-    worst = values[(rows >= _LEAST_ROWS) & (rows.index != "")].sort_values(
-        metrics[0], ascending=metrics[0] == "auc"
-    )
-    lines = [
-        [
-            name or "all rows",
-            f"{rows[name]:,}",
-            *("" if pd.isna(x) else number(x) for x in values.loc[name, metrics]),
-        ]
-        for name in ["", *worst.index[:_MOST_SEGMENTS]]
-    ]
-    return [["Segment", "Labelled", *map(_title, metrics)], *lines]
+    values = table.pivot(index="segment", columns="metric", values="value")
+    rows = table.groupby("segment")["labelled"].first()
+    telling = values[(rows >= _LEAST_ROWS) & (rows.index != ALL_ROWS)]
+    worst = telling.sort_values(metrics[0], ascending=metrics[0] == "auc")
+    lines = [["Segment", "Labelled", *map(_title, metrics)]]
+    for name in [ALL_ROWS, *worst.index[:_MOST_SEGMENTS]]:
+        numbers = ["" if pd.isna(each) else number(each) for each in values.loc[name, metrics]]
+        lines.append([name or "all rows", f"{rows[name]:,}", *numbers])
+    return lines
 
 
 def _title(metric: str) -> str:

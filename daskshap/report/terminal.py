@@ -74,39 +74,33 @@ def contrast(
     """Of the output that differs most."""
     totals = table.groupby("output_name", sort=False)[["change", "mean_a", "mean_b"]].sum()
     output = totals["change"].abs().idxmax()
-    own, whose = table[table["output_name"] == output], f" for {output}" * (len(totals) > 1)
-    parts = [
-        (
-            x.feature,
-            f"{signed(x.change):>11}"
-            + ("" if pd.isna(x.stderr) else f" ± {number(2 * x.stderr, 2)}"),
-        )
-        for x in own[:_MOST_STEPS].itertuples()
-    ]
-    if len(rest := own[_MOST_STEPS:]):
-        parts.append((f"{len(rest)} others", f"{signed(rest['change'].sum()):>11}"))
+    whose = f" for {output}" if len(totals) > 1 else ""
     change = signed(totals["change"][output])
-    lines = [
-        f"From {names[0]} to {names[1]}, the mean output{whose} changes by {change} ({unit}):",
-        *aligned(parts),
-    ]
+    lines = [f"From {names[0]} to {names[1]}, the mean output{whose} changes by {change} ({unit}):"]
+    lines += _shares(table[table["output_name"] == output])
     if rates is not None:
-        rates = rates[(rates["output_name"] == output) | (len(rates) == 2)].dropna(
-            axis=1, how="all"
-        )
-        shown = [name for name in rates if name.endswith("_rate")]
-        heading = "".join(f"{name.replace('_', ' '):>22}" for name in shown)
-        cells = [
-            (
-                x["segment"],
-                "".join(
-                    f"{x[name]:.1%} ± {2 * x[f'{name}_stderr']:.1%}".rjust(22) for name in shown
-                ),
-            )
-            for x in rates.to_dict("records")
-        ]
-        lines += ["", *aligned([("", heading), *cells])]
+        has_one_output = len(rates) == len(names)
+        lines += ["", *_rates(rates if has_one_output else rates[rates["output_name"] == output])]
     return "\n".join(map(wording.printable, lines))
+
+
+def _shares(contrast: pd.DataFrame) -> list[str]:
+    steps = []
+    for line in contrast[:_MOST_STEPS].itertuples():
+        doubt = "" if pd.isna(line.stderr) else f" ± {number(2 * line.stderr, 2)}"
+        steps.append((line.feature, f"{signed(line.change):>11}{doubt}"))
+    if len(rest := contrast[_MOST_STEPS:]):
+        steps.append((f"{len(rest)} others", f"{signed(rest['change'].sum()):>11}"))
+    return aligned(steps)
+
+
+def _rates(rates: pd.DataFrame) -> list[str]:
+    names = [name for name in rates if name.endswith("_rate") and rates[name].notna().any()]
+    lines = [("", "".join(f"{name.replace('_', ' '):>22}" for name in names))]
+    for line in rates.to_dict("records"):
+        cells = [f"{line[name]:.1%} ± {2 * line[f'{name}_stderr']:.1%}" for name in names]
+        lines.append((line["segment"], "".join(f"{cell:>22}" for cell in cells)))
+    return aligned(lines)
 
 
 def as_json(data: PlotData, report: str) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Any
 
+from daskshap.errors import InputError
 from daskshap.explainers.description import describe_checks, describe_method
 from daskshap.reducers.standard_errors import StandardErrors
 from daskshap.reducers.summary import Summary
@@ -18,6 +19,11 @@ from daskshap.times import NO_TIME
 
 def describe(task: Task, summary: Summary) -> dict[str, Any]:
     method, layout, total = task.method, summary.layout, summary.total
+    if summary.rows and not total.effective_rows[0] > 0:
+        raise InputError(
+            f"the weight {layout.weight!r} is 0 in every row, so no row counts. Correct the "
+            "column, or leave the weight out."
+        )
     additivity, difference, nodes = summary[Worst].maxima.tolist()
     findings = summary[Worst].findings | task.checker.verdict.findings | method.game.tried
 
@@ -36,6 +42,7 @@ def describe(task: Task, summary: Summary) -> dict[str, Any]:
         "rows_without_time": summary.rows_by_window().get(NO_TIME, 0) if layout.time else None,
         "label": layout.label,
         "weight": layout.weight,
+        "weight_unit": layout.weight_unit if layout.weight else None,
         "bins": {name: layout.bins.get(name, []) for name in layout.segment_columns},
         "nulls": per_feature(total.nulls(layout)),
         "unseen": per_feature(total.unseen),

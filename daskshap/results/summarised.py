@@ -15,7 +15,7 @@ from daskshap.monitoring.incidents import incidents_table
 from daskshap.monitoring.memory import Memory
 from daskshap.monitoring.monitor import Monitor
 from daskshap.monitoring.references import against, usable_part
-from daskshap.quality import groups
+from daskshap.quality import contrasts, groups, rates
 from daskshap.quality.slices import slices_of_latest
 from daskshap.quality.table import metrics_overall
 from daskshap.reducers.interactions import Interactions
@@ -188,7 +188,7 @@ class SummaryResults:
             0     age  -110.0
         """
         whole = self._versions.whole
-        return groups.contrast(whole, groups.cells_in(whole, a), groups.cells_in(whole, b))
+        return contrasts.contrast(whole, groups.cells_in(whole, a), groups.cells_in(whole, b))
 
     def rates(self, threshold: float = 0.5, start: Any = None, end: Any = None) -> pd.DataFrame:
         """Give the rates that a fairness review asks of a classifier, for each segment.
@@ -214,7 +214,7 @@ class SummaryResults:
         cells = {
             name: own[inside[own]] for name, own in whole.segments.items() if inside[own].any()
         }
-        return groups.rates(whole, cells, threshold)
+        return rates.rates(whole, cells, threshold)
 
     def drift(self, reference: Any = None, **settings: Any) -> pd.DataFrame:
         """Measure every window against a reference, and say which of its features alert.

@@ -55,7 +55,7 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
         method = _with_stored_names(method, known)
     last = FinishedRun.if_whole(folder)
     manifest = last.manifest if last else {}
-    setup = Setup.of(job, table, period, method, code, folder, manifest.get("bins", {}))
+    setup = Setup.of(job, table, period, method, code, folder, manifest)
     setup = _with_reasons(job, setup, manifest.get("features", []))
     model = record_of(job, setup, origin, known["model_hash"] if known else fingerprint_of(method))
     if job.notify:

@@ -16,7 +16,7 @@ from daskshap.runs.sighting import notes_of, segments_of
 from daskshap.runs.stored_rows import bound
 from daskshap.scan.pieces import Source, chunks_of
 from daskshap.scan.setup import Setup
-from daskshap.store.index import NUMBERS, Notes, noted
+from daskshap.store.index import NUMBERS, Notes, noted, outcome_notes
 from daskshap.times import NO_TIME
 
 UNKNOWN_SEGMENT = "\0"
@@ -40,6 +40,8 @@ class PartRows:
         self.scores = np.full((len(self.layout.scored), rows), np.nan)
         for at, name in enumerate(notes.scores):
             self.scores[at] = noted(index, name)
+        # They stay when the job names other columns, since expired rows could not get them back.
+        self._earlier_notes = outcome_notes(index)
         self.places = np.full(rows, -1)  # of each row among the values
         self.values: Any = None  # once they are loaded
 
@@ -52,13 +54,22 @@ class PartRows:
         names = [] if self.values is None else self.values.column_names
         return (self.places >= 0) & (f"phi_{self.layout.players[0]}" in names)
 
+    @property
+    def unscored(self) -> Array:
+        return np.asarray(np.isnan(self.scores).any(axis=0))
+
+    def lie_in(self, sources: dict[int, Source]) -> Array:
+        """The rows whose file is one of these."""
+        return np.isin(self.numbers["home"], list(sources))
+
     def values_of(self, chosen: Array) -> pa.Table:
         outputs = len(self.layout.outputs)
         return self.values.take((self.places[chosen, None] * outputs + np.arange(outputs)).ravel())
 
     def notes(self) -> dict[str, Any]:
         segments = {name: pa.array(texts, pa.string()) for name, texts in self.segments.items()}
-        return notes_of(self.layout, segments, self.labels, self.weights, self.scores)
+        notes = notes_of(self.layout, segments, self.labels, self.weights, self.scores)
+        return self._earlier_notes | notes
 
     def with_inputs(
         self, chosen: Array, sources: dict[int, Source], explain: bool
@@ -87,9 +98,11 @@ class PartRows:
             blank = Rows(schema, np.full((len(layout.features), len(own)), np.nan))
             explained = self._stored(own)
             table = pa.table(columns | {"": pa.nulls(len(own))})
-            weights = np.nan_to_num(self.weights[own], nan=1) if layout.weight else None
+            weights = np.nan_to_num(self.weights[own], nan=layout.weight_unit)
             outcomes = self._outcomes(own, explained, None)
-            batch = Batch(None, layout, blank, explained, table, outcomes, weights)
+            batch = Batch(
+                None, layout, blank, explained, table, outcomes, weights if layout.weight else None
+            )
             batch.layout = self.layout
             yield batch
 
@@ -111,8 +124,8 @@ class PartRows:
                 self.segments[name][own] = texts.dictionary_decode()
             if (weights := weights_in(table, layout.weight)) is not None:
                 self.weights[own] = weights
-            known = self.labels[own]
-            self.labels[own] = np.where(np.isnan(known), chunk.labels[places], known)
+            labels = chunk.labels[places]
+            self.labels[own] = np.where(np.isnan(labels), self.labels[own], labels)
             outcomes = self._outcomes(own, explained, inputs if method else None)
             yield Batch(method, layout, inputs, explained, table, outcomes, weights)
 

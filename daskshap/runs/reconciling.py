@@ -64,9 +64,7 @@ class Findings:
     new_lines: Spills = field(default_factory=dict)
     updates: Spills = field(default_factory=dict)  # by part
     new_homes: set[tuple[int, int]] = field(default_factory=set)  # parts, with where they changed
-    moved: set[int] = field(
-        default_factory=set
-    )  # parts with rows whose summaries or partition change
+    moved: set[int] = field(default_factory=set)  # parts whose summaries or partitions change
     faults: Faults = field(default_factory=dict)  # if there are any, nothing else was found
 
     def add(self, other: "Findings") -> None:
@@ -285,9 +283,8 @@ def _updates(stored: Array, seen: Array, matched: Matched, forgets: bool) -> tup
     updates["target"][found[learnt]] = twins["target"][learnt]
     differs = (updates["new_home"] != stored["home"]) | (updates["line"] != stored["line"])
     differs |= (states_after(matched.fates) != stored["state"]) | updates["recounted"]
-    return updates, differs | updates["refiled"] | updates["relabelled"] | (
-        updates["inputs"] != stored["inputs"]
-    )
+    differs |= updates["refiled"] | updates["relabelled"] | (updates["inputs"] != stored["inputs"])
+    return updates, differs
 
 
 def states_after(fates: Array) -> Array:

@@ -14,6 +14,7 @@ from daskshap.arrays import Array
 from daskshap.errors import InputError
 from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import windows_of
+from daskshap.reducers.layout import Layout
 from daskshap.reducers.regrouping import (
     regrouped,
     windows_nest,
@@ -50,7 +51,7 @@ def resummarised(
     layout, stored = view.layout, view.stored_layout
     windows = windows_of(rows.numbers["time"], layout)
     valued = rows.valued
-    complete = np.isin(rows.numbers["home"], list(sources)) & (valued | (version == setup.version))
+    complete = rows.lie_in(sources) & (valued | (version == setup.version))
     lacking = set(np.unique(windows[staying & ~complete]).tolist())
     holding = set() if old is None or not windows_nest(stored, layout) else lacking
     holding = holding - set(np.unique(windows[changed]).tolist())
@@ -67,17 +68,10 @@ def resummarised(
             yield _in_known_segments(without_inputs(summarise(batch)))
 
     summary = merge(summaries())
-    asks_more = any(x not in stored.by for x in layout.by) or layout.pairs not in (
-        None,
-        stored.pairs,
-    )
-    asks_more |= layout.weight != stored.weight or any(
-        stored.bins.get(x) != own for x, own in layout.bins.items()
-    )
     return Resummarised(
         summary=summary.with_state(old[Worst]) if old else summary,
         is_partial=bool(lacking),
-        lacking=frozenset(lacking if asks_more else lacking - holding),
+        lacking=frozenset(lacking if _asks_more(stored, layout) else lacking - holding),
         rows_explained=int((remade & ~valued).sum()),
     )
 
@@ -89,7 +83,7 @@ def relabelled(
     windows = windows_of(rows.numbers["time"], rows.layout)
     remade = staying & np.isin(windows, windows[changed])
     old = replace(old, layout=rows.layout)
-    has_inputs = np.isin(rows.numbers["home"], list(sources))
+    has_inputs = rows.lie_in(sources)
 
     def summaries() -> Iterator[Summary]:
         yield old.without(OF_LABELS)
@@ -101,6 +95,16 @@ def relabelled(
             yield _in_known_segments(summarise(batch, OF_LABELS).without([Cases]))
 
     return merge(summaries())  # type: ignore[no-any-return]
+
+
+def _asks_more(old: Layout, new: Layout) -> bool:
+    """Whether the new summaries need something of the inputs that the old ones lack."""
+    return (
+        any(grouping not in old.by for grouping in new.by)
+        or any(old.bins.get(column) != edges for column, edges in new.bins.items())
+        or new.pairs not in (None, old.pairs)
+        or new.weight != old.weight
+    )
 
 
 def _in_known_segments(summary: Summary) -> Summary:

@@ -58,6 +58,9 @@ def revise(form: ValuesFormat, spelling: dict[str, str], setup: Setup, task: Rev
     changed = going | _marked(rows, updates[updates["recounted"]])
     has_new_label = _marked(rows, updates[updates["relabelled"]])
     has_new_label |= view.stored_layout.label != view.layout.label
+    # Metrics can follow new weights, even where attributions cannot.
+    if view.stored_layout.weight != view.layout.weight:
+        has_new_label |= rows.lie_in(task.sources)
     folders = _Folders(index["folder"])
     # Without their values, rows can neither move nor be summarised again.
     is_lost = folders.among([each.folder for each in part.values if each.state == "lost"])
@@ -117,8 +120,19 @@ def _summary(
         made = resummarised(setup, part.model, rows, task.sources, staying, changed, old)
     if has_new_label.any() and (changed is None or made.is_partial):
         summary = relabelled(rows, task.sources, staying, has_new_label, made.summary)
-        return made._replace(summary=summary)
+        made = made._replace(summary=summary)
+    if rows.layout.label and rows.layout.goal:
+        is_renamed = layout.label != rows.layout.label
+        unmeasured = _unmeasured(rows, task.sources, is_renamed) & staying & has_new_label
+        windows = windows_of(rows.numbers["time"][unmeasured], rows.layout)
+        made = made._replace(lacking=made.lacking | set(np.unique(windows).tolist()))
     return made
+
+
+def _unmeasured(rows: PartRows, sources: dict[int, Source], is_renamed: bool) -> Array:
+    """The rows that have a label and no score, or that expired before the job named this label."""
+    has_expired = ~rows.lie_in(sources)
+    return np.where(np.isnan(rows.labels), has_expired & is_renamed, rows.unscored)
 
 
 class _Folders:

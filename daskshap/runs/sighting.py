@@ -62,7 +62,8 @@ def notes_of(
     notes = {names.segments[column]: texts for column, texts in segments.items()}
     if layout.label:
         notes[names.label] = labels
-        notes |= dict(zip(names.scores, () if scores is None else scores, strict=False))
+    if scores is not None:
+        notes |= dict(zip(names.scores, scores, strict=True))
     return notes | ({names.weight: weights} if layout.weight else {})
 
 

@@ -141,7 +141,8 @@ def view_of(model: ModelRecord, stored: ModelRecord, setup: Setup, is_today: boo
 def following_reduce(model: ModelRecord, today: Layout) -> ModelRecord:
     """An earlier model takes today's windows, segments and labels. It makes no new pairs."""
     old = Layout(**model.layout)
-    shared = ("window", "by", "bins", "goal", "scored", "label", "weight", "summary_mb")
+    shared = ["window", "by", "bins", "summary_mb"]
+    shared += ["goal", "scored", "label", "weight", "weight_unit"]
     layout = replace(old, **{name: getattr(today, name) for name in shared})
     if today.pairs is None or not windows_nest(old, today):
         layout = replace(layout, pairs=None, interaction_rows=None)

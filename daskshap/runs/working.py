@@ -79,8 +79,9 @@ def revised_ledger(workers: Workers, before: Ledger, plan: Plan, work: Work) -> 
     if lacking := {window for each in outcomes for window in each.lacking}:
         log.warning(
             f"The summaries of {windows_named(lacking, setup.layout)} cannot be made anew in full, "
-            "because inputs of their rows have expired. They count every row, but lack the new "
-            "segments, weights, interactions or distributions of inputs for those rows."
+            "because inputs of their rows have expired, or their model is gone. They count every "
+            "row, but lack the new segments, labels, weights, interactions or distributions of "
+            "inputs for those rows."
         )
     for notice in losses(ledger, setup.folder.url):
         log.warning(notice)

@@ -1,8 +1,9 @@
 """All that a worker needs to read a table's rows and explain them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from daskshap.errors import InputError, TableError, naming
 from daskshap.explainers.method import Method
 from daskshap.models.model import Model
 from daskshap.models.schema import Schema
-from daskshap.models.targets import targets_of
+from daskshap.models.targets import targets_of, weights_of
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.segments import Bins, bins_for, may_be_cut
 from daskshap.scan.method import first_rows, needs_of_features
@@ -30,6 +31,7 @@ TASK_SECONDS = 3  # of work in a piece, and in a shard
 FILE_SECONDS = 0.01  # to open one, however small
 _JOINED_LABEL = "__label__"
 _SEGMENT = Need("segment", "reduce.by's")
+_WEIGHT = Need("number", "data.weight")
 
 
 class ModelView(NamedTuple):
@@ -63,15 +65,17 @@ class Setup:
         method: Method,
         code: UserCode,
         folder: Folder,
-        stored_bins: Bins,
+        manifest: dict[str, Any],
     ) -> "Setup":
-        bins = _bins(job, table, method.game.model.schema, stored_bins)
+        """`manifest` is the last run's, or empty."""
+        bins = _bins(job, table, method.game.model.schema, manifest.get("bins", {}))
         layout = Layout.of(method, job.data, job.reduce.model_copy(update={"bins": bins}))
+        layout = replace(layout, weight_unit=_weight_unit(job, table, manifest))
         layout = replace(layout, label=job.labels.column) if job.labels else layout
         labels = _label_table(job, method.game.model)
         kept = [*job.data.copied, *table.files[0].partition]
         task = Task(method, kept, layout, _JOINED_LABEL if labels else job.data.label)
-        needs = _needs(job, table, method.game.model.schema)
+        needs = _needs(job, table, method.game.model)
         return cls(task, layout, job.data, needs, period, labels, folder, code)
 
     @property
@@ -116,9 +120,26 @@ def _label_table(job: Job, model: Model) -> LabelTable | None:
         return None
     with naming("labels.path"):
         files = list_table(job.labels.path).files
-    role: Role = "any" if model.classes else "number"
+    role = _label_role(model) if model.classes else "number"
     encode = partial(targets_of, model)
     return LabelTable(files, job.labels.key, job.labels.column, job.data, encode, role)
+
+
+def _label_role(model: Model) -> Role:
+    """Classes that are text stay text, even if they read as numbers or truth values."""
+    return "label" if any(isinstance(each, str) for each in model.classes) else "any"
+
+
+def _weight_unit(job: Job, table: Table, manifest: dict[str, Any]) -> float:
+    """The mean weight of the table's first rows. It lasts, as edges do."""
+    if (name := job.data.weight) is None:
+        return 1.0
+    if name == manifest.get("weight"):
+        return float(manifest["weight_unit"])
+    with suppress(InputError):  # a bad weight is refused later, with its file's name
+        if rows := first_rows(table, {name: _WEIGHT}, job.data):
+            return float(weights_of(rows[name].combine_chunks(), name).mean()) or 1.0
+    return 1.0
 
 
 def _bins(job: Job, table: Table, schema: Schema, stored: Bins) -> Bins:
@@ -131,17 +152,17 @@ def _bins(job: Job, table: Table, schema: Schema, stored: Bins) -> Bins:
     return {name: bins.get(name, []) for name in columns}
 
 
-def _needs(job: Job, table: Table, schema: Schema) -> Needs:
+def _needs(job: Job, table: Table, model: Model) -> Needs:
     data = job.data
     needs = dict.fromkeys(data.keep, Need("kept", "data.keep's"))
     needs |= dict.fromkeys(columns_in(job.reduce.by), _SEGMENT)
     if data.weight:
-        needs[data.weight] = Need("number", "data.weight")
+        needs[data.weight] = _WEIGHT
     if data.label:
-        needs[data.label] = Need("any", "data.label")
+        needs[data.label] = Need(_label_role(model), "data.label")
     if job.explainer.offset:
         needs[job.explainer.offset] = Need("number", "explainer.offset")
-    needs |= needs_of_features(schema, table, data)
+    needs |= needs_of_features(model.schema, table, data)
     if data.time:
         needs[data.time] = Need("time", "data.time")
     return needs

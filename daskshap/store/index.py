@@ -46,13 +46,18 @@ class Notes(NamedTuple):
     segments: dict[str, str]  # by the table's column; a null is not known
     label: str
     weight: str
-    scores: list[str]  # kept only where there are labels to hold against them
+    scores: list[str]  # for labels that come when the model is gone
 
     @classmethod
     def of(cls, layout: Layout) -> "Notes":
         segments = {x: f"by {x}{layout.bins.get(x, '')}" for x in layout.segment_columns}
         scores = [f"score {at}" for at in range(len(layout.scored))]
         return cls(segments, f"label {layout.label}", f"weight {layout.weight}", scores)
+
+
+def outcome_notes(index: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Labels and weights, under every name that the job has given them."""
+    return {x: index[x] for x in index.column_names if x.startswith(("label ", "weight "))}
 
 
 def noted(index: pa.Table, name: str) -> Array:

@@ -16,7 +16,7 @@ from daskshap.store.seals import DamagedError, sealed, unsealed
 _LAYOUT_SCHEMA = (
     *("outputs", "players", "features", "player_of", "labels", "ids", "time", "timezone"),
     *("window", "by", "pairs", "interaction_rows", "sample_rows", "summary_mb"),
-    *("bins", "goal", "scored", "label", "weight"),
+    *("bins", "goal", "scored", "threshold", "label", "weight", "weight_unit"),
 )
 
 

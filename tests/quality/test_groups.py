@@ -3,6 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import daskshap
 from tests import jobs
@@ -83,6 +87,34 @@ def test_rates(threshold):
         )
     unlabelled = daskshap.summarize(FRAME, tables.explainer(), by="sex").rates(threshold)[1:]
     np.testing.assert_allclose(unlabelled["selection_rate"], found["selection_rate"], atol=0.005)
+
+
+@pytest.mark.parametrize("trees", [10, 100])
+def test_a_forests_scores_that_tie_with_the_threshold(trees):
+    forest = RandomForestClassifier(trees, max_samples=60, random_state=0)
+    forest.fit(tables.TRAINING[FEATURES], tables.TRAINING["bought"])
+    results = daskshap.summarize(FRAME, daskshap.Explainer(forest), label="bought")
+    chances = forest.predict_proba(FRAME[FEATURES])[:, 1]
+    for threshold in (0.1, 0.3, 0.5):
+        assert (chances == threshold).any()
+        rate = results.rates(threshold)["selection_rate"][0]
+        assert rate == pytest.approx((chances >= threshold).mean(), abs=1e-12)
+    assert accuracy_of(results) == pytest.approx(forest.score(FRAME[FEATURES], FRAME["bought"]))
+
+
+@pytest.mark.parametrize("positive", [None, 0])
+@pytest.mark.parametrize("response", ["predict_proba", "decision_function"])
+def test_accuracy_follows_a_models_own_threshold(response, positive):
+    model = FixedThresholdClassifier(
+        MODELS["bought"], threshold=0.15, response_method=response, pos_label=positive
+    )
+    model = make_pipeline(StandardScaler(), model).fit(FRAME[FEATURES], FRAME["bought"])
+    results = daskshap.summarize(FRAME, daskshap.Explainer(model, FRAME[:20]), label="bought")
+    assert accuracy_of(results) == pytest.approx(model.score(FRAME[FEATURES], FRAME["bought"]))
+
+
+def accuracy_of(results):
+    return tables.of_all_rows(results.metrics(by_window=False), "accuracy")["value"][0]
 
 
 def test_many_numbers_are_binned_but_few_or_ids_are_not():

@@ -7,7 +7,16 @@ from sklearn.linear_model import LogisticRegression
 
 import daskshap
 from tests import jobs
-from tests.quality.tables import FEATURES, MODELS, TRAINING, job, people, summary, write
+from tests.quality.tables import (
+    FEATURES,
+    MODELS,
+    TRAINING,
+    job,
+    of_all_rows,
+    people,
+    summary,
+    write,
+)
 
 FRAME = people(5, 200)
 UNLABELLED = FRAME.drop(columns=list(MODELS))
@@ -141,3 +150,66 @@ def test_the_contrast_command_and_the_first_screen(tmp_path, call):
     assert (tmp_path / "why.html").exists()
     code, _, error = call("contrast", "out", "shop=south", "shop=nord")
     assert code == 2 and "Did you mean 'shop=north'?" in error
+
+
+@pytest.mark.parametrize("weight", [1e-50, 1e40])
+def test_rows_that_expired_before_there_were_weights_count_as_usual_ones(tmp_path, weight):
+    flipped = FRAME["bought"].mask(FRAME["day"] == 0, 1 - FRAME["bought"])
+    write(tmp_path, FRAME.assign(bought=flipped, w=weight))
+    before = daskshap.run(job(tmp_path))
+    metrics, importance = before.metrics(by_window=False), before.importance()
+    (tmp_path / "data" / "0.parquet").unlink()
+    for window in ("day", "hour"):  # from the old summaries, and from the stored values
+        after = daskshap.run(job(tmp_path, data__weight="w", reduce__window=window))
+        pd.testing.assert_frame_equal(after.metrics(by_window=False), metrics)
+        np.testing.assert_allclose(after.importance()["mean_abs"], importance["mean_abs"])
+
+
+@pytest.mark.parametrize("meanwhile", [None, "other"])
+def test_a_night_with_another_label_erases_none(tmp_path, meanwhile, caplog):
+    write(tmp_path, FRAME.assign(other=1 - FRAME["bought"]))
+    daskshap.run(job(tmp_path))
+    (tmp_path / "data" / "0.parquet").unlink()
+    daskshap.run(job(tmp_path, data__label=meanwhile))
+    assert ("lack the new segments, labels" in caplog.text) == bool(meanwhile)
+    corrected = FRAME.assign(bought=FRAME["bought"].mask(FRAME["day"] == 1, 0))
+    write(tmp_path, corrected[200:].assign(other=0))
+    daskshap.run(job(tmp_path, data__label=meanwhile))
+    found = daskshap.run(job(tmp_path)).metrics()
+    pd.testing.assert_frame_equal(found, summary(corrected, by="shop").metrics(), rtol=1e-7)
+
+
+def test_an_earlier_model_without_stored_values_gets_new_labels_and_weights(tmp_path):
+    options = {"model__on_change": "keep", "output__values": False}
+    write(tmp_path, FRAME[:800])
+    daskshap.run(job(tmp_path, data__label=None, **options))
+    write(tmp_path, FRAME[800:])
+    options["model__fitted"] = LogisticRegression().fit(FRAME[FEATURES], FRAME["bought"])
+    daskshap.run(job(tmp_path, data__label=None, **options))
+    for weight in (None, "w"):
+        results = daskshap.run(job(tmp_path, data__weight=weight, **options))
+        found = results.metrics().query("model_version == 1")["value"]
+        wanted = summary(FRAME[:800], by="shop", weight=weight).metrics()["value"]
+        np.testing.assert_allclose(found, wanted, rtol=1e-9)
+
+
+def test_a_job_needs_some_weight_but_a_new_model_need_not_have_any(tmp_path):
+    options = {"data__weight": "w", "model__on_change": "keep"}
+    write(tmp_path, FRAME[:800].assign(w=0))
+    with pytest.raises(daskshap.InputError, match="'w' is 0 in every row"):
+        daskshap.run(job(tmp_path, **options))
+    write(tmp_path, FRAME[:800])
+    daskshap.run(job(tmp_path, **options))
+    write(tmp_path, FRAME[800:].assign(w=0))
+    other = LogisticRegression().fit(FRAME[FEATURES], FRAME["bought"])
+    results = daskshap.run(job(tmp_path, model__fitted=other, **options))
+    assert results.metrics().query("model_version == 2")["value"].isna().all()
+
+
+def test_classes_that_read_as_truth_values_in_a_csv_file(tmp_path):
+    frame = FRAME.assign(bought=FRAME["bought"].map({0: "false", 1: "true"}))
+    model = LogisticRegression().fit(frame[FEATURES], frame["bought"])
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    results = daskshap.run(job(tmp_path, model__fitted=model, data__path=tmp_path / "rows.csv"))
+    accuracy = of_all_rows(results.metrics(by_window=False), "accuracy")["value"][0]
+    assert accuracy == pytest.approx(model.score(frame[FEATURES], frame["bought"]))

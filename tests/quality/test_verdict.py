@@ -81,3 +81,15 @@ def test_the_command_opens_with_the_verdict_and_where_the_better_model_is_worse(
     assert json.loads((tmp_path / "out" / "comparison.json").read_text())["better"] == "new"
     assert pd.read_parquet(tmp_path / "out" / "losses.parquet")["segment"][1] == "kind=rare"
     assert "age &gt;= 71" in (tmp_path / "out" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("rows", "weight", "words"),
+    [
+        (1, 1, "on 1 labelled row. That takes 30."),
+        (99, 0, "rows, which weigh as 0. That takes 30."),
+    ],
+)
+def test_too_few_rows_give_no_verdict(rows, weight, words):
+    found = compared(FRAME[:rows].assign(w=weight), WEAK, MODELS["bought"], weight="w")
+    assert found.description["verdict"].endswith(words)

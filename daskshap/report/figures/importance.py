@@ -28,7 +28,8 @@ def importance(data: PlotData, top: int = TOP) -> Figure:
         "cliponaxis": False,
         "marker": {"color": style.BLUE},
     }
-    x = axis(f"mean |attribution| ({data.unit})", range=[0, 1.2 * float(sizes.max()) or 1])
+    largest = float(np.nan_to_num(sizes).max())  # rows that weigh nothing have no mean
+    x = axis(f"mean |attribution| ({data.unit})", range=[0, 1.2 * largest or 1])
     return figure([bars], 70 + 28 * len(shown), x, named(names), bargap=0.35)
 
 

@@ -26,10 +26,8 @@ def lines_of(data: PlotData, metric: str, segment: str | None = None) -> pd.Data
     """By window, of all classes if the metric has such lines, and of the model with most rows."""
     table = data.metrics
     table = table[(table["metric"] == metric) & (table["segment"].fillna("") == (segment or ""))]
-    of_all, own = (
-        table["output_name"].isna(),
-        table["output_name"] == data.layout.outputs[data.output],
-    )
+    of_all = table["output_name"].isna()
+    own = table["output_name"] == data.layout.outputs[data.output]
     table = table[of_all] if of_all.any() else table[own] if own.any() else table
     table = table.sort_values("rows", kind="stable").drop_duplicates("window", keep="last")
     return table.set_index("window").sort_index()
@@ -40,40 +38,22 @@ def over_time(
 ) -> Figure:
     """The estimate runs on past the last labels."""
     time = Timeline.over(data, data.coverage.shares.index.to_numpy())
-    lines, is_fair = (
-        lines_of(data, metric, segment).reindex(time.starts),
-        np.isin(time.edges[:-1], data.coverage.fair),
-    )
-    shared = {
-        "type": "scatter",
-        "x": time.middles,
-        "text": time.names,
-        "hovertemplate": "%{text}: %{y}<extra></extra>",
-    }
+    lines = lines_of(data, metric, segment).reindex(time.starts)
+    is_fair = np.isin(time.edges[:-1], data.coverage.fair)
     traces = _bands(time, lines["estimate_low"], lines["estimate_high"])
-    size = 6 if len(time) < 100 else 3
-    for name, values, look in (
-        (
-            "estimated",
-            lines["estimate"],
-            {"mode": "lines", "line": {"color": style.BLUE, "width": 1.5}},
-        ),
-        (
-            "measured",
-            lines["value"].where(is_fair),
-            {"mode": "markers", "marker": {"color": style.INK, "size": size}},
-        ),
-        (
-            "few labels yet",
-            lines["value"].mask(is_fair),
-            {
-                "mode": "markers",
-                "marker": {"color": style.FAINT, "size": size + 2, "symbol": "circle-open"},
-            },
-        ),
-    ):
+
+    def draw(name: str, values: pd.Series, mode: str, **look: Figure) -> None:
+        trace: Figure = {"type": "scatter", "mode": mode, "name": name, **look}
+        trace |= {"x": time.middles, "y": rounded(values, 5), "text": time.names}
         if values.notna().any():
-            traces.append(shared | look | {"name": name, "y": rounded(values, 5)})
+            traces.append(trace | {"hovertemplate": "%{text}: %{y}<extra></extra>"})
+
+    size = 6 if len(time) < 100 else 3
+    dot = {"color": style.INK, "size": size}
+    ring = {"color": style.FAINT, "size": size + 2, "symbol": "circle-open"}
+    draw("estimated", lines["estimate"], "lines", line={"color": style.BLUE, "width": 1.5})
+    draw("measured", lines["value"].where(is_fair), "markers", marker=dot)
+    draw("few labels yet", lines["value"].mask(is_fair), "markers", marker=ring)
     shapes = time.model_changes()
     if incident:
         span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
@@ -86,13 +66,13 @@ def _bands(time: Timeline, low: pd.Series, high: pd.Series) -> list[Figure]:
     """One shape for each stretch of windows that have an interval."""
     x, y, middles = list[str | None](), list[float | None](), np.array(time.middles)
     known = np.flatnonzero(low.notna() & high.notna())
-    for own in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1) if len(known) else ():
+    if not len(known):
+        return []
+    for own in np.split(known, np.flatnonzero(np.diff(known) > 1) + 1):
         x += [*middles[own].tolist(), *middles[own[::-1]].tolist(), None]
         y += [*rounded(low.iloc[own], 5), *rounded(high.iloc[own[::-1]], 5), None]
     look = {"mode": "lines", "line": {"width": 0}, "fill": "toself", "fillcolor": _BAND}
-    return [
-        look | {"type": "scatter", "x": x, "y": y, "hoverinfo": "skip", "showlegend": False}
-    ] * bool(x)
+    return [look | {"type": "scatter", "x": x, "y": y, "hoverinfo": "skip", "showlegend": False}]
 
 
 def has_calibration(data: PlotData) -> bool:
@@ -102,18 +82,15 @@ def has_calibration(data: PlotData) -> bool:
 def calibration(data: PlotData) -> Figure:
     """Each point has an equal share of the labelled rows."""
     summary, scored = data.whole.only([Scores]), data.layout.scored
-    scores, name = (
-        summary.pooled({(0, ALL_ROWS): summary.segments[ALL_ROWS]})[Scores],
-        data.layout.outputs[data.output],
-    )
+    scores = summary.pooled({(0, ALL_ROWS): summary.segments[ALL_ROWS]})[Scores]
+    name = data.layout.outputs[data.output]
     own = scores.numbers == (scored.index(name) if name in scored else 0)
     rows = scores.masses[own, LABELLED]
     point = (scores.shares_below(scores.masses[:, LABELLED])[own] * _CALIBRATION_POINTS).astype(int)
-    total, said, true = (
-        np.bincount(point, x)
-        for x in (rows, rows * scores.chances[own], scores.masses[own, OUTCOME])
-    )
-    said, true = (each[total > 0] / total[total > 0] for each in (said, true))
+    totals = np.bincount(point, rows)
+    has_rows = totals > 0
+    said = np.bincount(point, rows * scores.chances[own])[has_rows] / totals[has_rows]
+    true = np.bincount(point, scores.masses[own, OUTCOME])[has_rows] / totals[has_rows]
     top = float(max(said.max(initial=0), true.max(initial=0)))
     diagonal = {
         "type": "line",

@@ -20,10 +20,10 @@ from daskshap.models.importers import Request, import_model
 from daskshap.models.importers.black_boxes import black_box, recorded_names
 from daskshap.models.importers.sklearn import targets
 from daskshap.models.importers.sklearn.calibration import Calibration, UnknownRule
-from daskshap.models.model import Model, Obstacle, Part
+from daskshap.models.model import Model, Obstacle, Part, Threshold
 from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Schema
+from daskshap.models.schema import Labels, Schema
 from daskshap.models.sums import summed
 
 _MARGIN, _CHANCES, _PREDICTION = "decision_function", "predict_proba", "predict"
@@ -40,6 +40,25 @@ def passes_on(fitted: Any) -> bool:
 
 
 def read_inner(fitted: Any, request: Request) -> Model:
+    model = _read_inner(fitted, request)
+    return replace(model, threshold=_threshold(fitted, model.classes))
+
+
+def _threshold(fitted: Any, classes: Labels) -> Threshold | None:
+    if isinstance(fitted, FrozenEstimator):
+        return _threshold(fitted.estimator, classes)
+    if not isinstance(fitted, _THRESHOLDS):
+        return None
+    of_margin = fitted.response_method == _MARGIN or not hasattr(fitted, _CHANCES)
+    value = fitted.best_threshold_ if hasattr(fitted, "best_threshold_") else fitted.threshold
+    if value == "auto":
+        value = 0.0 if of_margin else 0.5
+    if getattr(fitted, "pos_label", None) in classes[:1]:
+        return Threshold(-value if of_margin else 1 - value, of_margin, inclusive=False)
+    return Threshold(value, of_margin, inclusive=True)
+
+
+def _read_inner(fitted: Any, request: Request) -> Model:
     estimator = _inner(fitted)
     inner = import_model(estimator, replace(request, sampling=None))
     if not hasattr(fitted, "estimator_") and not isinstance(fitted, FrozenEstimator):
