@@ -71,6 +71,27 @@ def test_labels_that_are_filled_into_the_table_and_a_compaction(tmp_path):
     assert_as_at_once(results, FRAME.drop(7))
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_any_order_of_labels_weights_erasures_and_compactions(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    frame = known(FRAME, FRAME["id"] < 0)
+    (tmp_path / "data").mkdir()
+    for days in range(2, 6):
+        come, reweighed, erased = rng.random((3, len(frame))) < [[0.4], [0.05], [0.01]]
+        frame = frame.assign(
+            bought=frame["bought"].mask(come, rng.integers(2, size=len(frame))),
+            w=frame["w"].mask(reweighed, rng.exponential(size=len(frame))),
+        )[~erased]
+        table = frame[frame["day"] < days].sample(frac=1, random_state=rng)
+        for file in (tmp_path / "data").iterdir():
+            file.unlink()
+        for at, rows in table.groupby(rng.integers(rng.integers(1, 4), size=len(table))):
+            rows.to_parquet(tmp_path / "data" / f"{days}-{at}.parquet")
+        results = daskshap.run(job(tmp_path, data__weight="w"))
+        assert jobs.counts(results)[0] == (table["day"] >= (days - 1 if days > 2 else 0)).sum()
+        assert_as_at_once(results, table, weight="w")
+
+
 def test_a_label_that_its_table_loses_stays_unless_the_results_mirror(tmp_path):
     write(tmp_path, UNLABELLED)
     joined(tmp_path, FRAME)
