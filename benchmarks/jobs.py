@@ -54,8 +54,6 @@ def explain(model: Path, data: Path, out: Path, *flags: str, package: Path = ROO
             if driver.wait(0.25):
                 raise SystemExit(f"the run into {out} failed")
             break
-    seconds, manifest = (
-        time.perf_counter() - started,
-        json.loads((out / "manifest.json").read_text()),
-    )
+    seconds = time.perf_counter() - started
+    manifest = json.loads((out / "manifest.json").read_text())
     return pd.Series({"seconds": seconds, "memory": total, "worker": worker, "manifest": manifest})

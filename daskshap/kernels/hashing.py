@@ -22,10 +22,8 @@ def number_words(numbers: Array) -> Array:
 
 def combined(columns: Array, seed: int) -> Array:
     """One hash per row of (columns, rows) words."""
-    salts, hashes = (
-        stream(np.array([seed], np.uint64), len(columns)).T,
-        np.zeros(columns.shape[1], np.uint64),
-    )
+    salts = stream(np.array([seed], np.uint64), len(columns)).T
+    hashes = np.zeros(columns.shape[1], np.uint64)
     for some in slices(columns.shape[1], _CACHED // max(len(columns), 1)):
         hashes[some] = scrambled(columns[:, some] ^ salts).sum(axis=0, dtype=np.uint64)
     return scrambled(hashes)

@@ -53,12 +53,10 @@ def tally(keys: Array, weights: Any, order: Array, starts: Array, profiles: Arra
                 known, infinite = known + weight, infinite + weight * (not is_finite)
                 zeros, negatives = zeros + weight * (x == 0), negatives + weight * (x < 0)
                 logs, squared_logs = logs + weight * size, squared_logs + weight * size * size
-            own[KNOWN], own[INFINITE], own[ZEROS], own[NEGATIVES] = (
-                known,
-                infinite,
-                zeros,
-                negatives,
-            )
+            own[KNOWN] = known
+            own[INFINITE] = infinite
+            own[ZEROS] = zeros
+            own[NEGATIVES] = negatives
             own[LOGS], own[SQUARED_LOGS] = logs, squared_logs
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskshap.arrays import Array
-from daskshap.errors import InputError
+from daskshap.errors import InputError, listing
 from daskshap.models.binding import bind
 from daskshap.models.columns import numbers
 from daskshap.models.model import Model
@@ -42,9 +42,10 @@ def bind_targets(labels: Any, rows: int, model: Model) -> Array:
     elif model.link.classifies:
         valid &= (targets >= 0) & (targets <= 1)
     if not valid.all():
+        classes = f" The classes are {listing(model.classes)}." if model.classes else ""
         raise InputError(
             f"the label {labels[int(valid.argmin())].as_py()!r} is missing or not one that the "
-            "model predicts. Correct it."
+            f"model predicts. Correct it.{classes}"
         )
     return targets
 

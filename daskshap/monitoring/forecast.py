@@ -112,10 +112,8 @@ class Forecaster:
         if is_held.any():
             usual_bound = allowed._replace(prior=np.array(0)).bound(state["sampling"])
             is_back = self._is_back(miss, sampling, bound, usual_bound)
-            is_broken, error = (
-                np.where(is_held, ~is_back, is_broken),
-                np.where(is_held, miss, error),
-            )
+            is_broken = np.where(is_held, ~is_back, is_broken)
+            error = np.where(is_held, miss, error)
 
         run_error, run_bound, excess = self._run(reading, phases, weights, allowed)
         is_step = (np.where(series.only_rises, run_error, np.abs(run_error)) > run_bound) & watched

@@ -41,11 +41,9 @@ class Watch:
         """Judge the window, and learn from it."""
         series, forecaster = self.series, self.forecaster
         self._follow_the_calendar(window)
-        reading, watched, columns = (
-            self._reading(window),
-            self._watched(window),
-            self._columns(window),
-        )
+        reading = self._reading(window)
+        watched = self._watched(window)
+        columns = self._columns(window)
         were_broken = series.features_with(forecaster.is_held)
         self._read_relations(reading, columns, were_broken)
         verdict = forecaster.judge(reading, window.phases, watched)

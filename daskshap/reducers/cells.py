@@ -81,10 +81,8 @@ class Members(NamedTuple):
             within[places[1]], places = places[0], places[1:]
         flat = places.ravel().astype(np.min_scalar_type(cells))  # small ones sort faster
         order = (flat.argsort(kind="stable") % max(places.shape[1], 1)).astype(np.uint32)
-        starts, parts = (
-            np.r_[0, np.bincount(flat, minlength=cells).cumsum()],
-            np.flatnonzero(within >= 0),
-        )
+        starts = np.r_[0, np.bincount(flat, minlength=cells).cumsum()]
+        parts = np.flatnonzero(within >= 0)
         return cls(order, starts, parts, within[parts])
 
     @property

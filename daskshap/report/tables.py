@@ -16,10 +16,8 @@ _MOST_SEGMENTS = 40
 
 
 def importance(data: PlotData) -> Table:
-    found, rows = (
-        data.summary.total.distributions[0, data.series],
-        [["Feature", "Mean |attribution|", "Mean", "Standard deviation"]],
-    )
+    found = data.summary.total.distributions[0, data.series]
+    rows = [["Feature", "Mean |attribution|", "Mean", "Standard deviation"]]
     for at in data.ranked[:_MOST_FEATURES]:
         spread = "" if np.isnan(found.std[at]) else number(found.std[at])
         rows.append(
@@ -31,10 +29,8 @@ def importance(data: PlotData) -> Table:
 def windows(data: PlotData) -> Table:
     """The latest first."""
     summary, time = data.whole, Timeline.of(data)
-    cells, names = (
-        summary.windowed()[::-1][:_MOST_WINDOWS],
-        dict(zip(time.edges, time.names, strict=False)),
-    )
+    cells = summary.windowed()[::-1][:_MOST_WINDOWS]
+    names = dict(zip(time.edges, time.names, strict=False))
     means = summary.tallies.distributions[
         cells, summary.layout.predictions.start + data.output
     ].mean

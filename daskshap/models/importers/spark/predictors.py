@@ -39,10 +39,8 @@ def _linear(stage: SavedStage) -> Model:
 
 
 def _logistic(stage: SavedStage) -> Model:
-    weights, intercept = (
-        matrix(stage.data["coefficientMatrix"]),
-        vector(stage.data["interceptVector"]),
-    )
+    weights = matrix(stage.data["coefficientMatrix"])
+    intercept = vector(stage.data["interceptVector"])
     if len(weights) == 2:  # the multinomial family, whose two margins differ by the log-odds
         weights, intercept = np.diff(weights, axis=0), np.diff(intercept)
     link = links.SOFTMAX if len(weights) > 1 else links.sigmoid()
