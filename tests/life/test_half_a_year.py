@@ -80,8 +80,14 @@ def test_half_a_year(tmp_path):
     options = {"scale": "loss", "background": background}
     assert_explains(results, labelled, explained_by[labelled.index], **options)
     assert results.manifest["rows_unlabelled"] == len(frame) - len(labelled)
-    found, worse = results.incidents().query("pages").sort_values("kind").itertuples()
-    assert (worse.kind, worse.feature, worse.first_window) == ("performance", "wind", day(FAULT[0]))
+    incidents = results.incidents().query("pages").sort_values(["kind", "first_window"])
+    found, *worse = incidents.itertuples()
+    # The later models predict three times the label, also in the days that were filled in again.
+    assert [(each.kind, each.first_window, each.status) for each in worse] == [
+        ("performance", day(BACKFILLED[1][0]), "ended"),
+        ("performance", day(57), "open"),  # most of whose labels came on the second model's night
+    ]
+    assert all("version 2 took over" in each.reason for each in worse)
     assert (found.feature, found.first_window, found.status) == ("wind", day(FAULT[0]), "ended")
     assert set(map(tuple, paged.values())) == {(found.id,)}
     assert min(paged) == FAULT[0] + DELAY and len(paged) == max(paged) - min(paged) + 1
