@@ -15,7 +15,7 @@ from daskshap.config.sections import DataSection, ReduceSection
 from daskshap.errors import InputError
 from daskshap.explainers.method import Method
 from daskshap.explainers.scoring import goal_of, require_goal
-from daskshap.reducers.cases import Cases, case_hashes
+from daskshap.reducers.cases import Cases, case_hashes, drawn
 from daskshap.reducers.errors import Errors, losses
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, keys_of
@@ -81,20 +81,21 @@ class Referee:
         for side, outcome, layout in zip(sides, outcomes, self.layouts, strict=True):
             batch = Batch(None, layout, *side, pa.table({}), outcome, weights)
             summaries.append(summarise(batch, [Errors, Scores]))
-            row_losses.append(losses(outcome, layout)[known])
+            row_losses.append(losses(outcome, layout))
         old, new = row_losses
-        windows = np.full(len(known), NO_TIME)
-        hashes = case_hashes(sides[0].rows.hashes(0))[known]
-        cases = Cases.of(windows, hashes, self._keys(sides)[known], np.c_[weights[known], old, new])
-        sums = _sums(weights[known], old, new, segments[:, known], count)
+        windows, keys = np.full(len(weights), NO_TIME), self._keys(sides)
+        hashes = case_hashes(sides[0].rows.hashes(0))
+        chosen = known[drawn(windows[known], hashes[known], len(keys))]
+        cases = Cases(windows, hashes, keys, np.array([weights, old, new]))[chosen]
+        sums = _sums(weights[known], old[known], new[known], segments[:, known], count)
         return sums, Contest([summaries[0].with_state(cases), summaries[1]])
 
     def _keys(self, sides: Sequence[Side]) -> Array:
-        """(rows, features)"""
+        """(features, rows)"""
         columns: dict[str, Array] = {}
         for side, layout in zip(reversed(sides), reversed(self.layouts), strict=True):
             columns |= zip(layout.features, keys_of(side.rows), strict=True)
-        return np.array(list(columns.values())).T
+        return np.array(list(columns.values()))
 
 
 def _sums(weights: Array, old: Array, new: Array, segments: Array, count: int) -> Array:

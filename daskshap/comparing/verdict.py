@@ -86,7 +86,7 @@ class Verdict:
         """Those in which the new model is worse, and more so than in all rows."""
         assert self.changes.contest is not None
         cases, known = self.changes.contest.sides[0][Cases], self.referee.features
-        weights, old, new = cases.numbers.T
+        weights, old, new = cases.numbers
         total = self.losses.iloc[0]
         excess = new - old - max(np.nan_to_num(total["change"]), 0)
         features = Features.of(list(known), list(known.values()))

@@ -29,9 +29,9 @@ def _worst_slices(summary: Summary, windows: Array) -> pd.DataFrame:
     cases = summary[Cases][np.flatnonzero(np.isin(summary[Cases].windows, windows))]
     labelled = pd.Series(summary.errors.rows[cells, 1], summary.windows[cells])
     stands_for = (labelled / pd.Series(cases.windows).value_counts())[cases.windows].to_numpy()
-    weights = stands_for * cases.numbers[:, 0]
-    loss = cases.numbers[:, 1]
-    excess = _unforeseen(loss, cases.numbers[:, 2:], weights)
+    weights = stands_for * cases.numbers[0]
+    loss = cases.numbers[1]
+    excess = _unforeseen(loss, cases.numbers[2:].T, weights)
     features = Features.of(layout.features, layout.labels)
     lines = []
     for name, inside in slices_of(features, cases, excess, weights).items():
@@ -45,7 +45,7 @@ def _worst_slices(summary: Summary, windows: Array) -> pd.DataFrame:
 
 def slices_of(features: Features, cases: Cases, excess: Array, weights: Array) -> dict[str, Array]:
     """By their text, which cases they have."""
-    keys, halves = np.ascontiguousarray(cases.keys.T), cases.hashes % np.uint64(2) == 0
+    keys, halves = cases.keys, cases.hashes % np.uint64(2) == 0
     found = slices_in(features, keys, excess, weights, halves)
     return {features.spelt(each): rows_of(each, keys) for each in found}
 

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from daskshap.arrays import Array
 from daskshap.kernels import hashing
 from daskshap.reducers.cells import Cells
 from daskshap.reducers.errors import losses
 from daskshap.reducers.layout import Layout
-from daskshap.reducers.reducer import Batch, Cut, Outcomes, Reducer
+from daskshap.reducers.reducer import Batch, Cut, Reducer
 
 _ROWS = 30_000  # a slice of 2% has 300 in each half
 _WINDOW_ROWS = 500
@@ -38,8 +39,8 @@ class Cases(Reducer):
 
     windows: Array
     hashes: Array
-    keys: Array  # (rows, features), as `Batch.keys`
-    numbers: Array  # (rows, any): the weight, the loss, and what the score alone says of the loss
+    keys: Array  # (features, rows), as `Batch.keys`
+    numbers: Array  # (any, rows): the weight, the loss, and what the score alone says of the loss
 
     @classmethod
     def update(cls, batch: Batch) -> Cases | None:
@@ -47,24 +48,16 @@ class Cases(Reducer):
         known = np.flatnonzero(~np.isnan(labels) & ~np.isnan(scores).any(axis=0))
         if layout.goal is None or not len(known):
             return None
-        own = Outcomes(scores[:, known], labels[known])
-        numbers = np.c_[batch.masses[known], losses(own, layout), _foreseen(own.scores, layout)]
         hashes = case_hashes(batch.row_hashes + batch.times.view(np.uint64))
-        return cls.of(batch.windows[known], hashes[known], batch.keys.T[known], numbers)
-
-    @classmethod
-    def of(cls, windows: Array, hashes: Array, keys: Array, numbers: Array) -> Cases:
-        chosen = hashes.argsort()
-        share = min(1, _MOST_FEATURES / keys.shape[1])
-        by_window = windows[chosen].argsort(kind="stable")
-        ordered, ranks = windows[chosen][by_window], np.arange(len(chosen))
-        stays = ranks < share * _ROWS
-        stays[by_window] |= ranks - ordered.searchsorted(ordered) < share * _WINDOW_ROWS
-        return cls(windows, hashes, keys, numbers)[chosen[stays]]
+        chosen = known[drawn(batch.windows[known], hashes[known], len(layout.features))]
+        numbers = [batch.masses, losses(batch.outcomes, layout), *_foreseen(scores, layout)]
+        return cls(batch.windows, hashes, batch.keys, np.array(numbers))[chosen]
 
     @classmethod
     def merge(cls, parts: Sequence[Cases], *_: Cells | Sequence[Array]) -> Cases:  # type: ignore[override]
-        return cls.of(*(np.concatenate([getattr(x, name) for x in parts]) for name in cls.schema))
+        fields = ([getattr(part, name) for part in parts] for name in cls.schema)
+        whole = cls(*(np.concatenate(each, axis=-1) for each in fields))
+        return whole[drawn(whole.windows, whole.hashes, len(whole.keys))]
 
     def cut(self, cut: Cut) -> Cases:
         return self[np.flatnonzero(np.isin(self.windows, cut.windows))]
@@ -75,22 +68,38 @@ class Cases(Reducer):
         return row * (_ROWS + windows * _WINDOW_ROWS) if layout.label else 0
 
     def __getitem__(self, chosen: Array) -> Cases:
-        return Cases(*(getattr(self, name).take(chosen, axis=0) for name in self.schema))
+        return Cases(*(getattr(self, name).take(chosen, axis=-1) for name in self.schema))
+
+
+def drawn(windows: Array, hashes: Array, features: int) -> Array:
+    """The places of the rows that stay, in order of hash."""
+    share = min(1, _MOST_FEATURES / features)
+    order = hashes.argsort()
+    codes, starts = pd.factorize(windows)
+    codes = codes.astype(np.min_scalar_type(len(starts)))[order]  # small ones sort faster
+    counts = np.bincount(codes)
+    ranks = np.arange(len(order))
+    stays = ranks < share * _ROWS
+    ranks_in_window = ranks - np.repeat(counts.cumsum() - counts, counts)
+    stays[codes.argsort(kind="stable")[ranks_in_window < share * _WINDOW_ROWS]] = True
+    return np.asarray(order[stays])
 
 
 def case_hashes(of_rows: Array) -> Array:
     """Equal rows are drawn apart, or a table of few distinct rows would keep only some of them."""
     order = of_rows.argsort()
     ordered, repeats = of_rows[order], np.empty(len(of_rows), np.uint64)
-    repeats[order] = np.arange(len(order)) - ordered.searchsorted(ordered)
+    places = np.arange(len(order))
+    firsts = np.maximum.accumulate(places * np.r_[True, ordered[1:] != ordered[:-1]])
+    repeats[order] = places - firsts
     salt = of_rows.sum(keepdims=True)  # so that each batch draws its repeats anew
     return hashing.scrambled(of_rows + hashing.scrambled(repeats * (salt | np.uint64(1))))
 
 
-def _foreseen(scores: Array, layout: Layout) -> Array:
+def _foreseen(scores: Array, layout: Layout) -> list[Array]:
     """The loss if the probabilities are right, if all classes are as likely, and for the first."""
     if layout.goal == "number":
-        return np.empty((scores.shape[1], 0))
+        return []
     chances = scores if layout.goal == "classes" else np.r_[1 - scores, scores]
     surprises = -np.log(chances.clip(1e-16))
-    return np.c_[(chances * surprises).sum(axis=0), surprises.mean(axis=0), surprises[0]]
+    return [(chances * surprises).sum(axis=0), surprises.mean(axis=0), surprises[0]]
