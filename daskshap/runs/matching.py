@@ -90,29 +90,22 @@ def match(stored: Array, seen: Array, rules: Rules) -> Matched:
     twins, found = pairing.twins, pairing.twins != NO_TWIN
     fates = np.where(pairing.inside, Fate.MISSING, Fate.OUTSIDE).astype(np.int8)
     fates[found] = np.where(np.isnan(seen["target"][twins[found]]), Fate.UNLABELLED, Fate.FOUND)
-    # Unless nearly all rows differ, an equal one elsewhere is chance.
-    telling = keyed | _by_window(stored, stored[found], _content(stored[found]), None)
-    is_copy = np.isin(_content(stored), _content(stored[found]))
-    for columns in range(seen["inputs"].shape[1]):  # a copy may be another model's
-        taken = hashed(seen["key"], seen["inputs"][:, columns])[~pairing.free]
-        is_copy |= (stored["columns"] == columns) & np.isin(_content(stored), taken)
-    is_copy &= telling
-    fates[(fates == Fate.MISSING) & is_copy & (stored["inputs"] != UNKNOWN)] = Fate.COPY
+    fates[_copies(pairing, keyed, np.flatnonzero(fates == Fate.MISSING))] = Fate.COPY
     for version in versions:  # the same inputs with another label
         relabelled = pairing.pair(version & (fates == Fate.MISSING), ["inputs"], keep=False)
         fates[relabelled] = Fate.CORRECTED
-    superseded = keyed & np.isin(stored["key"], seen["key"][pairing.free])
+    superseded = keyed & _among(stored["key"], seen["key"][pairing.free])
     fates[(fates == Fate.MISSING) & superseded] = Fate.CORRECTED
     fates[(fates == Fate.MISSING) & _precede(stored, fates)] = Fate.EARLY
     fates[(fates == Fate.FOUND) & stored["redo"]] = Fate.REDONE
 
-    corrections = np.isin(seen["key"], stored["key"][(fates == Fate.CORRECTED) & keyed])
+    corrections = _among(seen["key"], stored["key"][(fates == Fate.CORRECTED) & keyed])
     is_new = pairing.free.copy()
     is_new[twins[fates == Fate.REDONE]] = True
     is_stranger = pairing.free & seen["fresh"] & ~corrections
-    for columns in range(seen["inputs"].shape[1]):
-        content = hashed(seen["key"], seen["inputs"][:, columns])
-        is_stranger &= ~np.isin(content, content[~pairing.free])
+    for inputs in seen["inputs"].T if is_stranger.any() else ():
+        content = hashed(seen["key"], inputs)
+        is_stranger &= ~_among(content, content[~pairing.free])
     return Matched(fates, twins, keyed, is_new, is_stranger)
 
 
@@ -158,7 +151,7 @@ class _Pairing:
         rows = np.flatnonzero(chosen & self.inside & (self.twins == NO_TWIN))
         if not len(rows):
             return rows
-        stored, columns = self.stored[rows], self.stored["columns"][rows[0]]
+        stored, columns = self.stored.take(rows), self.stored["columns"][rows[0]]
         near = np.isin(self.seen["window"], np.unique(stored["window"]))
         places = np.flatnonzero(self.free & among & near)
         seen = {name: self.seen[name][places] for name in ("key", *fields)}
@@ -173,6 +166,27 @@ class _Pairing:
         return rows
 
 
+def _copies(pairing: _Pairing, keyed: Array, missing: Array) -> Array:
+    """Those of the missing rows that equal one which was found."""
+    if not len(missing):
+        return missing
+    stored, seen = pairing.stored, pairing.seen
+    content, found = _content(stored), pairing.twins != NO_TWIN
+    # Unless nearly all rows differ, an equal one elsewhere is chance.
+    telling = keyed | _by_window(stored, stored["window"][found], content[found], None)
+    is_copy = _among(content, content[found])
+    for columns, inputs in enumerate(seen["inputs"].T):  # a copy may be another model's
+        taken = hashed(seen["key"], inputs)[~pairing.free]
+        is_copy |= (stored["columns"] == columns) & _among(content, taken)
+    is_copy &= telling & (stored["inputs"] != UNKNOWN)
+    return missing[is_copy[missing]]
+
+
+def _among(hashes: Array, others: Array) -> Array:
+    """Several times as fast as NumPy's `isin`, which sorts."""
+    return np.asarray(pd.Index(hashes).isin(others))
+
+
 def _content(stored: Array) -> Array:
     return hashed(stored["key"], stored["inputs"])
 
@@ -185,22 +199,20 @@ def _likeness(rows: Array) -> Array:
 
 def _are_keyed(stored: Array, seen: Array) -> Array:
     """For each stored row, whether different rows of its window have different keys."""
-    in_store = _by_window(stored, stored, stored["key"], _likeness(stored))
-    in_table = _by_window(stored, seen, seen["key"], _likeness(seen))
+    in_store = _by_window(stored, stored["window"], stored["key"], _likeness(stored))
+    in_table = _by_window(stored, seen["window"], seen["key"], _likeness(seen))
     return np.asarray(in_store & in_table & (stored["key"] != UNKNOWN))
 
 
-def _by_window(stored: Array, rows: Array, coarse: Array, fine: Array | None) -> Array:
+def _by_window(stored: Array, windows: Array, coarse: Array, fine: Array | None) -> Array:
     """For each stored row, whether `coarse` tells its window's rows apart as `fine` does."""
+    places, starts = pd.factorize(stored["window"])
 
     def distinct(hashes: Array | None) -> Array:
-        firsts = slice(None) if hashes is None else ~pd.Index(hashes).duplicated()
-        windows = np.sort(rows["window"][firsts])
-        return windows.searchsorted(stored["window"], "right") - windows.searchsorted(
-            stored["window"]
-        )
+        firsts = windows if hashes is None else windows[~pd.Index(hashes).duplicated()]
+        return np.asarray(pd.Series(firsts).value_counts().reindex(starts, fill_value=0))
 
-    return np.asarray(distinct(coarse) >= _NEARLY_ALL * distinct(fine))
+    return np.asarray(distinct(coarse) >= _NEARLY_ALL * distinct(fine))[places]
 
 
 def _precede(stored: Array, fates: Array) -> Array:

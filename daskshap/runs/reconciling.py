@@ -165,7 +165,9 @@ def _deal_stored(deal: _Deal, setup: Setup, task: tuple[int, Part, Collection[in
     rows["redo"] = (is_lost | deal.rules.overwrite) & ~rows["stands"]
     rows["by_key"] = part.model != setup.version
     chosen = np.isin(rows["window"], deal.suspects)
-    rows = rows[chosen & within(rows["time"], deal.rules.scope) if deal.rules.only else chosen]
+    if deal.rules.only:
+        chosen &= within(rows["time"], deal.rules.scope)
+    rows = rows.compress(chosen)
     return spill(setup.folder, rows, deal.buckets(rows))
 
 
@@ -246,7 +248,7 @@ def _match(deal: _Deal, setup: Setup, bucket: tuple[list[Spill], list[Spill]]) -
         stored, seen, matched, deal.rules.mirrors and not setup.needs_labels
     )
     listed = differs | (matched.fates != Fate.FOUND)
-    findings.updates = spill(setup.folder, updates[listed], stored["part"][listed])
+    findings.updates = spill(setup.folder, updates.compress(listed), stored["part"][listed])
     pairs = (stored["part"][differs], updates["new_home"][differs])
     firsts = np.unique(hashed(*pairs), return_index=True)[1]
     findings.new_homes = set(zip(*(each[firsts].tolist() for each in pairs), strict=True))
@@ -266,7 +268,7 @@ def _updates(stored: Array, seen: Array, matched: Matched, forgets: bool) -> tup
     updates["new_home"], updates["fate"] = stored["home"], matched.fates
     updates["was_absent"] = stored["state"] == RowState.ABSENT
     found = np.flatnonzero(matched.fates <= Fate.UNLABELLED)
-    own, twins = stored[found], seen[matched.twins[found]]
+    own, twins = stored.take(found), seen.take(matched.twins[found])
     updates["new_home"][found], updates["line"][found] = twins["home"], twins["line"]
     updates["refiled"][found] = own["folder"] != twins["folder"]
     known = (own["segment"] != UNKNOWN) & (twins["segment"] != UNKNOWN)

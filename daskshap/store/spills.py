@@ -29,7 +29,7 @@ Spills = dict[int, list[Spill]]  # by the number of the task that is to read the
 def spill(folder: Folder, records: Array, tasks: Array) -> Spills:
     """One file, in which each task's records lie together."""
     order = tasks.argsort(kind="stable")
-    content = records[order].tobytes()
+    content = records.take(order).tobytes()  # which copies whole records, unlike an index
     numbers, firsts = np.unique(tasks[order], return_index=True)
     edges = [*(firsts * records.itemsize).tolist(), len(content)]
     name = f"{SCRATCH}/{uuid.uuid4().hex}"
