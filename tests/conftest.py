@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -8,6 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from daskshap import cli
 from tests import hosts, jobs
+
+# Tests run side by side, and a library's idle threads would spin on the other tests' cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 settings.register_profile(
     "seeded",
@@ -25,6 +29,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "java", "network", "scheduler", "slurm"} & set(item.fixturenames):
             item.add_marker("slow")
+    gc.freeze()  # or each collection goes through all that the libraries made at import
 
 
 @pytest.hookimpl(wrapper=True)

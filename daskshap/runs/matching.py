@@ -206,13 +206,14 @@ def _are_keyed(stored: Array, seen: Array) -> Array:
 
 def _by_window(stored: Array, windows: Array, coarse: Array, fine: Array | None) -> Array:
     """For each stored row, whether `coarse` tells its window's rows apart as `fine` does."""
-    places, starts = pd.factorize(stored["window"])
+    codes, starts = pd.factorize(np.concatenate([stored["window"], windows]))
+    of_stored, of_rows = codes[: len(stored)], codes[len(stored) :]
 
     def distinct(hashes: Array | None) -> Array:
-        firsts = windows if hashes is None else windows[~pd.Index(hashes).duplicated()]
-        return np.asarray(pd.Series(firsts).value_counts().reindex(starts, fill_value=0))
+        firsts = of_rows if hashes is None else of_rows[~pd.Index(hashes).duplicated()]
+        return np.bincount(firsts, minlength=len(starts))
 
-    return np.asarray(distinct(coarse) >= _NEARLY_ALL * distinct(fine))[places]
+    return np.asarray(distinct(coarse) >= _NEARLY_ALL * distinct(fine))[of_stored]
 
 
 def _precede(stored: Array, fates: Array) -> Array:

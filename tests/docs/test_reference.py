@@ -28,6 +28,7 @@ def test_a_docstring_has_its_parameters_result_and_example(name):
     assert "Example:\n    >>> " in text
 
 
+@pytest.mark.slow
 def test_the_examples_of_docstrings(tmp_path, monkeypatch):
     pytest.importorskip("shap")
     monkeypatch.chdir(tmp_path)

@@ -57,6 +57,7 @@ def test_enumeration_and_a_full_design_match_brute_force(players):
     assert not full(rows[8:10]).stderr.any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "samples"),
     [

@@ -227,4 +227,7 @@ class Nights:
     def settle(self, results, only, overwrite):
         assert results._summary.layout.by == self.world.by
         self.stored_by = self.world.by
-        return self.record.settle(self.found(results), only, overwrite)
+        found = self.found(results)
+        counts = self.record.counts(found, only, overwrite)
+        self.record.settle(found, only, overwrite)
+        return counts

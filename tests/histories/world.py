@@ -216,7 +216,8 @@ class Record:
                 must[row] = old
             elif row in table:
                 must[row], surplus = self._present(row, table[row], mirrors, overwrite)
-                may[row] = surplus if not mirrors and self._is_doubtful(row, table) else []
+                if surplus and not mirrors and self._is_doubtful(row, table):
+                    may[row] = surplus
             elif day_of(row) < world.start and not mirrors:
                 must[row] = old
             elif not mirrors:
@@ -242,12 +243,8 @@ class Record:
             lacking |= {day_of(x) for x in self.rows if x in table and not self._is_stored(x)}
         return world.retain is None and bool(lacking & changed)
 
-    def settle(self, found, only, overwrite):
-        """Checks what a run has stored. Returns the rows explained, dropped and retained."""
-        must, may = self.expect(only, overwrite)
-        for row in {*must, *may, *found}:
-            stored, needed = Counter(found.get(row, [])), Counter(must[row])
-            assert needed <= stored <= needed + Counter(may[row]), (row, self.rows.get(row))
+    def counts(self, found, only, overwrite):
+        """The rows that a run has explained, dropped and retained, before it is settled."""
         table, explained, dropped, retained = self.table(only), 0, 0, 0
         for row in {*self.rows, *found}:
             old, new = Counter(self.rows.get(row, [])), Counter(found.get(row, []))
@@ -263,6 +260,17 @@ class Record:
             retained += len(found.get(row, [])) - min(
                 current, table.get(row, 0) * self._has_label(row)
             )
+        return explained, dropped, retained
+
+    def settle(self, found, only, overwrite):
+        """Checks what a run has stored, and takes it as the record."""
+        must, may = self.expect(only, overwrite)
+        for row in {*must, *may, *found}:
+            if found.get(row) == must[row]:
+                continue
+            stored, needed = Counter(found.get(row, [])), Counter(must[row])
+            assert needed <= stored <= needed + Counter(may[row]), (row, self.rows.get(row))
+        table = self.table(only)
         self.rows = {row: entries for row, entries in found.items() if entries}
         self.absent = {row for row in self.absent if row not in table}
         if only is None:
@@ -273,7 +281,6 @@ class Record:
         self.versions = [
             x for x in dict.fromkeys([*self.versions, self.world.model]) if x in in_use
         ]
-        return explained, dropped, retained
 
     def _present(self, row, count, mirrors, overwrite):
         old = sorted(self.rows.get(row, []), key=lambda entry: self.versions.index(entry.model))

@@ -66,6 +66,7 @@ def test_a_null_in_the_tables_own_labels_is_left_for_later(tmp_path):
     assert results.manifest["rows_unlabelled"] == frame["y"].isna().sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "theirs", "name"),
     [
@@ -124,6 +125,7 @@ def test_faults_are_named(tmp_path, unlabelled, labels, changes, message):
         run(tmp_path, labels, data__on_error="skip", **changes)
 
 
+@pytest.mark.slow
 def test_labels_that_change_during_a_run_wait_for_the_next(tmp_path, unlabelled, monkeypatch):
     def relabel(*_):
         ROWS[["id"]].assign(y=0.0).to_parquet(tmp_path / "labels.parquet")
@@ -142,6 +144,7 @@ def test_a_dry_run_joins_and_writes_nothing(tmp_path, unlabelled, call):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reference", [6, (day(0), day(10))])
 def test_thinly_labelled_windows_neither_alert_nor_end_an_incident(tmp_path, reference):
     frame = models.rows(26, 300)
@@ -158,6 +161,7 @@ def test_thinly_labelled_windows_neither_alert_nor_end_an_incident(tmp_path, ref
     assert page.partition("What made the loss worse")[2].partition("</td>")[0].endswith("wind")
 
 
+@pytest.mark.slow
 def test_labels_that_come_after_a_retraining(tmp_path, caplog):
     jobs.write_days(tmp_path / "data", ROWS[:200].drop(columns=["y", "rain"]))
     jobs.write_days(tmp_path / "data", ROWS[200:].drop(columns="y"))
@@ -171,6 +175,7 @@ def test_labels_that_come_after_a_retraining(tmp_path, caplog):
     assert "1 file stay out of date" in caplog.text and "'rain'" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own", [True, False])
 def test_a_training_table_has_its_own_labels_or_is_joined(tmp_path, unlabelled, own):
     train = models.rows(1, 200, seed=4)
@@ -183,6 +188,7 @@ def test_a_training_table_has_its_own_labels_or_is_joined(tmp_path, unlabelled, 
     assert drift.query("segment.isna()")["output_shift"].iloc[0] == pytest.approx(now - before)
 
 
+@pytest.mark.slow
 def test_a_joined_training_table_follows_its_corrected_labels(tmp_path, unlabelled):
     train = models.rows(1, 200, seed=4)
     train.drop(columns="y").to_parquet(tmp_path / "train.parquet")
@@ -210,6 +216,7 @@ def test_a_backfill_counts_only_its_own_periods_labels(tmp_path):
     assert (results.manifest["rows"], results.manifest["rows_unlabelled"]) == (200, 400)
 
 
+@pytest.mark.slow
 def test_an_old_file_without_labels_or_a_new_column_does_not_stop_the_job(tmp_path):
     jobs.write_days(tmp_path / "data", ROWS[:300].drop(columns=["y", "rain"]))
     run(tmp_path, ROWS[["id", "y"]][:100], **KEEP)

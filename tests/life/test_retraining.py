@@ -50,6 +50,7 @@ def test_stored_rows_keep_their_model_and_new_rows_take_the_new_one(tmp_path, re
         again.importance(model_version=7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["parquet", pytest.param("delta", marks=pytest.mark.slow)])
 def test_features_come_and_go(tmp_path, form):
     job = KEEP | {"output__format": form, "reduce__interactions": True}
@@ -69,6 +70,7 @@ def test_features_come_and_go(tmp_path, form):
         assert table.count()[["id", "phi_rain", "phi_noise"]].tolist() == [600, 200, 400]
 
 
+@pytest.mark.slow
 def test_a_model_that_comes_back_has_its_old_number(tmp_path):
     for at, version in enumerate([1, 2, 1]):
         results = night(tmp_path, ROWS[200 * at : 200 * at + 200], version, **KEEP)
@@ -92,6 +94,7 @@ def test_in_a_rewritten_file_only_the_corrected_rows_take_todays_model(tmp_path,
     assert_explains(results, corrected, np.where(is_corrected, 2, FIRST_HALF))
 
 
+@pytest.mark.slow
 def test_todays_model_takes_over_damaged_values_and_says_so(tmp_path, retrained, caplog):
     next((tmp_path / "out" / "values" / "date=2024-03-05").iterdir()).write_bytes(b"PAR1")
     results = jobs.run(tmp_path, **KEEP)
@@ -123,6 +126,7 @@ def test_summaries_are_rebuilt_without_the_old_model(tmp_path):
     assert np.array_equal(ours.unseen, expected.tallies.unseen)
 
 
+@pytest.mark.slow
 def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path):
     (tmp_path / "data").mkdir()
     for version, part in ((1, ROWS[:300].drop(columns="rain")), (3, ROWS[300:])):
@@ -161,6 +165,7 @@ def test_a_kept_column_cannot_be_called_model_version(tmp_path):
         night(tmp_path, ROWS.assign(model_version="a"), 1, data__keep="model_version", **KEEP)
 
 
+@pytest.mark.slow
 def test_a_lost_manifest_costs_no_old_results(tmp_path, retrained):
     (tmp_path / "out" / "manifest.json").unlink()
     assert_explains(night(tmp_path, ROWS[:0], 3, **KEEP), ROWS, FIRST_HALF)

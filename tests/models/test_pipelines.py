@@ -114,6 +114,7 @@ def test_unseen_labels_follow_the_option_and_leave_the_users_pipeline_alone():
         pipeline.predict(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixer", [PCA(3), steps.PolynomialFeatures(), steps.Normalizer()])
 def test_a_step_that_mixes_columns_makes_a_black_box(mixer):
     pipeline = make_pipeline(encoded(), mixer, ensemble.RandomForestRegressor(3, max_depth=4)).fit(

@@ -165,6 +165,7 @@ def curve_of(fold):
     return calibrate if of_margins else lambda margin: calibrate(expit(margin))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 def test_calibration_follows_the_rule(method, tmp_path):
     inner = make_pipeline(encoder(), ensemble.GradientBoostingClassifier(n_estimators=8))
@@ -195,6 +196,7 @@ def test_a_reference_from_before_calibrating_again_is_another_models(method, cap
     assert "Only inputs" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", ["raw", "response"])
 def test_stacked_probabilities_follow_the_rule(scale):
     model = ensemble.StackingClassifier([("a", light()), ("b", logistic())], cv=2).fit(X, LATE)

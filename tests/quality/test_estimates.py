@@ -15,6 +15,7 @@ def narrowing(frame):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "metric"),
     [("bought", "auc"), ("bought", "log_loss"), ("tier", "auc"), ("tier", "log_loss")],

@@ -148,6 +148,7 @@ def test_spark_gives_the_same(spark):
     pd.testing.assert_frame_equal(found.metrics(), summary(SOME, **options).metrics(), rtol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [None, "w"])
 @pytest.mark.parametrize("label", list(MODELS))
 def test_standard_errors_match_the_spread_of_like_windows(label, weight):

@@ -92,6 +92,7 @@ def test_any_order_of_labels_weights_erasures_and_compactions(tmp_path, seed):
         assert_as_at_once(results, table, weight="w")
 
 
+@pytest.mark.slow
 def test_a_label_that_its_table_loses_stays_unless_the_results_mirror(tmp_path):
     write(tmp_path, UNLABELLED)
     joined(tmp_path, FRAME)
@@ -101,6 +102,7 @@ def test_a_label_that_its_table_loses_stays_unless_the_results_mirror(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_labels_reach_an_earlier_models_rows_beside_rows_that_have_expired(tmp_path):
     options = {"model__on_change": "keep", "output__values": False}
     write(tmp_path, UNLABELLED[:800])
@@ -114,6 +116,7 @@ def test_labels_reach_an_earlier_models_rows_beside_rows_that_have_expired(tmp_p
     np.testing.assert_allclose(found, summary(FRAME[:800], by="shop").metrics()["value"], rtol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("values", [True, False])
 def test_a_label_may_be_added_to_a_job_and_taken_away(tmp_path, values):
     write(tmp_path, FRAME)
@@ -125,6 +128,7 @@ def test_a_label_may_be_added_to_a_job_and_taken_away(tmp_path, values):
     assert set(results.metrics()["metric"]) == {"mean_prediction"}
 
 
+@pytest.mark.slow
 def test_weights_may_be_added_and_corrected(tmp_path):
     write(tmp_path, FRAME)
     daskshap.run(job(tmp_path))
@@ -146,6 +150,7 @@ def test_a_bad_label_or_weight_names_its_file_and_loses_nothing(tmp_path, change
     pd.testing.assert_frame_equal(daskshap.open_results(tmp_path / "out").metrics(), before)
 
 
+@pytest.mark.slow
 def test_edges_last_until_the_job_gives_others(tmp_path):
     by, older = ["age", ["shop", "sex"]], FRAME.assign(age=FRAME["age"] + 30 * (FRAME["day"] > 0))
     write(tmp_path, older[:200])
@@ -173,6 +178,7 @@ def test_the_contrast_command_and_the_first_screen(tmp_path, call):
     assert code == 2 and "Did you mean 'shop=north'?" in error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weight", [1e-50, 1e40])
 def test_rows_that_expired_before_there_were_weights_count_as_usual_ones(tmp_path, weight):
     flipped = FRAME["bought"].mask(FRAME["day"] == 0, 1 - FRAME["bought"])
@@ -200,6 +206,7 @@ def test_a_night_with_another_label_erases_none(tmp_path, meanwhile, caplog):
     pd.testing.assert_frame_equal(found, summary(corrected, by="shop").metrics(), rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_earlier_model_without_stored_values_gets_new_labels_and_weights(tmp_path):
     options = {"model__on_change": "keep", "output__values": False}
     write(tmp_path, FRAME[:800])

@@ -143,6 +143,7 @@ def test_a_lost_manifest_does_not_let_another_job_replace_retained_rows(night):
         night.run(explainer__precision="float32")
 
 
+@pytest.mark.slow
 def test_an_alert_outlasts_a_run_that_dies_before_it_reports(tmp_path, call, monkeypatch):
     frame = jobs.rows(3000, days=10)
     jobs.write_days(tmp_path / "data", frame[:2700])

@@ -10,6 +10,8 @@ import daskshap
 from daskshap.storage import Folder
 from tests import jobs
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 DAY = "date=2024-03-09/part.parquet"
 
 
@@ -49,6 +51,7 @@ CAUSES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_mirror_announces_a_drop_with_its_cause_and_the_way_out(tmp_path, table, call, cause):
     assert dropped(jobs.run(tmp_path)) == 0

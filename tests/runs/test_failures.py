@@ -162,10 +162,14 @@ def failing(monkeypatch, number, times):
         real(descriptor)
 
     monkeypatch.setattr(os, "fsync", fsync)
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
     monkeypatch.setattr("daskshap.retries._PAUSES", (0, 0, 0))
 
 
-def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):
+def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch, no_pauses):
     failing(monkeypatch, errno.EIO, {0, 4, 5, 21, 24})
     jobs.assert_explains(jobs.run(tmp_path), table)
 
@@ -174,7 +178,7 @@ def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch):
     ("number", "message"), [(errno.ENOSPC, "is full"), (errno.EIO, "4 times in a row")]
 )
 def test_lasting_storage_faults_are_clear_and_keep_finished_work(
-    tmp_path, table, monkeypatch, number, message
+    tmp_path, table, monkeypatch, no_pauses, number, message
 ):
     real, calls = working.explain_shard, itertools.count()
 

@@ -24,6 +24,7 @@ def assert_as_fresh(results, folder, **changes):
     assert sorted(plain["id"]) == sorted(expected["id"])
 
 
+@pytest.mark.slow
 def test_results_that_mirror_the_table_equal_a_fresh_run(tmp_path, table):
     data = tmp_path / "data"
     jobs.run(tmp_path)

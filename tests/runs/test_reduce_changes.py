@@ -7,6 +7,8 @@ import pytest
 
 from tests import jobs
 
+pytestmark = pytest.mark.usefixtures("no_page")
+
 
 @pytest.mark.parametrize(
     "changes",
