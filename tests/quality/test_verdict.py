@@ -67,7 +67,7 @@ def test_weights_and_splits():
 
 def test_the_command_opens_with_the_verdict_and_where_the_better_model_is_worse(tmp_path, call):
     where = "age > 70 and visits >= 4"
-    flawed = TRAINING["bought"].mask(TRAINING.eval(where), 1 - TRAINING["bought"])
+    flawed = TRAINING["bought"].mask(TRAINING.eval(where), 0)  # where most do buy
     for name, labels, rounds in (("old", TRAINING["bought"], 1), ("new", flawed, 30)):
         model = xgboost.XGBClassifier(n_estimators=rounds, max_depth=4).fit(
             TRAINING[FEATURES], labels
