@@ -9,6 +9,7 @@ from tests.submit.standalone import MASTER, Standalone
 
 pytestmark = pytest.mark.slow
 DASKSHAP = (sys.executable, "-m", "daskshap")
+GREETINGS = ("Picked up", "WARNING: Using", "Using Spark's", "Setting ", "To adjust logging")
 WITHOUT_EXECUTORS = f"""
 from pyspark.sql import SparkSession
 from daskshap.engines.spark.engine import SparkEngine
@@ -106,7 +107,9 @@ def test_the_timeout_holds_where_nothing_listens(tmp_path, cluster, address, sai
     job = spark_jobs.write(tmp_path, 20, cluster__address=address, cluster__timeout=2)
     driver = cluster.edge.start(*DASKSHAP, "run", job)
     code = driver.wait(55)  # Spark itself would try for a minute, and its Connect client for ten
-    spark_jobs.assert_failed(code, driver.log.read_text(), said)
+    # Java may still be starting when the time is up, and then greets us after our last word.
+    lines = driver.log.read_text().splitlines()
+    spark_jobs.assert_failed(code, "\n".join(x for x in lines if not x.startswith(GREETINGS)), said)
 
 
 def test_the_timeout_holds_without_executors(cluster):
