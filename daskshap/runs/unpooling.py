@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
+from daskshap.reducers.versions import MODEL_VERSION
 from daskshap.runs.matching import NO_TWIN, hashed, paired
 from daskshap.runs.stored_rows import keys_in, with_partition
 from daskshap.scan.setup import Setup
@@ -28,7 +29,7 @@ def unpool(setup: Setup, ledger: Ledger) -> None:
     """Stages each pooled file of ours under its old name. Lines are found by their keys."""
     form, files, wanted = ValuesFormat.of(ledger), ledger.values("pooled"), _wanted(setup, ledger)
     offered = np.concatenate(
-        [_line_keys(setup, x) for x in _batches(setup, ledger, with_keys=True)]
+        [_line_keys(setup, form, x) for x in _batches(setup, ledger, with_keys=True)]
     )
     places = paired(offered, wanted)
     if len(offered) != len(wanted) or (places == NO_TWIN).any():
@@ -63,7 +64,7 @@ def unpooled(ledger: Ledger) -> Ledger:
 
 
 def _wanted(setup: Setup, ledger: Ledger) -> Array:
-    """The key of each line of our files, in their order."""
+    """The key of each line of our files, in their order. Two models may have explained one row."""
     keys, contents = [], []
     for part in ledger.parts:
         pooled = [each for each in part.values if each.state == "pooled"]
@@ -72,7 +73,8 @@ def _wanted(setup: Setup, ledger: Ledger) -> Array:
         index = read_index(setup.folder, str(part.index))
         for values in pooled:
             rows = index.filter(pc.equal(index["folder"].cast(pa.string()), values.folder))
-            keys.append(np.asarray(rows["key"]))
+            version = 0 if ledger.columns is None else part.model
+            keys.append(hashed(np.asarray(rows["key"]), np.full(len(rows), version)))
             contents.append(row_hashes(rows, ["key", "inputs", "target", "folder"]) + part.model)
     whole = np.concatenate(keys)
     if len(np.unique(whole)) < len(np.unique(np.concatenate(contents))):
@@ -81,12 +83,14 @@ def _wanted(setup: Setup, ledger: Ledger) -> Array:
     return hashed(whole.repeat(len(outputs)), np.tile(outputs, len(whole)))
 
 
-def _line_keys(setup: Setup, table: pa.Table) -> Array:
-    outputs = np.zeros(len(table), np.int64)
+def _line_keys(setup: Setup, form: ValuesFormat, table: pa.Table) -> Array:
+    outputs = versions = np.zeros(len(table), np.int64)
+    if form.columns is not None:
+        versions = np.asarray(table[MODEL_VERSION])
     if len(setup.layout.outputs) > 1:
         names = table["output_name"].cast(pa.string())
         outputs = np.asarray(pc.index_in(names, pa.array(setup.layout.outputs)).fill_null(-1))
-    return hashed(keys_in(setup, table)[1], outputs)
+    return hashed(hashed(keys_in(setup, table)[1], versions), outputs)
 
 
 def _batches(setup: Setup, ledger: Ledger, with_keys: bool) -> Iterator[pa.Table]:

@@ -17,15 +17,18 @@ from tests.tables import stores
 
 NIGHTS = 8
 SEEDS = int(os.environ.get("DASKSHAP_TEST_SEEDS", 50))
+# An erasure after a kept reload, and a compacted output in which two models explained one row.
+RARE = (147, 203, 282)
 
 pytestmark = pytest.mark.usefixtures("no_page")
 
 
-def seeds(count, quick=0):
-    return [pytest.param(x, marks=[] if x < quick else [pytest.mark.slow]) for x in range(count)]
+def seeds(count, quick=0, also=()):
+    chosen = sorted({*range(count), *also})
+    return [pytest.param(x, marks=[] if x < quick else [pytest.mark.slow]) for x in chosen]
 
 
-@pytest.mark.parametrize("seed", seeds(SEEDS, quick=len(FORMATS)))
+@pytest.mark.parametrize("seed", seeds(SEEDS, quick=len(FORMATS), also=RARE))
 def test_any_history(tmp_path, seed, monkeypatch):
     if seed % 2:  # several pieces to a file, parts to a night and buckets to a match
         monkeypatch.setattr("daskshap.scan.inspection._MOST_PIECE_ROWS", 30)

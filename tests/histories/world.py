@@ -227,6 +227,10 @@ class Record:
                     may[row] = old
                 elif row not in world.erased:
                     must[row] = old
+                elif world.retain and world.has_partitions and not world.has_ids:
+                    # The run was told to keep old selves that it took for another partition's rows.
+                    latest = max(each.edit for each in old)
+                    may[row] = [each for each in old if each.edit < latest]
         return must, may
 
     def table(self, only):
