@@ -67,9 +67,10 @@ class Stopwatch:
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("days", 86400), ("hours", 3600), ("min", 60)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:,.0f} {unit}"
+    if seconds >= 3600:
+        return f"{seconds / 3600:,.{1 if seconds < 36_000 else 0}f} hours"
+    if seconds >= 120:
+        return f"{seconds / 60:.0f} min"
     return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
 
 

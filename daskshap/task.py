@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskshap.errors import naming
+from daskshap.explainers.audits import Audit
 from daskshap.explainers.checks import Checker, is_checked
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
@@ -28,6 +29,7 @@ class Output(NamedTuple):
     values: Any  # an Arrow table of the kept columns and the values, if the task makes one
     summary: Any  # if the task has a layout
     outcomes: Outcomes | None  # likewise, and if the scores are known
+    audit: Audit
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Task:
                         self.method, self.layout, rows, explained, keys, outcomes, weights
                     )
                     summary = summarise(batch)
-            yield Output(values, summary, outcomes)
+            yield Output(values, summary, outcomes, explained.audit)
 
     def outcomes(self, table: Any, rows: Rows, explained: Explained) -> Outcomes | None:
         """Only labels are worth asking the model for scores that the values do not tell."""
@@ -92,7 +94,9 @@ class Task:
             explained, whole = whole[: len(rows)], whole[len(rows) :]
             with watch.timing("check"):
                 verdict = self.checker.check(self.method, table, rows, explained.output)
-            yield rows, replace(explained, mismatch=verdict.difference, findings=verdict.findings)
+                audit = self.checker.audit(self.method, rows, explained.values)
+            explained = replace(explained, mismatch=verdict.difference, findings=verdict.findings)
+            yield rows, replace(explained, audit=audit)
 
     def try_on(self, table: Any) -> None:
         """Only the driver can ask Spark, so it checks a Spark model on a table's first rows."""

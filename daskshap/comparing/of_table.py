@@ -86,7 +86,7 @@ def dry_run(old: Job, new: Job) -> str:
         shards, _ = _shards(Workers.of(Engine(), costlier), table, setups)
         tasks, workers = [setup.task for setup in setups], planned_workers(old.cluster)
         return "\n".join(
-            [*estimate.listed(shards), estimate.estimate(costlier, tasks, shards, workers)]
+            [estimate.estimate(costlier, tasks, shards, workers), *estimate.listed(shards)]
         )
 
 

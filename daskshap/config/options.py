@@ -15,9 +15,9 @@ from pydantic_core import core_schema
 
 from daskshap.errors import InputError, suggestion
 
-MethodName = Literal[
-    "auto", "treeshap", "quadrashap", "kernelshap", "permutation", "exact", "linear", "deep"
-]
+SampledName = Literal["sampling", "surrogate", "kernelshap", "permutation"]
+MethodName = Literal["auto", "treeshap", "quadrashap", "linear", "deep", "exact", SampledName]
+SAMPLED: tuple[str, ...] = get_args(SampledName)
 Label = str | bool | int | float
 
 
@@ -51,8 +51,9 @@ class Options(Section):
     )
     samples: int | None = setting(
         None,
-        "Coalitions per row, for sampled methods. The default is 2048 + 2 × players, and "
-        "`kernelshap` needs at least 2 × players + 8.",
+        "The most coalitions per row. For `sampling` each is one model call, and by default it "
+        "takes as many as it needs, up to 4,096. `kernelshap` and `permutation` call the model "
+        "for each background row, and take 2048 + 2 × players.",
         gt=0,
         le=2**22,
     )
@@ -108,8 +109,10 @@ class Options(Section):
     max_features: int | None = setting(
         None, "With `kernelshap`, keep only this many of each row's largest values.", gt=0
     )
-    loss: Literal["squared", "log"] = setting(
-        "squared", "The loss of a plain function. Use `log` if it returns probabilities."
+    loss: Literal["squared", "log", "logit"] = setting(
+        "squared",
+        "The loss of a function, or of a PyTorch or ONNX network. Use `log` if it returns "
+        "probabilities, and `logit` if it returns log-odds or class margins.",
     )
     memory_mb: int = setting(
         256,

@@ -139,8 +139,7 @@ def _require_output(method: Method, rows: Rows, ours: Array, raw: Array) -> floa
     game = method.game
 
     def scaled(margins: Array) -> Array:
-        every = game.scaled(margins, rows.target, rows.offset)
-        return every if game.options.scale == "loss" else every[game.outputs]
+        return game.chosen(game.scaled(margins, rows.target, rows.offset))
 
     allowed = _reach(scaled, raw, method.library_rounding(rows, raw))
     return _require_close(game.model, ours, scaled(raw), allowed)

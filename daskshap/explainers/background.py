@@ -24,6 +24,10 @@ class Background:
     def __len__(self) -> int:
         return len(self.weights)
 
+    def __getitem__(self, chosen: Array) -> Background:
+        weights = self.weights[chosen]
+        return Background(self.rows[chosen], weights / weights.sum(), self.offered)
+
     @classmethod
     def of(
         cls, rows: Rows, weights: Any, options: Options, offered: int | None = None
@@ -40,10 +44,13 @@ class Background:
             rows = rows[chosen]
         return cls(rows, shares / shares.sum(), offered)
 
+    def order(self) -> Array:
+        """One that depends on the rows alone, and is random in all else."""
+        return np.lexsort((self.weights, self.rows.hashes(0)))
+
     def digest(self) -> str:
         """Of the rows and weights, in any order."""
-        hashes = self.rows.hashes(0)
-        order = np.lexsort((self.weights, hashes))
+        hashes, order = self.rows.hashes(0), self.order()
         weights = self.weights[order].astype("f4")
         return hashlib.sha256(hashes[order].tobytes() + weights.tobytes()).hexdigest()
 

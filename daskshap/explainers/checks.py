@@ -11,6 +11,7 @@ from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.explainers.agreement import Verdict, compare, require_separate_columns
+from daskshap.explainers.audits import NO_AUDIT, Audit, require_small
 from daskshap.explainers.method import Method
 from daskshap.models.importers import LIBRARIES
 from daskshap.models.importers.spark.transform import active_session
@@ -22,12 +23,17 @@ _SPREAD_ROWS = 64
 _MOST_CASES = 1000  # labels of one feature
 _NEW_CASES = 64  # of one feature in one batch
 _WORK_BETWEEN = 4e9  # nanoseconds of explaining, after which rows are checked in any case
+_AUDIT_ROWS = 128
+_ENOUGH_ROWS = 64  # to judge by; fewer may be odd ones
+_ROWS_BETWEEN_AUDITS = 200_000
 
 
 def is_checked(method: Method) -> bool:
     """Other code is only called, and need not give one answer twice. Spark may not be here."""
-    library = method.game.model.library
-    return library in LIBRARIES or (library == "pyspark" and active_session() is not None)
+    model = method.game.model
+    if model.library == "pyspark":
+        return active_session() is not None
+    return model.library in LIBRARIES or model.form is not None
 
 
 class Checker:
@@ -35,7 +41,9 @@ class Checker:
 
     def __init__(self) -> None:
         self.verdict = Verdict()  # so far
+        self.audited = NO_AUDIT  # likewise
         self._work = 0.0
+        self._unaudited_rows = 0
         self._cases: dict[Any, dict[int, set[Any]]] = {}  # by the table's types, then by feature
         self._lock = threading.Lock()
 
@@ -59,6 +67,23 @@ class Checker:
                 self._cases.clear()  # so that the same call fails again
                 raise
         return self.verdict
+
+    def audit(self, method: Method, rows: Rows, values: Array) -> Audit:
+        """A surrogate's error on some of the first rows, and now and then on later ones."""
+        if not method.is_audited or not len(rows):
+            return NO_AUDIT
+        with self._lock:
+            self._unaudited_rows += len(rows)
+            if self.audited.rows >= _ENOUGH_ROWS and self._unaudited_rows < _ROWS_BETWEEN_AUDITS:
+                return NO_AUDIT
+            chosen = np.unique(np.linspace(0, len(rows) - 1, _AUDIT_ROWS).astype(np.intp))
+            audit = method.audit(rows[chosen], values[..., chosen])
+            so_far = self.audited.joined(audit)
+            for each in (audit, so_far):
+                if each.rows >= _ENOUGH_ROWS:
+                    require_small(each.error or 0, f"{each.rows} rows of the table")
+            self.audited, self._unaudited_rows = so_far, 0
+        return audit
 
     def _choose(self, method: Method, table: Any, rows: Rows) -> Array:
         """A row for each new label and missing value; now and then, also some from all over."""

@@ -1,21 +1,29 @@
 """Which method plays a game, and why the others cannot."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from daskshap.errors import InputError
 from daskshap.explainers.agnostic.exact import Exact
 from daskshap.explainers.agnostic.kernelshap import KernelShap
 from daskshap.explainers.agnostic.permutation import Permutation
+from daskshap.explainers.agnostic.sampling import Sampling, unless_enumerated
+from daskshap.explainers.agnostic.surrogate import SurrogateOnly
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.explainers.structured.composed import Composed
 from daskshap.explainers.structured.kinds import kind_of
 from daskshap.explainers.structured.terms import terms_of
 from daskshap.models import forms, links
+from daskshap.models.importers import NO_EXACT_METHOD
 from daskshap.models.model import Obstacle, Sum
+from daskshap.models.networks import Network
 
-_AGNOSTIC: dict[str, type[Method]] = {
+_AGNOSTIC: dict[str, Callable[[Game], Method]] = {
+    "sampling": partial(unless_enumerated, Sampling),
+    "surrogate": partial(unless_enumerated, SurrogateOnly),
     "kernelshap": KernelShap,
     "permutation": Permutation,
     "exact": Exact,
@@ -24,7 +32,7 @@ _NEEDS: dict[str, tuple[tuple[type, ...], str]] = {
     "treeshap": ((forms.Trees,), "a sum of trees"),
     "quadrashap": ((forms.ProductKernel, forms.Trees), "a kernel machine or a sum of trees"),
     "linear": ((forms.Linear,), "a linear model"),
-    "deep": ((forms.Network,), "a scikit-learn MLP"),
+    "deep": ((Network,), "a neural network"),
 }
 _EXACT: dict[type, str] = {
     forms.Trees: "treeshap",
@@ -33,23 +41,21 @@ _EXACT: dict[type, str] = {
 }
 
 
-_NETWORK = Obstacle("a neural network has no exact method", "method = 'deep' approximates quickly.")
-
-
 def choose_method(game: Game) -> Method:
     name: str = game.options.method
     model, obstacle = game.model, None
     shapes = [type(leaf.form) for leaf in model.leaves()]
     if name == "auto":
-        obstacle = _NETWORK if forms.Network in shapes else _obstacle(game)
-        name = "kernelshap" if obstacle else "+".join(sorted({_EXACT[each] for each in shapes}))
-    elif name in _NEEDS:
+        obstacle = NO_EXACT_METHOD if Network in shapes else _obstacle(game)
+        sampled = "kernelshap" if game.options.max_features else "sampling"
+        name = sampled if obstacle else "+".join(sorted({_EXACT[each] for each in shapes}))
+    elif name in _NEEDS and not model.complete:  # else it waits for a background
         fitting, description = _NEEDS[name]
         other_form = model.form is not None and not set(shapes) <= set(fitting)
         if refusal := Obstacle(f"it is not {description}") if other_form else _obstacle(game):
             raise InputError(
                 f"{name} cannot explain this {model.kind}: {refusal.why}. "
-                "Use method = 'auto' or 'kernelshap', with a background."
+                "Use method = 'auto' or 'sampling', with a background."
             )
     reason = obstacle.why if obstacle else ""
     _check_options(game, name, reason)
@@ -69,11 +75,11 @@ def build_method(game: Game) -> Method:
 
 
 def _about_sampling(method: Method, obstacle: Obstacle) -> str:
+    name = method.game.options.method
     return (
-        f"Explaining this {method.game.model.kind} with kernelshap, because {obstacle.why}. Each "
-        f"row costs up to {method.calls_per_row:,} predictions; a smaller background or fewer "
-        f"`samples` cost less. {obstacle.remedy} To sample without this warning, set "
-        "method = 'kernelshap'."
+        f"Explaining this {method.game.model.kind} with {name}, because {obstacle.why}. Each row "
+        f"costs about {method.calls_per_row:,} predictions. {obstacle.remedy} To sample without "
+        f"this warning, set method = {name!r}."
     )
 
 
@@ -100,7 +106,7 @@ def _check_options(game: Game, name: str, reason: str) -> None:
             f"scale = 'loss' needs one target, but this {model.kind} has {len(model.outputs)}."
         )
     if game.background is None and (what := _needs_background(game, name)):
-        because = f"This {model.kind} needs kernelshap, because {reason}; and " if reason else ""
+        because = f"This {model.kind} needs {name}, because {reason}; and " if reason else ""
         raise InputError(
             f"{because}{what} needs a background: rows that stand in for absent features. "
             "Give one, such as a sample of the training data."
@@ -127,5 +133,5 @@ def _needs_background(game: Game, name: str) -> str:
 def _has_one_target(game: Game) -> bool:
     """Whether the outputs are the classes of one target, rather than several labels at once."""
     model = game.model
-    per_class = len(model.classes) == len(model.outputs) or model.library == "function"
+    per_class = len(model.classes) == len(model.outputs) or model.is_bare
     return model.link.classifies and (per_class or not model.link.elementwise)

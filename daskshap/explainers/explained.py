@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from daskshap.arrays import Array
 from daskshap.errors import InputError
+from daskshap.explainers.audits import NO_AUDIT, Audit
 from daskshap.explainers.findings import NONE, Findings
 
 
@@ -25,6 +26,7 @@ class Explained:
     error: float = 0.0  # the worst difference between base + values and the output
     mismatch: float = 0.0  # the worst difference from the library's own prediction
     findings: Findings = NONE
+    audit: Audit = NO_AUDIT
 
     def __getitem__(self, rows: slice | Array) -> Explained:
         stderr = None if self.stderr is None else self.stderr[..., rows]

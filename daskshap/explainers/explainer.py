@@ -204,6 +204,7 @@ class Explainer:
         rows = method.game.bind(table, labels)
         explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
         self._checker.check(method, table, rows, explained.output)
+        self._checker.audit(method, rows, explained.values)
         values = _matrices(method, rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
         return Attribution(

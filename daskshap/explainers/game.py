@@ -33,6 +33,7 @@ class Game:
     method_reason: str = ""  # why `auto` passed over an exact method
     tried: Findings = NONE  # on the background, before any row was explained
     sharers: int = 1  # how many such games hold memory at once
+    learnt: Any = None  # what a method has fitted to the model, which is too dear to do again
 
     @property
     def budget(self) -> int:
@@ -56,6 +57,10 @@ class Game:
             assert target is not None
             return link.loss(margin, target)
         return link.response(margin) if link.response and not self.is_raw else margin
+
+    def chosen(self, scaled: Array) -> Array:
+        """The outputs that are explained."""
+        return scaled if self.options.scale == "loss" else scaled[self.outputs]
 
     def background_means(self, raw: Array, rows: Rows) -> Array:
         """(outputs, rows): the mean scaled output of the background, whose raw ones are given."""

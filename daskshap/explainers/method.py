@@ -8,6 +8,7 @@ import numpy as np
 
 from daskshap.arrays import Array, slices
 from daskshap.errors import InputError, RunError
+from daskshap.explainers.audits import Audit
 from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.game import Game
 from daskshap.models.rows import Rows
@@ -18,10 +19,11 @@ _ADDITIVITY = {"float64": 1e-9, "float32": 1e-5}  # relative to the sum of the t
 class Method(ABC):
     sampled = False
     exact = True  # else the values are nudged to add up, and the gap is reported
+    is_audited = False  # whether its values are compared with better ones now and then
     slack = 0.0  # rounding error in output units, beyond what the values' own size explains
     relative = 1e-13  # the same, as a share of the base value and the output
     batch_rows = 32768
-    calls_per_row = 0  # rows that the model is asked about, at most
+    calls_per_row = 0  # rows that the model is asked about, for an ordinary row
     cost: float  # rough nanoseconds per row, the same on every machine; it sizes shards
 
     def __init__(self, game: Game) -> None:
@@ -77,6 +79,13 @@ class Method(ABC):
     def advice(self) -> str:
         """On a cost that the user may not expect."""
         return ""
+
+    def shortcuts(self) -> list[str]:
+        """What would shorten a long job, as clauses."""
+        return []
+
+    def audit(self, rows: Rows, values: Array) -> Audit:
+        raise NotImplementedError
 
     def _added_up(self, explained: Explained) -> Explained:
         """In the precision that was asked for, once each row is known to add up."""

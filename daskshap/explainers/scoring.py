@@ -24,7 +24,7 @@ def goal_of(game: Game) -> Goal | None:
     if link.classifies or model.probabilities:
         # Otherwise they are several targets, or pairs of classes.
         are_classes = len(model.classes) == len(model.outputs) or not link.elementwise
-        if len(model.outputs) > 1 and not (are_classes or model.library == "function"):
+        if len(model.outputs) > 1 and not (are_classes or model.is_bare):
             return None
         return "binary" if len(model.outputs) <= 2 else "classes"
     if link.response is None:

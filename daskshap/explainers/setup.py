@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskshap.config.options import Options
+from daskshap.config.options import SAMPLED, Options
 from daskshap.errors import InputError, listing, naming, suggestion
 from daskshap.explainers.background import Background
 from daskshap.explainers.doubts import require_clear_columns
@@ -16,9 +16,9 @@ from daskshap.explainers.players import Players
 from daskshap.models import links
 from daskshap.models.binding import bind, learn_types, refuse_unseen
 from daskshap.models.identities import identity_of
-from daskshap.models.importers import Request, import_model, library_of
+from daskshap.models.importers import Request, import_model, library_of, network_home
 from daskshap.models.importers.black_boxes import function_model
-from daskshap.models.model import Model, Obstacle
+from daskshap.models.model import NETWORK_LIBRARIES, Model, Obstacle
 from daskshap.models.originals import original_of
 from daskshap.models.outputs import names_of_outputs
 from daskshap.models.rows import Rows
@@ -30,6 +30,7 @@ from daskshap.models.vectors import unpacked
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000
+_TRIED_ROWS = 200
 
 
 def read_model(
@@ -40,14 +41,15 @@ def read_model(
 ) -> Model:
     """`background` says whether there is one."""
     fitted = source.fitted
-    if callable(fitted) and not library_of(fitted) and not hasattr(fitted, "predict"):
-        link = links.PROBABILITY if options.loss == "log" else links.IDENTITY
-        return identified(function_model(fitted, link), source)
+    is_model = library_of(fitted) or network_home(fitted) or hasattr(fitted, "predict")
+    if callable(fitted) and not is_model:
+        return identified(function_model(fitted), source)
     request = Request(
         categories={name: tuple(labels) for name, labels in options.categories.items()},
         raw=options.scale == "raw",
         background=background,
         sampling=_sampling_asked(options),
+        graph=options.method == "deep",
         integers=options.integers,
         widths=widths,
     )
@@ -69,7 +71,7 @@ def read_model(
 
 def identified(model: Model, source: Source) -> Model:
     """A form says nearly all of a model. Without one, its files or its state and its code must."""
-    if model.form is not None:
+    if model.form is not None or model.library in NETWORK_LIBRARIES:
         own = model.identity
         return replace(model, identity=own._replace(packages=own.packages | {model.library}))
     complete = source.content is not None and not source.is_code
@@ -91,7 +93,7 @@ def _signed(schema: Schema, signature: dict[str, Feature]) -> Schema:
 
 
 def _sampling_asked(options: Options) -> Obstacle | None:
-    if options.method in ("kernelshap", "permutation", "exact"):
+    if options.method in (*SAMPLED, "exact"):
         return Obstacle(f"method is {options.method!r}")
     return None
 
@@ -115,6 +117,8 @@ def make_game(
         columns = [name for name in columns if name != options.offset]
     knows_columns = bool(model.schema.features)
     schema = replace(_schema(model, table, columns, features), missing=options.missing)
+    if model.library in NETWORK_LIBRARIES:
+        schema = _numeric(schema, options)
     model = replace(model, schema=schema)
     _check_categories(model.schema, options)
     find_columns(options.integers or [], model.schema.names, "integers' entry")
@@ -129,7 +133,9 @@ def make_game(
             require_clear_columns(model, table, rows)
             if options.unseen == "error":
                 refuse_unseen(rows)
-        if len(rows) and not knows_columns:
+        if len(rows) and model.complete:
+            model = replace(model.complete(model, rows), complete=None)
+        elif len(rows) and not knows_columns:
             model, rows = _in_a_form_that_works(model, rows, framed=columns is not None)
         with naming("the background"):
             reference = Background.of(rows, weights, options, offered)
@@ -140,6 +146,8 @@ def make_game(
         raise InputError("background_weights is set, but there is no background. Give one.")
     if not model.outputs and reference is not None:
         model = replace(model, outputs=_try(model, reference.rows))
+    if model.is_bare and reference is not None:
+        model = replace(model, link=_link_of_loss(model, options.loss, reference.rows))
     players = Players.of(model.schema.names, options.groups)
     return Game(model, players, _outputs(model, options), reference, options)
 
@@ -149,6 +157,20 @@ def _try(model: Model, rows: Rows) -> tuple[str, ...]:
     count = 3 if len(rows.columns) == 2 else 2
     some = rows[np.arange(count) % len(rows)]
     return names_of_outputs(lambda: model.call(model.native(some)), count)
+
+
+def _link_of_loss(model: Model, loss: str, background: Rows) -> links.Link:
+    if loss == "logit":
+        return links.sigmoid() if len(model.outputs) == 1 else links.SOFTMAX
+    if loss == "squared":
+        return links.IDENTITY
+    outputs = model.predict(background[:_TRIED_ROWS])
+    if (odd := outputs[np.abs(outputs - 0.5) > 0.5 + 1e-6]).size:
+        raise InputError(
+            f"loss = 'log' is for probabilities, but this {model.kind} returns {odd[0]:.3g}. If it "
+            "returns log-odds or class margins, set loss = 'logit'."
+        )
+    return links.PROBABILITY
 
 
 def _in_a_form_that_works(model: Model, rows: Rows, framed: bool) -> tuple[Model, Rows]:
@@ -205,6 +227,20 @@ def _schema(
     if not features and not schema.named and columns and len(columns) in (1, len(schema.features)):
         features = columns
     return schema.called(features)
+
+
+def _numeric(schema: Schema, options: Options) -> Schema:
+    """A network takes numbers, and a label's is its place in `categories`."""
+    # Only an ONNX model's own record of its inputs can say that it takes text.
+    kinds = ("any",) if schema.arrays_hold_codes else ("any", "open", "number")
+    features = {
+        at: replace(x, kind="number") for at, x in enumerate(schema.features) if x.kind in kinds
+    }
+    places = find_columns(list(options.categories), schema.names, "categories' key")
+    for at, labels in zip(places, options.categories.values(), strict=True):
+        if at in features:
+            features[at] = replace(features[at], kind="label", labels=tuple(labels))
+    return schema.updated(features)
 
 
 def _check_categories(schema: Schema, options: Options) -> None:

@@ -21,7 +21,7 @@ def cores() -> int:
 def thread_count(method: Method) -> int:
     """Someone else's function need not be safe to call from two threads."""
     model = method.game.model
-    safe = model.library in LIBRARIES or model.form is not None
+    safe = model.library in (*LIBRARIES, "onnxruntime") or model.form is not None
     return method.game.options.threads or (cores() if safe else 1)
 
 

@@ -11,7 +11,8 @@ from daskshap.arrays import Array
 from daskshap.kernels.trees.tree import LEAF, Tree
 from daskshap.models.forms import Trees
 from daskshap.models.links import PROBABILITY, Link, through
-from daskshap.models.model import Model, Sum
+from daskshap.models.model import NETWORK_LIBRARIES, Model, Sum
+from daskshap.models.networks import Affine, Curve, Network, Node
 
 # Scores at which curves are compared, as probabilities and as margins.
 _CHANCES = np.linspace(0.001, 0.999, 256)
@@ -31,7 +32,7 @@ def fingerprint(model: Model, answers: Array | None) -> str:
 def _facts(model: Model) -> Iterator[Any]:
     form = model.form
     yield model.identity.digest
-    if form is None:
+    if form is None or model.library in NETWORK_LIBRARIES:  # whose identity has their weights
         return
     # An `open` feature's labels are the background's. Names may have come from the table.
     yield [each.labels for each in model.schema.features if each.kind == "label"]
@@ -47,9 +48,12 @@ def _facts(model: Model) -> Iterator[Any]:
         yield _rounded(form.intercept)
         for tree in form.trees:
             yield from _of_tree(tree)
+    elif isinstance(form, Network):
+        for node in form.nodes:
+            yield from _of_layer(node)
     else:
         for field in fields(form):
-            yield from _of_numbers(getattr(form, field.name))
+            yield _rounded(getattr(form, field.name))
 
 
 def _of_tree(tree: Tree) -> Iterator[Any]:
@@ -65,11 +69,11 @@ def _of_tree(tree: Tree) -> Iterator[Any]:
     yield [(int(node), np.sort(codes).tolist()) for node, codes in sorted(tree.categories.items())]
 
 
-def _of_numbers(held: Any) -> Iterator[Array]:
-    """A field of a form: an array, a list of them, or an activation."""
-    if callable(held):
-        held = held(_MARGINS)
-    yield from map(_rounded, held if isinstance(held, list) else [held])
+def _of_layer(node: Node) -> Iterator[Any]:
+    if isinstance(node, Curve):
+        yield node.name
+    elif isinstance(node, Affine):
+        yield from map(_rounded, (*node.matrices, node.bias))
 
 
 def _curve(links: tuple[Link, ...], scores: Array) -> Array:

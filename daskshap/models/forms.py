@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from daskshap.arrays import Array
 from daskshap.kernels.trees.tree import LEAF, Tree
+from daskshap.models.networks import Network
 
 
 @dataclass(frozen=True)
@@ -53,26 +53,6 @@ class ProductKernel:
 
     def select(self, outputs: list[int]) -> ProductKernel:
         return replace(self, weights=self.weights[outputs], intercept=self.intercept[outputs])
-
-
-@dataclass(frozen=True)
-class Network:
-    """A multi-layer perceptron, up to its last affine layer."""
-
-    weights: list[Array]  # (inputs, units) per layer
-    biases: list[Array]
-    activation: Callable[[Array], Array]
-
-    def select(self, outputs: list[int]) -> Network:
-        weights = [*self.weights[:-1], self.weights[-1][:, outputs]]
-        return replace(self, weights=weights, biases=[*self.biases[:-1], self.biases[-1][outputs]])
-
-    def layers(self, rows: Array) -> list[Array]:
-        """Each layer's sums, before the activation, for (rows, columns)."""
-        sums = [rows @ self.weights[0] + self.biases[0]]
-        for weights, bias in zip(self.weights[1:], self.biases[1:], strict=True):
-            sums.append(self.activation(sums[-1]) @ weights + bias)
-        return sums
 
 
 Form = Trees | Linear | ProductKernel | Network

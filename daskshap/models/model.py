@@ -19,6 +19,7 @@ from daskshap.models.schema import Labels, Schema
 from daskshap.models.tabular import arrow_column, column_names, feature_places
 
 SETTLING_ROWS = 20_000  # that are read ahead for `Model.settled`
+NETWORK_LIBRARIES = ("torch", "onnxruntime")
 
 
 class Obstacle(NamedTuple):
@@ -66,6 +67,7 @@ class Model:
     respond: Callable[[Any], Any] | None = None  # the library's own response, to check the link
     accept: Callable[[Any], Any] | None = None  # from `as_given` rows, to what `call` takes
     settle: Callable[[dict[int, Any]], Model] | None = None  # what only a table can, by feature
+    complete: Callable[[Model, Rows], Model] | None = None  # what only running it on rows can
     original: Original | None = None
     identity: Identity = field(default_factory=Identity)
     # For each feature, the numbers that may have stood for a missing value in training.
@@ -78,6 +80,11 @@ class Model:
     source: Array | None = None  # the feature behind each design column, if not one to one
     epsilon: float = float(np.finfo(np.float64).eps)  # of the library's arithmetic
     notes: dict[str, Any] = field(default_factory=dict)  # for the manifest
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether nothing but the option `loss` says what its outputs are."""
+        return self.library in ("function", *NETWORK_LIBRARIES) and not self.classes
 
     def predict(self, rows: Rows) -> Array:
         """The library's raw output, as (outputs, rows). That of a sum is our own sum of parts."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from daskshap.config.options import SAMPLED
 from daskshap.logs import counted, duration
 from daskshap.numbers import number
 from daskshap.report.plot_data import PlotData
@@ -39,7 +40,7 @@ def meaning(manifest: dict[str, Any]) -> str:
 def _uncertainty(manifest: dict[str, Any]) -> str:
     stderr = manifest.get("typical_stderr")
     if stderr is None:
-        return " They are sampled." * (manifest["method"] in ("kernelshap", "permutation"))
+        return " They are sampled." * (manifest["method"] in SAMPLED)
     return f" They are sampled, with a typical standard error of {number(stderr, 2)} for each."
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from daskshap.explainers.audits import Audit
 from daskshap.reducers.summary import Summary, merge
 from daskshap.runs.resuming import piece_key
 from daskshap.runs.sighting import index_of
@@ -27,6 +28,7 @@ class Outcome(NamedTuple):
     part: Part | None  # None if there are faults
     faults: Faults
     seconds: dict[str, float]  # by stage
+    audits: list[Audit]
 
 
 def task_for(setup: Setup, form: ValuesFormat | None) -> Task:
@@ -38,7 +40,7 @@ def explain_shard(run: str, form: ValuesFormat | None, setup: Setup, shard: Shar
     pieces = [piece_key(setup, run, piece) for piece in shard]
     key, task, batches = digest(pieces), task_for(setup, form), Batches(setup, shard)
     writer = ValuesWriter(setup.folder, form or ValuesFormat(pa.schema([])), key, setup.version)
-    watch, indexes = batches.watch, []
+    watch, indexes, audits = batches.watch, [], []
 
     def explain(chunks: list[Chunk]) -> tuple[list[Chunk], pa.Table, Output]:
         table = table_of(chunks)
@@ -54,6 +56,7 @@ def explain_shard(run: str, form: ValuesFormat | None, setup: Setup, shard: Shar
     def summaries() -> Iterator[Summary]:
         for chunks, index, output in batches.map(explain):
             indexes.append(index)
+            audits.append(output.audit)
             if form:
                 with watch.timing("write"):
                     _write(writer, chunks, output.values, len(setup.layout.outputs))
@@ -62,7 +65,7 @@ def explain_shard(run: str, form: ValuesFormat | None, setup: Setup, shard: Shar
     with writer:
         summary = merge(summaries())
     if batches.faults:
-        return Outcome(None, batches.faults, watch.seconds)
+        return Outcome(None, batches.faults, watch.seconds, audits)
     with watch.timing("reduce"):
         setup.folder.write(summary_name(key), encode(summary))
     with watch.timing("write"):
@@ -80,7 +83,7 @@ def explain_shard(run: str, form: ValuesFormat | None, setup: Setup, shard: Shar
         names = {piece.source.record.home: piece.name for piece in shard}
         part = described(part, index, setup.layout, names)
         write_index(setup.folder, part, index)
-    return Outcome(part, {}, watch.seconds)
+    return Outcome(part, {}, watch.seconds, audits)
 
 
 def _write(writer: ValuesWriter, chunks: list[Chunk], values: pa.Table, outputs: int) -> None:

@@ -114,8 +114,9 @@ def _with_models(
     if drift := monitoring_of(job):  # a mute may name a feature that only an earlier model had
         Decisions.of(drift, union_of([view.layout for view in reversed(views.values())]))
     if earlier and stored[-1].version != own.version:
+        what = "method" if stored[-1].settings["model"] == own.settings["model"] else "model"
         log.warning(
-            f"The model has changed. Stored rows stay; new ones get model_version {own.version}."
+            f"The {what} has changed. Stored rows stay; new ones get model_version {own.version}."
         )
     keeps_versions = job.model.on_change == "keep" or earlier or ledger.columns is not None
     columns = versions.result_columns(setup, ledger.columns, earlier) if keeps_versions else None

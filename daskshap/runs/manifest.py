@@ -55,6 +55,7 @@ def run_record(
         workers=workers.engine.workers(),
         windows=_changed_windows(history, ledger, versions, rules),
         only=edges(rules.scope, zone) if rules.only else None,
+        surrogate_error=work.audit.error,
     )
     return RunRecord(
         model_hash=settings["model"],

@@ -130,7 +130,7 @@ def dry_run(job: Job, overwrite: bool, only: Edges | None) -> str:
         lines += [plan.outline(), *plan.notices, *plan.warnings]
         if plan.shards:
             task = task_for(setup, values_format(plan.ledger))
-            lines.append(estimate(setup, [task], plan.shards, planned_workers(job.cluster)))
+            lines.insert(0, estimate(setup, [task], plan.shards, planned_workers(job.cluster)))
     return "\n".join(lines)
 
 

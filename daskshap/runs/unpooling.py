@@ -65,7 +65,7 @@ def unpooled(ledger: Ledger) -> Ledger:
 
 def _wanted(setup: Setup, ledger: Ledger) -> Array:
     """The key of each line of our files, in their order. Two models may have explained one row."""
-    keys, contents = [], []
+    keys, versions, contents = [], [], []
     for part in ledger.parts:
         pooled = [each for each in part.values if each.state == "pooled"]
         if not pooled:
@@ -73,24 +73,29 @@ def _wanted(setup: Setup, ledger: Ledger) -> Array:
         index = read_index(setup.folder, str(part.index))
         for values in pooled:
             rows = index.filter(pc.equal(index["folder"].cast(pa.string()), values.folder))
-            version = 0 if ledger.columns is None else part.model
-            keys.append(hashed(np.asarray(rows["key"]), np.full(len(rows), version)))
+            keys.append(np.asarray(rows["key"]))
+            versions.append(np.full(len(rows), 0 if ledger.columns is None else part.model))
             contents.append(row_hashes(rows, ["key", "inputs", "target", "folder"]) + part.model)
-    whole = np.concatenate(keys)
-    if len(np.unique(whole)) < len(np.unique(np.concatenate(contents))):
+    key, version = np.concatenate(keys)[:, None], np.concatenate(versions)[:, None]
+    lines = _line_key(key, version, np.arange(len(setup.layout.outputs)))
+    if len(np.unique(lines[:, 0])) < len(np.unique(np.concatenate(contents))):
         raise _refusal(setup, "its kept columns do not tell the rows apart")
-    outputs = np.arange(len(setup.layout.outputs))
-    return hashed(whole.repeat(len(outputs)), np.tile(outputs, len(whole)))
+    return lines.ravel()
 
 
 def _line_keys(setup: Setup, form: ValuesFormat, table: pa.Table) -> Array:
-    outputs = versions = np.zeros(len(table), np.int64)
-    if form.columns is not None:
-        versions = np.asarray(table[MODEL_VERSION])
+    versions = 0 if form.columns is None else np.asarray(table[MODEL_VERSION])
+    outputs: Array | int = 0
     if len(setup.layout.outputs) > 1:
         names = table["output_name"].cast(pa.string())
         outputs = np.asarray(pc.index_in(names, pa.array(setup.layout.outputs)).fill_null(-1))
-    return hashed(hashed(keys_in(setup, table)[1], versions), outputs)
+    return _line_key(keys_in(setup, table)[1], versions, outputs)
+
+
+def _line_key(key: Array, version: Array | int, output: Array | int) -> Array:
+    parts = np.broadcast_arrays(key, version, output)
+    keys, versions, outputs = (each.flatten() for each in parts)
+    return hashed(hashed(keys, versions), outputs).reshape(parts[0].shape)
 
 
 def _batches(setup: Setup, ledger: Ledger, with_keys: bool) -> Iterator[pa.Table]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from daskshap.config.job import Job
+from daskshap.config.options import SAMPLED
 from daskshap.errors import InputError
 from daskshap.explainers.description import describe_method
 from daskshap.models.schema import Feature, Schema
@@ -161,7 +162,7 @@ def result_columns(setup: Setup, stored: str | None, earlier: list[ModelRecord])
     number = pa.from_numpy_dtype(setup.task.method.game.options.precision)
     has_values = any(name.startswith("phi_") for name in own.names)
     for model in earlier if has_values and not fields else ():
-        sampled = model.description["method"] in ("kernelshap", "permutation")
+        sampled = model.description["method"] in SAMPLED
         for prefix in ["phi_", "stderr_"] if sampled else ["phi_"]:
             fields += [pa.field(prefix + name, number) for name in model.layout["players"]]
     named = {field.name: field for field in [*fields, *own, pa.field(MODEL_VERSION, pa.int64())]}

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 
-from daskshap.logs import Stopwatch, log
+from daskshap.explainers.audits import NO_AUDIT, Audit
+from daskshap.logs import Stopwatch, counted, log
 from daskshap.runs.explaining import explain_shard, task_for
 from daskshap.runs.notices import losses, windows_named
 from daskshap.runs.planning import Plan
@@ -29,6 +30,7 @@ class Work:
     rows_explained: int = 0
     shards: int = 0
     watch: Stopwatch = field(default_factory=Stopwatch)
+    audit: Audit = NO_AUDIT  # of a surrogate
 
 
 def values_format(ledger: Ledger) -> ValuesFormat | None:
@@ -50,10 +52,13 @@ def explain(workers: Workers, plan: Plan, work: Work, status: Status) -> Faults:
             work.watch.seconds[stage] += seconds
         status.rows_explained += rows_of(shard)
         faults |= outcome.faults
+        work.audit = reduce(Audit.joined, outcome.audits, work.audit)
         if outcome.part:
             work.parts.append(outcome.part)
             work.rows_explained += outcome.part.rows
             work.shards += 1
+    if (error := work.audit.error) is not None:
+        log.info(f"The surrogate's error is {error:.0%}, on {counted(work.audit.rows, 'row')}.")
     return faults
 
 

@@ -15,6 +15,9 @@ from daskshap.scan.shards import Shard, rows_of, seconds_of
 from daskshap.task import Task
 
 _TRIAL_SECONDS = 0.1
+_LONG_SECONDS = 600
+_MORE_WORKERS = "More workers share the rows: see [cluster], and `daskshap submit`"
+_FEWER_PAIRS = "reduce.interaction_rows takes the interactions from a sample of the rows"
 
 
 def listed(shards: list[Shard]) -> list[str]:
@@ -36,9 +39,12 @@ def estimate(setup: Setup, tasks: list[Task], shards: list[Shard], workers: int)
     workers = max(1, min(workers, len(shards)))
     said = f"Estimated time: {duration(total / workers)} on {counted(workers, 'worker')}."
     if calls := sum(task.method.calls_per_row for task in tasks) * rows_of(pieces):
-        said = f"At most {calls:,} model calls (rows predicted). {said}"
+        said += f" About {calls:,} model calls (rows predicted)."
     if size := sum(size for _, size in trials) * rows_of(pieces):
         said += f" Estimated size: {size / 1e6:,.1f} MB of values."
+    if total / workers > _LONG_SECONDS:
+        ways = [*(way for task in tasks for way in _shortcuts(task)), _MORE_WORKERS]
+        said += "".join(["\nTo shorten it:", *(f"\n- {way}." for way in dict.fromkeys(ways))])
     return said
 
 
@@ -47,6 +53,12 @@ def is_cheap(shards: list[Shard]) -> bool:
     pieces = [piece for shard in shards for piece in shard]
     tried = _tried(pieces)
     return len(shards) > 1 and (not tried.source.file.remote or tried.rows < rows_of(pieces) / 30)
+
+
+def _shortcuts(task: Task) -> list[str]:
+    layout = task.layout
+    all_pairs = layout and layout.pairs is not None and not layout.interaction_rows
+    return [*task.method.shortcuts(), *([_FEWER_PAIRS] if all_pairs else [])]
 
 
 def _tried(pieces: list[Piece]) -> Piece:

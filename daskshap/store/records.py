@@ -198,6 +198,7 @@ class LastRun(Record):
     workers: int
     windows: list[str | None]  # that it added or changed
     only: list[str | None] | None = None  # the period of a backfill
+    surrogate_error: float | None = None  # on some of the rows that it explained
 
 
 class RunRecord(Record):

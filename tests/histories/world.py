@@ -229,8 +229,7 @@ class Record:
                     must[row] = old
                 elif world.retain and world.has_partitions and not world.has_ids:
                     # The run was told to keep old selves that it took for another partition's rows.
-                    latest = max(each.edit for each in old)
-                    may[row] = [each for each in old if each.edit < latest]
+                    may[row] = [each for each in old if each.edit < world.edits[row]]
         return must, may
 
     def table(self, only):

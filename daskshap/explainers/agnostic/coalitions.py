@@ -27,18 +27,18 @@ class Agnostic(Method):
         per_row = (coalitions + 1) * (2 * self.players + 40 * self.outputs)
         self.batch_rows = int(np.clip(min(game.budget // 2 // per_row, 2e9 / self.cost), 1, 4096))
         # The mixed rows, and a copy or two that the model may make of them.
-        call_rows = min(_CALL_ROWS, game.budget // 2 // (24 * len(game.players.of_feature)))
-        self.per_call = max(1, call_rows // len(self.background))
+        self.call_rows = min(_CALL_ROWS, game.budget // 2 // (24 * len(game.players.of_feature)))
+        self.per_call = max(1, self.call_rows // len(self.background))
         self.slack = 1e-12 * float(np.abs(self.background_raw).max())
 
     def ends(self, rows: Rows) -> tuple[Array, Array]:
         """The worths of no player and of all, each as (outputs, rows)."""
         base = self.game.background_means(self.background_raw, rows)
-        return self._chosen(base), self.outputs_for(rows)
+        return self.game.chosen(base), self.outputs_for(rows)
 
     def outputs_for(self, rows: Rows) -> Array:
         raw = self.game.model.predict(rows)
-        return self._chosen(self.game.scaled(raw, rows.target, rows.offset))
+        return self.game.chosen(self.game.scaled(raw, rows.target, rows.offset))
 
     def worths(self, rows: Rows, present: Array) -> Array:
         """(outputs, rows, coalitions), from (rows, coalitions, players)."""
@@ -54,7 +54,7 @@ class Agnostic(Method):
             target = None if rows.target is None else rows.target[row_of, None]
             offset = None if rows.offset is None else rows.offset[row_of, None]
             scaled = self.game.scaled(raw.reshape(len(raw), -1, size), target, offset)
-            worths[:, call] = self._chosen(scaled) @ self.background.weights
+            worths[:, call] = self.game.chosen(scaled) @ self.background.weights
         return worths.reshape(self.outputs, len(rows), count)
 
     def facts(self) -> dict[str, Any]:
@@ -63,8 +63,8 @@ class Agnostic(Method):
             facts["scale_rule"] = "The game is played on this scale itself."
         return facts
 
-    def _chosen(self, scaled: Array) -> Array:
-        return scaled if self.game.options.scale == "loss" else scaled[self.game.outputs]
+    def shortcuts(self) -> list[str]:
+        return ["explainer.method = 'sampling' needs a few thousand calls a row at most"]
 
 
 def budgeted(game: Game, least: int) -> int:

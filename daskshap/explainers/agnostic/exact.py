@@ -19,7 +19,7 @@ class Exact(Agnostic):
         if len(game.players) > MOST_PLAYERS:
             raise InputError(
                 f"exact tries every coalition, so it takes at most {MOST_PLAYERS} players, not "
-                f"{len(game.players)}. Use kernelshap, or join columns into groups."
+                f"{len(game.players)}. Use sampling, or join columns into groups."
             )
         super().__init__(game, 2 ** len(game.players) - 2)
 

@@ -10,12 +10,13 @@ from daskshap.explainers.structured.product_kernels import QuadraShap
 from daskshap.explainers.structured.trees import TreeShap
 from daskshap.models import forms
 from daskshap.models.model import Model
+from daskshap.models.networks import Network
 
 _KINDS: dict[type, type[Structured[Any]]] = {
     forms.Trees: TreeShap,
     forms.ProductKernel: QuadraShap,
     forms.Linear: LinearShap,
-    forms.Network: DeepShap,
+    Network: DeepShap,
 }
 
 

@@ -27,7 +27,8 @@ class LinearShap(Structured[Linear]):
 
     def values(self, design: Array, reference: Any) -> Array:
         mean, total = reference
-        return self.by_player(self.form.weights[:, :, None] * (total * design - mean[:, None]))
+        moves = total * design - mean[:, None]
+        return np.array([self.by_player(own[:, None] * moves) for own in self.form.weights])
 
     def pair_index(self) -> Array:
         return np.empty((2, 0), np.int64)

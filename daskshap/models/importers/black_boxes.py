@@ -24,13 +24,11 @@ def convert(fitted: Any, _: Request) -> Model:
     return black_box(fitted) if columns is None else _statsmodels(fitted, columns)
 
 
-def function_model(function: Callable[[Any], Any], link: links.Link) -> Model:
+def function_model(function: Callable[[Any], Any]) -> Model:
     schema = Schema((), absent=LEFT_OUT)
     remedy = "If it only calls a fitted model, give that model instead."
     obstacle = Obstacle("a function can only be called", remedy)
-    return Model(
-        "function", "function", schema, (), Rows.to_given, function, link, obstacle=obstacle
-    )
+    return Model("function", "function", schema, (), Rows.to_given, function, obstacle=obstacle)
 
 
 def black_box(fitted: Any, names: Any = None) -> Model:

@@ -2,15 +2,20 @@
 
 import io
 import re
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import fsspec
 
 from daskshap.errors import InputError, first_line, listing, naming
+from daskshap.models.importers import importer_of
 from daskshap.models.sources.source import Source
 from daskshap.retries import retried
 
+_TORCH_ENTRY = re.compile(
+    rb"/(data|extra|models|archive_format|serialized_)"
+)  # first in its archive
 _PICKLES = (".pkl", ".pickle", ".joblib")
 # Parts of supported models that skops does not trust by itself.
 _PLAIN_PARTS = {
@@ -42,9 +47,12 @@ _PLAIN_FAMILIES = (
 
 
 def open_file(path: str, allow_pickle: bool) -> Source:
+    def beside(name: str) -> bytes:
+        return _read("".join([*path.rpartition("/")[:2], name]))
+
     content = _read(path)
     with naming(path):
-        return Source(load_model(path, content, allow_pickle), content)
+        return Source(load_model(path, content, allow_pickle, beside), content)
 
 
 def refuse_pickle(what: str) -> InputError:
@@ -64,11 +72,21 @@ def _read(path: str) -> bytes:
         raise InputError(f"cannot read the model {path}: {reason}. Check its path.") from None
 
 
-def load_model(name: str, content: bytes, allow_pickle: bool) -> Any:
+def load_model(
+    name: str, content: bytes, allow_pickle: bool, beside: Callable[[str], bytes]
+) -> Any:
+    """`beside` reads another file of its folder."""
     library = _library(name, content)
     if library == "joblib" and not allow_pickle:
         raise refuse_pickle("a pickle")
+    if library == "torch" and not allow_pickle:
+        raise InputError(
+            "a PyTorch file can run code when it is loaded. If you trust it, set allow_pickle "
+            "(--allow-pickle); otherwise have it exported to ONNX."
+        )
     try:
+        if library == "onnx":
+            return importer_of(library).load(content, beside)
         return _load(library, content, allow_pickle)
     except InputError:
         raise
@@ -87,12 +105,21 @@ def _library(path: str, content: bytes) -> str:
     if start.startswith(b"{"):
         catboost = b'"features_info"' in content and b'"learner"' not in content
         return "catboost" if catboost else "xgboost"
-    marks = {b"tree": "lightgbm", b"CBM": "catboost", b"PK": "skops", b"\x80": "joblib"}
+    if start.startswith(b"PK") and _TORCH_ENTRY.search(start):
+        return "torch"
+    marks = {
+        b"\x08": "onnx",
+        b"tree": "lightgbm",
+        b"CBM": "catboost",
+        b"PK": "skops",
+        b"\x80": "joblib",
+    }
     found = next((library for mark, library in marks.items() if start.startswith(mark)), None)
     if found is None and not any(suffix in path.rpartition("/")[2] for suffix in _PICKLES):
         raise InputError(
             "this is not a model file that daskshap knows. Use XGBoost's .json or .ubj, LightGBM's "
-            ".txt, CatBoost's .cbm or .json, or a .skops, pickle or joblib file."
+            ".txt, CatBoost's .cbm or .json, PyTorch's .pt2, or an .onnx, .skops, pickle "
+            "or joblib file."
         )
     return found or "joblib"
 
@@ -110,8 +137,7 @@ def _load(library: str, content: bytes, allow_pickle: bool) -> Any:
                 "allow_pickle (--allow-pickle)."
             )
         return skops.loads(content, trusted=types)
-    importer = import_module(f"daskshap.models.importers.{library}")
-    return importer.load(content.removeprefix(b"\xef\xbb\xbf"))
+    return importer_of(library).load(content.removeprefix(b"\xef\xbb\xbf"))
 
 
 def _is_plain_part(name: str) -> bool:

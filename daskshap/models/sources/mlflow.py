@@ -33,6 +33,7 @@ from daskshap.storage import Folder
 DESCRIPTION = "MLmodel"
 # The flavours whose files we read ourselves, and the key that names the file.
 _FILE_KEYS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "catboost": "data"}
+_NETWORKS = ("pytorch", "onnx")
 _REGISTERED = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/]+)|/(?P<version>[^/]+))/?")
 _PROGRESS_BAR = "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR"
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED")
@@ -45,7 +46,7 @@ def is_pyfunc(fitted: Any) -> bool:
 def unwrapped(pyfunc: Any) -> Source:
     described = pyfunc.metadata
     source = Source(None, None, _signature(described), _notes(described))
-    if described.flavors.keys() & {*_FILE_KEYS, "spark"}:
+    if described.flavors.keys() & {*_FILE_KEYS, *_NETWORKS, "spark"}:
         with suppress(NotImplementedError):
             return replace(source, fitted=pyfunc.get_raw_model())
     settings = _settings(described, pyfunc.model_config)
@@ -80,8 +81,14 @@ def open_folder(folder: Folder, allow_pickle: bool) -> Source:
             name = flavours[known][_FILE_KEYS[known]]
             content = folder.read(name)
             with _own_modules(folder, flavours[known].get("code"), allow_pickle):
-                fitted = files.load_model(name, content, allow_pickle)
+                fitted = files.load_model(name, content, allow_pickle, folder.read)
             return replace(source, fitted=fitted, content=content)
+        if known := next((name for name in _NETWORKS if name in flavours), None):
+            stored = _files(folder)
+            name = _network_file(flavours[known], stored)
+            with _own_modules(folder, flavours[known].get("code"), allow_pickle):
+                fitted = files.load_model(name, stored[name], allow_pickle, folder.read)
+            return replace(source, fitted=fitted, content=_digest(stored))
         if not allow_pickle:
             raise files.refuse_pickle("a model of this MLflow flavour")
         stored = _files(folder)
@@ -107,6 +114,13 @@ def _own_modules(folder: Folder, code: str | None, allow_pickle: bool) -> Iterat
             sys.path.remove(copy)
             forget_modules(names)
             sys.modules.update(hidden)
+
+
+def _network_file(flavour: dict[str, Any], stored: dict[str, bytes]) -> str:
+    if "data" in flavour:
+        return str(flavour["data"])
+    names = [f"{flavour['model_data']}/model.{suffix}" for suffix in ("pt2", "pth")]
+    return next((name for name in names if name in stored), names[-1])
 
 
 def _files(folder: Folder) -> dict[str, bytes]:

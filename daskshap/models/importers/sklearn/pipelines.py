@@ -1,20 +1,24 @@
 """A Pipeline: its last step's form, played by the raw columns that users give."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
+from daskshap.arrays import Array
 from daskshap.errors import InputError, with_cause
 from daskshap.models.binding import bind
+from daskshap.models.forms import Linear
 from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, import_model
 from daskshap.models.importers.black_boxes import accept_as_fitted, as_fitted
+from daskshap.models.importers.sklearn import folding
 from daskshap.models.importers.sklearn.provenance import Origin, Trace
 from daskshap.models.model import Model, Obstacle
 from daskshap.models.rows import Rows
@@ -36,6 +40,10 @@ def convert(fitted: Pipeline, request: Request) -> Model:
         request = replace(request, sampling=Obstacle())
     inner = import_model(fitted[-1], request)
     identity = identity_of([step for _, step in front.steps], inner.identity.digest)
+    terms = None
+    if origins is None and isinstance(inner.form, Linear) and inner.source is None:
+        terms = _terms(front, inner.form, count)
+        trace = terms.trace if terms else trace
     for encoder in trace.encoders:
         _tolerate_unseen(encoder)
     encoded = {at: labelled(schema.names[at], labels) for at, labels in trace.labels.items()}
@@ -59,6 +67,18 @@ def convert(fitted: Pipeline, request: Request) -> Model:
             settle=settle if last.settle and origins else None,
             identity=identity,
         )
+        if terms:
+            used = [Origin(at, False) for at in np.unique(terms.source).tolist()] if count else []
+            texts = {at: Feature(schema.names[at], "open") for at in trace.texts if count}
+            features = _passed_features(schema, last.schema, used) | texts | encoded
+            return replace(
+                model,
+                schema=schema.updated(features),
+                form=terms.form,
+                design=lambda rows: terms.design(as_fitted(names, rows)),
+                source=np.tile(np.arange(count or 1), len(terms.form.intercept)),
+                epsilon=float(np.finfo(np.float32).eps),  # in which such steps may compute
+            )
         if origins is None:
             remedy = "The last step alone can be explained in terms of the transformed columns."
             obstacle = Obstacle(f"its step {trace.mixers[0]} may mix columns", remedy)
@@ -76,6 +96,28 @@ def convert(fitted: Pipeline, request: Request) -> Model:
         return behind_front(inner.settle(passed))
 
     return behind_front(inner)
+
+
+class _Terms(NamedTuple):
+    """A linear model, as the sum of one term for each raw column."""
+
+    form: Linear
+    design: Callable[[Any], Array]
+    source: Array
+    trace: Trace
+
+
+def _terms(front: Pipeline, form: Linear, count: int) -> _Terms | None:
+    """A pipeline that starts with a vectorizer has no `count`, and takes one column."""
+    rest, trace = folding.pushed(front, form.weights), Trace(thaws=True, reads_text=True)
+    origins = trace.through(rest.step, [Origin(index) for index in range(count or 1)])
+    if origins is None or len(origins) != rest.weights.shape[1] or not (count or trace.texts):
+        return None
+    source = np.array([origin.feature for origin in origins])
+    form, matrix = folding.folded(rest.weights, form.intercept + rest.shift, source, count or 1)
+    return _Terms(
+        form, lambda data: folding.terms(matrix, _transform(rest.step, data)), source, trace
+    )
 
 
 def _passed_features(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import compose, feature_selection, frozen, impute, pipeline, preprocessing
+from sklearn.feature_extraction import text
 
 _ENCODERS = (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder)
 _KEEP_VALUES = (impute.SimpleImputer, feature_selection.SelectorMixin)
@@ -24,6 +25,7 @@ _PER_COLUMN = (
     preprocessing.SplineTransformer,
     preprocessing.StandardScaler,
 )
+_VECTORIZERS = (text.CountVectorizer, text.HashingVectorizer)
 _MARK = "\ue000"  # a private-use character, which no real label holds
 
 
@@ -32,11 +34,25 @@ class Origin(NamedTuple):
     verbatim: bool = True  # whether labels are still as the user gave them
 
 
+def width_of(step: Any) -> int:
+    """How many columns a step puts out, or 0 if it does not say."""
+    if isinstance(step, pipeline.Pipeline):
+        return width_of(step[-1])
+    if isinstance(step, text.HashingVectorizer):
+        return int(step.n_features)
+    try:
+        return len(step.get_feature_names_out())
+    except AttributeError:
+        return 0
+
+
 class Trace:
     """Follows fitted steps, noting the encoders' labels and the steps that mix columns."""
 
-    def __init__(self, thaws: bool) -> None:
+    def __init__(self, thaws: bool, reads_text: bool = False) -> None:
         self.thaws = thaws  # whether to look inside frozen steps
+        self.reads_text = reads_text  # into thousands of columns, which few forms can afford
+        self.texts: set[int] = set()
         self.labels: dict[int, Any] = {}
         self.encoders: list[Any] = []
         self.mixers: list[str] = []
@@ -65,6 +81,11 @@ class Trace:
                 return origins
             if isinstance(step.func, np.ufunc):
                 return [origin._replace(verbatim=False) for origin in origins]
+        if self.reads_text and isinstance(step, _VECTORIZERS) and len(origins) == 1:
+            self.texts.add(origins[0].feature)
+        features = {origin.feature for origin in origins}
+        if len(features) == 1 and features <= self.texts and (width := width_of(step)):
+            return [Origin(origins[0].feature, False)] * width  # it has nothing else to mix in
         traced = self._per_column(step, origins) if isinstance(step, _PER_COLUMN) else None
         if traced is None:
             self.mixers.append(type(step).__name__)

@@ -14,13 +14,14 @@ from sklearn.pipeline import Pipeline
 
 from daskshap.arrays import Array
 from daskshap.models import links
-from daskshap.models.forms import Linear, Network
+from daskshap.models.forms import Linear
 from daskshap.models.identities import identity_of
 from daskshap.models.importers import Request, import_model
 from daskshap.models.importers.black_boxes import black_box, recorded_names
 from daskshap.models.importers.sklearn import targets
 from daskshap.models.importers.sklearn.calibration import Calibration, UnknownRule
 from daskshap.models.model import Model, Obstacle, Part, Threshold
+from daskshap.models.networks import Network
 from daskshap.models.outputs import output_names
 from daskshap.models.rows import Rows
 from daskshap.models.schema import Labels, Schema
