@@ -16,16 +16,17 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from benchmarks.workloads import flight_features, flights, kept, synthetic
 from daskshap import demo
 
-NAMES = ("MLP pipeline", "PCA to 95% and trees", "PCA to 10 and trees", "network")
+NAMES = ("MLP pipeline", "PCA and trees", "PCA and overfit trees", "network")
 BACKGROUND_ROWS = 5000
 JUDGED_ROWS = 200  # whose true values are known
 _TRAINING_ROWS = 30_000
+_UNTRAINED_UNTIL = 135_000
 
 
 class BlackBox(NamedTuple):
     model: Any
     background: pd.DataFrame
-    rows: pd.DataFrame  # neither trained on, nor in the background
+    rows: pd.DataFrame  # of which the first 100,000 are neither trained on nor in the background
 
     def predict(self, table: pd.DataFrame) -> np.ndarray:
         """The raw output that daskshap explains, from the library alone."""
@@ -63,12 +64,16 @@ def trained(name: str) -> Any:
             make_column_transformer((one_hot, demo.CATEGORIES), remainder=numbers),
             MLPClassifier((64, 32), max_iter=15, random_state=0),
         ),
-        "PCA to 95% and trees": make_pipeline(*numbers, PCA(0.95), trees),
-        "PCA to 10 and trees": make_pipeline(*numbers, PCA(10), trees),
+        "PCA and trees": make_pipeline(*numbers, PCA(10), trees),
+        "PCA and overfit trees": make_pipeline(*numbers, PCA(10), trees),
         "network": MLPRegressor(hidden_layer_sizes=(128, 64), max_iter=15, random_state=0),
     }[name]
+    table, labels = _table(name)
+    used = table.index < _TRAINING_ROWS
+    if name == "PCA and trees":  # on few rows the trees learn noise, which no surrogate can follow
+        used |= table.index >= _UNTRAINED_UNTIL
     with warnings.catch_warnings(action="ignore"):
-        return model.fit(*(each[:_TRAINING_ROWS] for each in _table(name)))
+        return model.fit(table[used], labels[used])
 
 
 @kept

@@ -41,7 +41,7 @@ def test_the_demo_explains_every_flight_and_finds_its_fault(checkout):
         ("nightly", [], 0, "treeshap"),
         ("monitoring", ["--fail-on-incident"], 3, "treeshap"),
         ("kernel_machine", [], 0, "quadrashap"),
-        ("black_box", [], 0, "kernelshap"),
+        ("black_box", [], 0, "sampling"),
     ],
 )
 def test_an_example_job(checkout, name, flags, code, method):

@@ -3,10 +3,12 @@
 import io
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 
 from daskshap.errors import InputError, naming
+from daskshap.explainers.checks import Checker
 from daskshap.logs import counted, duration
 from daskshap.retries import retried
 from daskshap.scan.pieces import Piece, read_piece
@@ -68,6 +70,7 @@ def _tried(pieces: list[Piece]) -> Piece:
 @retried
 def _trial(setup: Setup, task: Task, piece: Piece) -> tuple[float, float]:
     """Seconds and bytes per row. It also compiles the kernels once, for local workers to load."""
+    task = replace(task, checker=Checker())  # the run's own must still see its first rows
     with closing(read_piece(setup, piece)) as chunks:  # type: ignore[type-var]
         table = next(chunks).table[: max(1, int(_TRIAL_SECONDS / setup.row_seconds))]
     # The row count picks the kernel, so the untimed turn that compiles it needs as many rows.

@@ -23,7 +23,7 @@ def engine(request):
     return {"client": request.getfixturevalue("spark")}
 
 
-@pytest.mark.parametrize("method", ["treeshap", "quadrashap", "kernelshap"])
+@pytest.mark.parametrize("method", ["treeshap", "quadrashap", "kernelshap", "sampling"])
 def test_results_equal_the_serial_engines(tmp_path, table, engine, method):
     table[:8].to_parquet(tmp_path / "background.parquet")
     changes = {"explainer__method": method, "reduce__interaction_rows": 100}
@@ -32,7 +32,7 @@ def test_results_equal_the_serial_engines(tmp_path, table, engine, method):
             SVR().fit(table[["wind", "hour", "noise"]], table["gate"]), tmp_path / "svr.joblib"
         )
         changes |= {"model__path": tmp_path / "svr.joblib", "model__allow_pickle": True}
-    if method == "kernelshap":
+    if method in ("kernelshap", "sampling"):
         changes |= {
             "explainer__background": tmp_path / "background.parquet",
             "explainer__samples": 24,

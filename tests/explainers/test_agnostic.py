@@ -47,7 +47,7 @@ def test_enumeration_and_a_full_design_match_brute_force(players):
     worth = oracles.interventional(model, rows[9], rows[:4], weights)
     full, exact = (
         daskshap.Explainer(model, rows[:4], each, background_weights=weights)
-        for each in ("auto", "exact")
+        for each in ("kernelshap", "exact")
     )
     assert_close(exact(rows[8:10]).values[1], oracles.shapley(worth, players), 1e-10)
     assert_close(
@@ -128,7 +128,9 @@ def test_no_feature_is_dropped_unless_asked():
     rows, weights = RNG.normal(size=(6, 20)), np.arange(1.0, 21)
     expected = (rows[1:] - rows[0]) * weights
     assert_close(
-        daskshap.Explainer(lambda x: x @ weights, rows[:1], samples=60)(rows[1:]).values,
+        daskshap.Explainer(lambda x: x @ weights, rows[:1], "kernelshap", samples=60)(
+            rows[1:]
+        ).values,
         expected,
         1e-10,
     )
@@ -181,7 +183,7 @@ def test_any_classifier_on_every_scale():
         (lambda rows: np.where(rows[:, 0] == X[9, 0], np.nan, 1), {}, "NaN"),
         (lambda rows: np.zeros(2), {}, r"shape \(2,\) for 4 rows"),
         (lambda rows: ["yes"] * len(rows), {}, "other than numbers"),
-        (network, {"samples": 10}, "at least 32"),
+        (network, {"samples": 10, "method": "kernelshap"}, "at least 32"),
         (
             lambda rows: rows[:, 0],
             {"background": np.zeros((1, 21)), "method": "exact"},

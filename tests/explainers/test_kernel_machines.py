@@ -90,8 +90,8 @@ def test_the_error_bound_holds_for_wide_rows_and_narrow_kernels(features, gamma,
 def test_other_kernels_are_refused_by_name(model, name):
     with pytest.raises(daskshap.InputError, match=f"its kernel, {name}"):
         daskshap.Explainer(model.fit(X, Y), method="quadrashap")
-    with pytest.warns(UserWarning, match="kernelshap"):
-        assert daskshap.Explainer(model, X[:2]).method == "kernelshap"
+    with pytest.warns(UserWarning, match="sampling"):
+        assert daskshap.Explainer(model, X[:2]).method == "sampling"
 
 
 def test_a_missing_value_is_refused_by_column():

@@ -120,7 +120,7 @@ def test_deep_follows_the_rescale_rule_and_auto_never_picks_it():
     attribution = daskshap.Explainer(model, other[None], "deep")(row)
     assert_close(attribution.values[0], expected, 1e-10)
     assert_close(attribution.model_output, logit(model.predict_proba([row])[:, 1]), 1e-10)
-    assert daskshap.Explainer(model, X).method == "kernelshap"
+    assert daskshap.Explainer(model, X).method == "sampling"
 
 
 @pytest.mark.parametrize("activation", ["identity", "relu"])

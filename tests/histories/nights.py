@@ -106,6 +106,7 @@ class Nights:
                 assert not any(self.record.expect(only, overwrite)[0].values())
                 return None
             assert "--retain" in str(error) and self.record.may_stop(), error
+        self.record.told_to_keep = True
         return daskshap.run(self.job(retain=True), overwrite=overwrite, only=self.period(only))
 
     def snapshot(self):

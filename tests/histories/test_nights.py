@@ -17,8 +17,9 @@ from tests.tables import stores
 
 NIGHTS = 8
 SEEDS = int(os.environ.get("DASKSHAP_TEST_SEEDS", 50))
-# An erasure after a kept reload, and a compacted output in which two models explained one row.
-RARE = (147, 203, 282)
+# An erasure with or after a reload that was kept; and a compacted output in which a row stands
+# twice, by two models or in two partitions.
+RARE = (147, 282, 472, 617, 782, 203, 567)
 
 pytestmark = pytest.mark.usefixtures("no_page")
 

@@ -204,6 +204,7 @@ class Record:
         self.world, self.rows, self.versions = world, {}, []
         self.files = {}  # as the last whole run saw them
         self.absent = set()  # the rows that a run has kept without their inputs
+        self.told_to_keep = bool(world.retain)  # or it has stopped, and got --retain
         self.judged = self.undecided = 0
 
     def expect(self, only, overwrite):
@@ -227,9 +228,10 @@ class Record:
                     may[row] = old
                 elif row not in world.erased:
                     must[row] = old
-                elif world.retain and world.has_partitions and not world.has_ids:
+                elif self.told_to_keep and world.has_partitions and not world.has_ids:
                     # The run was told to keep old selves that it took for another partition's rows.
-                    may[row] = [each for each in old if each.edit < world.edits[row]]
+                    reloaded = "edit" in world.tonight[day_of(row)]
+                    may[row] = [each for each in old if reloaded or each.edit < world.edits[row]]
         return must, may
 
     def table(self, only):

@@ -71,7 +71,7 @@ def test_a_misread_curve_is_caught_though_every_row_has_an_unseen_label(labelled
     monkeypatch.setattr(Calibration, "link", lambda *_: Link("score", "probability", np.square))
     with pytest.warns(UserWarning, match=f"disagrees with scikit-learn {sklearn.__version__}"):
         explainer = daskshap.Explainer(model, unseen[:3])
-    assert explainer.method == "kernelshap"
+    assert explainer.method == "sampling"
     assert_adds_up(explainer(unseen), model, unseen)
 
 

@@ -108,7 +108,7 @@ def test_linear_leaves_are_never_taken_for_constants():
         daskshap.Explainer(booster, method="treeshap")
     with pytest.raises(daskshap.InputError, match=r"linear_tree.*background"):
         daskshap.Explainer(booster)
-    with pytest.warns(UserWarning, match="kernelshap, because its leaves are linear"):
+    with pytest.warns(UserWarning, match="sampling, because its leaves are linear"):
         explainer = daskshap.Explainer(booster, X[:5])
     assert_close(explainer(X[:9]).model_output, booster.predict(X[:9]), 1e-12)
 

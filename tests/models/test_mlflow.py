@@ -93,7 +93,7 @@ def test_a_model_of_ones_own_is_sampled_with_its_signatures_types(mlflow):
     register(mlflow, "pyfunc", "rule", python_model=Rule(), signature=signature)
     with pytest.raises(daskshap.InputError, match="allow_pickle"):
         daskshap.Explainer("models:/rule/1", rows)
-    with pytest.warns(UserWarning, match="kernelshap"):
+    with pytest.warns(UserWarning, match="sampling"):
         explainer = daskshap.Explainer("models:/rule/1", rows, allow_pickle=True)
     terms = np.c_[2 * rows["hour"], rows["carrier"] == "UA"]
     assert_close(explainer(rows).values, terms - terms.mean(axis=0), 1e-12)

@@ -47,7 +47,7 @@ MISREAD = {
 @pytest.mark.parametrize("name", MISREAD)
 def test_a_misread_model_is_a_black_box_or_is_refused(name):
     model = MISREAD[name]().fit(X, Y)
-    with pytest.warns(UserWarning, match=r"kernelshap, because .* disagrees with \S+ \d"):
+    with pytest.warns(UserWarning, match=r"sampling, because .* disagrees with \S+ \d"):
         found = daskshap.Explainer(model, X[:6])(X[6:8])
 
     def predict(rows):

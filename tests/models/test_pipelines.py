@@ -122,7 +122,7 @@ def test_a_step_that_mixes_columns_makes_a_black_box(mixer):
     )
     with pytest.raises(daskshap.InputError, match=f"{type(mixer).__name__} may mix columns"):
         daskshap.Explainer(pipeline, method="treeshap")
-    with pytest.warns(UserWarning, match="kernelshap"):
+    with pytest.warns(UserWarning, match="sampling"):
         explainer = daskshap.Explainer(pipeline, X[:3])
     assert_close(explainer(X[9:10]).values[0], brute_force(pipeline, X.iloc[9], X[:3]), 1e-10)
 

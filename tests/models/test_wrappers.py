@@ -112,7 +112,7 @@ def test_sums_are_exact(name, tmp_path):
     skops.io.dump(model, tmp_path / "model.skops")
     ours = daskshap.Explainer(tmp_path / "model.skops", X[:5])
     exact = daskshap.Explainer(model, X[:5], "exact")
-    assert ours.method != "kernelshap" and ours.output_names == exact.output_names
+    assert ours.method != "sampling" and ours.output_names == exact.output_names
     assert_close(ours(X[5:9]).values, exact(X[5:9]).values, 1e-9)
     assert_close(ours(X[5:9]).base_values, exact(X[5:9]).base_values, 1e-9)
     assert_close(ours.interactions(X[5:9]).values, exact.interactions(X[5:9]).values, 1e-9)
@@ -342,7 +342,7 @@ def test_a_wrapper_that_differs_from_its_parts_is_caught():
 def test_falling_to_sampling_says_why_its_cost_and_a_remedy(model, labels, said):
     with pytest.warns(UserWarning, match=said) as caught:
         explainer = daskshap.Explainer(model.fit(X, labels), X[:3])
-    assert explainer.method == "kernelshap"
+    assert explainer.method == "sampling"
     assert "187 predictions" in str(caught[-1].message)  # 62 coalitions × 3 rows, and the row
 
 

@@ -65,10 +65,8 @@ def test_gates_and_embeddings_match_enumeration(method, rows):
 
 
 def test_a_graph_that_needs_its_batch_size_gets_it():
-    fixed = graph(
-        f"{PAIRS[:-22]} z = MatMul(sum, last) s = Constant<value = int64[2] {{3, 1}}>() y = Reshape(z, s)",
-        3,
-    )
+    shape = "s = Constant<value = int64[2] {3, 1}>()"
+    fixed = graph(f"{PAIRS.replace('y =', 'z =')}  {shape}  y = Reshape(z, s)", rows=3)
     assert_close(daskshap.Explainer(fixed, X[:7])(X[20]).values[0], enumerated(graph()), 1e-5)
 
 

@@ -34,7 +34,9 @@ class DeepShap(Structured[Network]):
         self._most_rows = max(_OTHERS, _CELLS // cells)
         # The pairs are worked in the model's own precision, unless an exponential may overflow it.
         grows = any(isinstance(node, Curve) and node.name == "exp" for node in form.nodes)
-        self._dtype = np.float32 if game.model.epsilon >= _FLOAT32 and not grows else np.float64
+        self._dtype: Any = (
+            np.float32 if game.model.epsilon >= _FLOAT32 and not grows else np.float64
+        )
         self._cast = form.cast(self._dtype)
 
     def magnitude(self, design: Array) -> float:

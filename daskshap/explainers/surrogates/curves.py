@@ -109,5 +109,5 @@ def _hats(positions: Array, size: int) -> sparse.csr_array:
     below = positions.astype(np.int32)
     above = positions - below
     cells = np.c_[1 - above, above].ravel(), np.c_[below, below + 1].ravel()
-    starts = np.arange(0, 2 * len(positions) + 1, 2, np.int32)
+    starts = np.arange(0, 2 * len(positions) + 1, 2, dtype=np.int32)
     return sparse.csr_array((*cells, starts), (len(positions), size))

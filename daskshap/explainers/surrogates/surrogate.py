@@ -35,7 +35,7 @@ class Surrogate:
         self._members = sparse.csr_array(
             (np.ones(len(features)), (self.player_of, features)), (len(game.players), len(features))
         )
-        self._mean_effects = sum(
+        self._mean_effects: Any = sum(
             background.weights[some] @ self.effects(self.background[:, some])
             for some in slices(len(background), self.trees.batch_rows)
         )

@@ -27,7 +27,7 @@ class Terms:
         if game.options.scale != "loss":
             return game.scaled(raw, None, None)[game.outputs]
         if self._link.classifies:
-            return np.concatenate([self._link.loss(raw, label) for label in self._classes])
+            return np.concatenate([self._link.loss(raw, label) for label in self._classes[:, None]])
         distance = self._from_centre(self._response(raw))
         return np.concatenate([distance**2, distance])
 

@@ -75,7 +75,7 @@ class Tracer:
             raise InputError("the network's output does not depend on its input.")
         return simplified(self._nodes)
 
-    def linear(self, operation: Callable[..., Array], *operands: Value, keep: Any = None) -> Value:
+    def linear(self, operation: Callable[..., Any], *operands: Value, keep: Any = None) -> Value:
         """`keep` are the cells to trace, if not just those that the row moves."""
         traced = {at: each for at, each in enumerate(operands) if isinstance(each, Traced)}
         given = [each.rest.copy() if isinstance(each, Traced) else each for each in operands]

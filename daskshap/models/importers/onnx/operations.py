@@ -96,9 +96,9 @@ def _rms_norm(
     return layers.normalised(tracer, x, _axes_from(axis, x), epsilon, scale, bias)
 
 
-def _layer_norm(tracer: Tracer, x: Traced, *weights: Value, axis: int = -1, **others: Any) -> Value:
-    centred = layers.centred(tracer, x, _axes_from(axis, x))
-    return _rms_norm(tracer, centred, *weights, axis=axis, **others)
+def _layer_norm(tracer: Tracer, x: Traced, *weights: Value, **attributes: Any) -> Value:
+    centred = layers.centred(tracer, x, _axes_from(attributes.get("axis", -1), x))
+    return _rms_norm(tracer, centred, *weights, **attributes)
 
 
 def _axes_from(axis: int, x: Traced) -> tuple[int, ...]:

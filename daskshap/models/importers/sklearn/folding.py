@@ -113,6 +113,7 @@ def _through_steps(whole: pipeline.Pipeline, weights: Array) -> Pushed:
 
 def _through_branches(whole: compose.ColumnTransformer, weights: Array) -> Pushed:
     whole = copy.copy(whole)
+    whole._sklearn_output_config = {"transform": "default"}  # its names no longer fit its columns
     branches = [
         pushed(step, weights[:, whole.output_indices_[name]]) if _is_used(whole, name) else None
         for name, step, _ in whole.transformers_

@@ -123,6 +123,8 @@ def _part(estimator: Any, method: str, request: Request) -> Part:
     link, name = model.link, f"its part {model.kind}"
     if model.form is None:
         raise _NoSum(f"of {name}: {model.obstacle.why}", model.obstacle.remedy)
+    if not model.schema.features:
+        raise _NoSum(f"{name} has no record of its columns")
     if isinstance(model.form, Network):
         raise _NoSum(f"{name} has no exact method")
     if method == _PREDICTION and model.classes:

@@ -1,5 +1,6 @@
 """Trace an exported program, with a rule for each of its operations."""
 
+import copy
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -33,6 +34,8 @@ _CURVES = """
 
 
 def network_of(program: Any, inputs: Sequence[Input], batch: int) -> Network:
+    program = copy.copy(program)
+    program.example_inputs = None  # guards that are made from views of a tensor fail
     with warnings.catch_warnings(action="ignore"):  # no decompositions but of writes in place
         module = program.run_decompositions({}).module(check_guards=False)
     tracer = Tracer()
