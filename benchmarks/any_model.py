@@ -16,6 +16,7 @@ from benchmarks.measure import print_table, timed, version
 
 ROWS = 1000  # over which a fit is spread
 _PEER_ROWS = 40
+_SHAPIQ = {"RegressionMSR": {"index": "SV"}, "OddSHAP": {}, "LeverageSHAP": {}}
 _PEER_BACKGROUNDS = (30, 100, 250)
 
 
@@ -84,8 +85,9 @@ def peers(name: str) -> dict:
     found = daskshap.Explainer(model, box.background, "sampling")(box.rows[:ROWS])
     calls = 5 * model.rows // ROWS
     kinds = {f"{version('shap')} kernel": _by_shap}
-    for kind in ("RegressionMSR", "OddSHAP", "LeverageSHAP"):
-        kinds[f"`{kind}`"] = partial(_by_shapiq, getattr(shapiq.approximator, kind))
+    for kind, options in _SHAPIQ.items():
+        made = partial(getattr(shapiq.approximator, kind), **options)
+        kinds[f"`{kind}`"] = partial(_by_shapiq, made)
     line = {"Our calls a row": f"{calls // 5:,}"}
     line["Our error"] = f"{error(name, found.values[:_PEER_ROWS]):.1%}"
     for label, explain in kinds.items():

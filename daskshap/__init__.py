@@ -45,8 +45,8 @@ from daskshap.errors import DaskshapError, InputError, RunError
 if TYPE_CHECKING:
     from daskshap.comparing.of_frame import compare
     from daskshap.config.job import Job
+    from daskshap.explainer import Explainer
     from daskshap.explainers.attribution import Attribution
-    from daskshap.explainers.explainer import Explainer
     from daskshap.frames.explain import explain
     from daskshap.frames.summarize import summarize
     from daskshap.results.stored import Results, open_results
@@ -72,7 +72,7 @@ __all__ = [
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "Attribution": "explainers.attribution",
-    "Explainer": "explainers.explainer",
+    "Explainer": "explainer",
     "Job": "config.job",
     "Results": "results.stored",
     "compare": "comparing.of_frame",

@@ -14,7 +14,7 @@ from daskshap.comparing.tables import check_kept
 from daskshap.config.options import validated
 from daskshap.config.sections import ReduceSection, columns_in
 from daskshap.errors import InputError
-from daskshap.explainers.explainer import Explainer
+from daskshap.explainer import Explainer
 from daskshap.explainers.threads import thread_count
 from daskshap.frames.columns import bins_of, crossed, listed, select_for_several
 from daskshap.frames.reduction import reduced

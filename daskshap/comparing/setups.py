@@ -22,7 +22,9 @@ from daskshap.times import Period
 def setups_of(jobs: list[Job], table: Table, period: Period | None, folder: Folder) -> list[Setup]:
     def setup_of(job: Job) -> Setup:
         source, code = load_model(job.model)
-        return Setup.of(job, table, period, job_method(job, table, source), code, folder, {})
+        return Setup.of(
+            job, table, period, job_method(job, lambda: table, source), code, folder, {}
+        )
 
     old, new = _with_own_features(jobs)
     both = [setup_of(old)]

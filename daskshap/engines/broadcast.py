@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import io
 import pickle
 import threading
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import cloudpickle
 
 from daskshap.engines.user_code import UserCode
 from daskshap.errors import InputError, RunError, first_line
+from daskshap.kernels import shipping
 from daskshap.storage import Folder
 from daskshap.store.names import BROADCASTS
 from daskshap.store.seals import checksum
@@ -35,10 +37,17 @@ class Broadcast(Generic[Content]):
 
     @classmethod
     def of(
-        cls, content: Content, folder: Folder | None = None, code: UserCode | None = None
+        cls,
+        content: Content,
+        folder: Folder | None = None,
+        code: UserCode | None = None,
+        with_kernels: bool = True,
     ) -> Broadcast[Content]:
+        """Workers that share this machine's cache can do without the compiled kernels."""
         try:
-            pickled = cloudpickle.dumps(content)
+            # Apart and first, since to load the content may already run a kernel.
+            pickled = pickle.dumps(shipping.machine_code() if with_kernels else None)
+            pickled += cloudpickle.dumps(content)
         except (pickle.PickleError, TypeError) as error:
             raise InputError(
                 f"the model cannot be sent to workers ({first_line(error)}). "
@@ -70,8 +79,11 @@ class Broadcast(Generic[Content]):
         # The digest came with the task, so only what the driver wrote is ever unpickled.
         if checksum(pickled) != self.digest:
             raise RunError("the model in the output folder changed during the run. Run again.")
+        stream = io.BytesIO(pickled)
+        if kernels := pickle.load(stream):
+            shipping.receive(*kernels)
         self.code.refresh()
-        content = pickle.loads(pickled)
+        content = pickle.load(stream)
         self.code.check()
         return content
 

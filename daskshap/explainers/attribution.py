@@ -60,6 +60,7 @@ class Attribution:
     _index: pd.Index | None = field(kw_only=True)
     _axes: tuple[str, ...] = field(kw_only=True)  # those that `values` has
     _partners: list[str] = field(kw_only=True)  # along the second axis of interactions
+    _reasons: Reasons | None = field(default=None, kw_only=True)  # those of the explainer's job
 
     def __len__(self) -> int:
         return len(self.values)
@@ -115,13 +116,19 @@ class Attribution:
         return self._rows.unseen_counts()
 
     def reasons(
-        self, top: int = 4, direction: str = "both", names: Mapping[str, str] | None = None
+        self,
+        top: int | None = None,
+        direction: str | None = None,
+        names: Mapping[str, str] | None = None,
     ) -> pd.DataFrame:
         """Find each row's largest values.
 
+        What is left out follows `[reasons]`, if the explainer is from a job that has that section.
+
         Args:
-            top: How many reasons each row gets.
-            direction: `up` for what raised the output, `down` for what lowered it, or `both`.
+            top: How many reasons each row gets; by default 4.
+            direction: `up` for what raised the output, `down` for what lowered it, or by default
+                `both`.
             names: Words of your own for some features.
 
         Returns:
@@ -132,7 +139,9 @@ class Attribution:
             >>> attribution.reasons(top=1, names={"rooms": "Size"})["reason_1"].tolist()
             ['Size', 'Size', 'age']
         """
-        settings = validated(Reasons, {"top": top, "direction": direction, "names": names or {}})
+        given = {"top": top, "direction": direction, "names": names}
+        given = {key: value for key, value in given.items() if value is not None}
+        settings = validated(Reasons, dict(self._reasons or ()) | given)
         every = Reasoner.of(settings, self._players)
         own = self._player_places()
         reasoner = Reasoner(settings, [every.texts[at] for at in own], every.features[own])

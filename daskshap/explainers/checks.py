@@ -23,6 +23,7 @@ _SPREAD_ROWS = 64
 _MOST_CASES = 1000  # labels of one feature
 _NEW_CASES = 64  # of one feature in one batch
 _WORK_BETWEEN = 4e9  # nanoseconds of explaining, after which rows are checked in any case
+_RECORDS = "records"  # in the place of a table's types
 _AUDIT_ROWS = 128
 _ENOUGH_ROWS = 64  # to judge by; fewer may be odd ones
 _ROWS_BETWEEN_AUDITS = 200_000
@@ -55,7 +56,7 @@ class Checker:
         if not is_checked(method) or not len(rows):
             return self.verdict
         with self._lock:
-            is_first = not self._cases
+            is_first = self._cases.keys() <= {_RECORDS}
             chosen = self._choose(method, table, rows)
             try:
                 if len(chosen):
@@ -67,6 +68,23 @@ class Checker:
                 self._cases.clear()  # so that the same call fails again
                 raise
         return self.verdict
+
+    def can_skip(self, method: Method, rows: Rows) -> bool:
+        """Whether rows that were bound without a table are like those that have been checked."""
+        if not is_checked(method):
+            return True
+        with self._lock:
+            known = self._cases.setdefault(_RECORDS, defaultdict(set))
+            self._work += method.cost * len(rows)
+            is_usual = bool(known) and self._work <= _WORK_BETWEEN
+            for at, (feature, line) in enumerate(
+                zip(rows.schema.features, rows.columns.tolist(), strict=True)
+            ):
+                cases = {None if x != x else feature.categorical and x for x in line}
+                if not cases <= known[at] and len(known[at]) < _MOST_CASES:
+                    known[at] |= cases
+                    is_usual = False
+        return is_usual
 
     def audit(self, method: Method, rows: Rows, values: Array) -> Audit:
         """A surrogate's error on some of the first rows, and now and then on later ones."""

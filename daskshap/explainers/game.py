@@ -18,6 +18,7 @@ from daskshap.explainers.players import Players
 from daskshap.models import links
 from daskshap.models.binding import bind, refuse_unseen
 from daskshap.models.model import Model
+from daskshap.models.records import plain_rows
 from daskshap.models.rows import Rows
 from daskshap.models.tabular import column_names
 from daskshap.models.targets import bind_offsets, bind_targets
@@ -84,6 +85,16 @@ class Game:
         if self.options.offset:
             offset = bind_offsets(table, self.options.offset) - self.model.offset_replaces
             rows = replace(rows, offset=offset)
+        return rows
+
+    def bind_plainly(self, records: list[dict[Any, Any]]) -> Rows | None:
+        """None where it takes `bind` to read them, or to say what is wrong."""
+        model, options = self.model, self.options
+        if options.scale == "loss" or options.offset or model.settle or not model.schema.named:
+            return None
+        rows = plain_rows(records, model.schema)
+        if rows is not None:
+            require_clear_columns(model, records, rows)
         return rows
 
     def settled(self, table: Any, others: Collection[str] = ()) -> Game:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from daskshap.arrays import slices
 from daskshap.config.sections import By, ReduceSection, columns_in
 from daskshap.errors import InputError, naming
-from daskshap.explainers.explainer import Explainer
+from daskshap.explainer import Explainer
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method
 from daskshap.models.model import SETTLING_ROWS

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from daskshap.config.options import Reasons, validated
 from daskshap.engines.broadcast import Broadcast
-from daskshap.explainers.explainer import Explainer
+from daskshap.explainer import Explainer
 from daskshap.explainers.reasons import Reasoner
 from daskshap.explainers.threads import in_threads
 from daskshap.frames.columns import Selection, is_polars, is_spark, listed, outputs, renamed, select

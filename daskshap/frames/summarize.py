@@ -7,7 +7,7 @@ from typing import Any
 from daskshap.config.options import validated
 from daskshap.config.sections import DataSection, ReduceSection, columns_in
 from daskshap.errors import InputError
-from daskshap.explainers.explainer import Explainer
+from daskshap.explainer import Explainer
 from daskshap.frames.columns import bins_of, crossed, listed, outputs, select
 from daskshap.frames.reduction import reduced
 from daskshap.reducers.interactions import Interactions

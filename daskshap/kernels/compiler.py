@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from daskshap.kernels.shipping import shippable
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # NaN marks missing values, so the fast-math flags that assume there is none stay off.
@@ -23,9 +25,10 @@ def compiled(function: Function) -> Function:
     # so this makes a change to an imported helper count too.
     function.__qualname__ += f"_{_SOURCES}"
     try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+        kernel = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+        kernel = numba.njit(**_OPTIONS)(function)
+    return cast(Function, shippable(kernel))
 
 
 def inlined(function: Function) -> Function:

@@ -45,7 +45,7 @@ def bind(data: Any, schema: Schema) -> Rows:
         rows = Rows(schema, table.to_numpy().T[places])
     else:
         rows = _bind_columns(table, places, schema)
-    return _complete(replace(rows, sparse=True) if stays_sparse else rows)
+    return completed(replace(rows, sparse=True) if stays_sparse else rows)
 
 
 def _is_small_and_plain(frame: pd.DataFrame) -> bool:
@@ -104,7 +104,8 @@ def _bind_numbers(matrix: Array, schema: Schema) -> Rows:
     return Rows(schema, columns, {}, types)
 
 
-def _complete(rows: Rows) -> Rows:
+def completed(rows: Rows) -> Rows:
+    """With NaN for the number that stands for a missing value, if the model can take one."""
     missing = rows.schema.missing
     for feature, column in zip(rows.schema.features, rows.columns, strict=True):
         if missing is not None and not feature.categorical:

@@ -20,8 +20,8 @@ def as_table(data: Any) -> Any:
         return data
     if isinstance(data, pd.Series):
         return data.to_frame().T.infer_objects()
-    if isinstance(data, dict) and any(np.ndim(each) == 0 for each in data.values()):
-        return pd.DataFrame([data])
+    if records := as_records(data):
+        return pd.DataFrame(records)
     if isinstance(data, dict) or hasattr(data, "__arrow_c_stream__"):
         return pa.table(data)
     if hasattr(type(data), "columns") and not isinstance(data, np.ndarray):
@@ -37,6 +37,18 @@ def as_table(data: Any) -> Any:
     if matrix.ndim != 2 or np.ndim(data) == 0:
         raise InputError(f"expected a table of rows and columns, got shape {np.shape(data)}.")
     return np.asarray(matrix)
+
+
+def as_records(data: Any) -> list[dict[Any, Any]] | None:
+    """If it is a dict of one row's values, or a list of such."""
+    if isinstance(data, dict):
+        return [data] if any(map(_is_one_value, data.values())) else None
+    are_dicts = isinstance(data, list | tuple) and all(isinstance(each, dict) for each in data)
+    return list(data) if are_dicts else None
+
+
+def _is_one_value(cell: Any) -> bool:
+    return isinstance(cell, str | int | float) or np.ndim(cell) == 0
 
 
 def column_names(table: Any) -> list[str] | None:

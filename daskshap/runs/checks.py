@@ -48,7 +48,7 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
         if names:
             log.info(f"Ignoring {counted(len(names), 'file')} {kind}: {listing(names, 3)}.")
     source, code = load_model(job.model)
-    method = job_method(job, table, source)
+    method = job_method(job, lambda: table, source)
     origin = origin_of(method, source)
     known = stored_model(folder, method, origin)
     if known and not overwrite:

@@ -69,7 +69,7 @@ def _tried(pieces: list[Piece]) -> Piece:
 
 @retried
 def _trial(setup: Setup, task: Task, piece: Piece) -> tuple[float, float]:
-    """Seconds and bytes per row. It also compiles the kernels once, for local workers to load."""
+    """Seconds and bytes per row. It also compiles the kernels once, for the workers to load."""
     task = replace(task, checker=Checker())  # the run's own must still see its first rows
     with closing(read_piece(setup, piece)) as chunks:  # type: ignore[type-var]
         table = next(chunks).table[: max(1, int(_TRIAL_SECONDS / setup.row_seconds))]

@@ -1,5 +1,6 @@
 """A job's method, from its model, its background and the first rows of its table."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -34,18 +35,19 @@ _TRIED_ROWS = 200
 
 
 @retried
-def job_method(job: Job, table: Table, source: Source) -> Method:
+def job_method(job: Job, table: Callable[[], Table], source: Source) -> Method:
+    """It asks for the table only if the model leaves something open, since a service has none."""
     model = _read(job, table, source)
     if model.schema.features and not model.schema.named and not job.data.features:
         raise InputError(
             f"the model has no names for its {len(model.schema.features)} features. List their "
             "columns, in training order, in data.features (--features)."
         )
-    if table.files[0].is_sequential and any(each.fills_by_type for each in model.schema.features):
-        job = _with_types_of_csv(job, model, table)
+    if any(x.fills_by_type for x in model.schema.features) and table().files[0].is_sequential:
+        job = _with_types_of_csv(job, model, table())
         model = _read(job, table, source)
     if model.settle:
-        model = _settled(job, model, table)
+        model = _settled(job, model, table())
     background, offered, features = _background(job, model)
     game_of = partial(
         make_game, background=background, options=job.explainer, features=features, offered=offered
@@ -53,13 +55,13 @@ def job_method(job: Job, table: Table, source: Source) -> Method:
     return tried_method(source, model, background, game_of)
 
 
-def _read(job: Job, table: Table, source: Source) -> Model:
+def _read(job: Job, table: Callable[[], Table], source: Source) -> Model:
     read = partial(read_model, source, job.explainer, bool(job.explainer.background))
     with naming(job.model.source or "the model"):
         try:
             return read()
         except UnknownWidths:
-            return read(_widths(table, job.data))
+            return read(_widths(table(), job.data))
 
 
 def _with_types_of_csv(job: Job, model: Model, table: Table) -> Job:

@@ -70,6 +70,7 @@ def scan(
     """Each shard with what the work made of it, as they finish."""
     pieces = [piece for shard in shards for piece in shard]
     seconds = seconds_of(pieces, row_seconds)
+    workers = workers.with_new_kernels()
     workers.engine.expect(seconds if len(shards) > 1 else 0)
     sources = with_copies(workers, (piece.source for piece in pieces))
     tasks = [[replace(piece, source=sources[piece.name]) for piece in shard] for shard in shards]

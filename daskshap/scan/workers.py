@@ -11,9 +11,10 @@ from typing import Any, TypeVar
 
 from daskshap.arrays import packed
 from daskshap.engines.broadcast import Broadcast
-from daskshap.engines.engine import Engine
+from daskshap.engines.engine import Engine, Remote
 from daskshap.errors import RunError
 from daskshap.explainers.checks import is_checked
+from daskshap.kernels import shipping
 from daskshap.scan.method import first_rows
 from daskshap.scan.setup import TASK_SECONDS, Setup
 from daskshap.tables.files import DataFile, Table
@@ -27,10 +28,17 @@ class Workers:
     engine: Engine
     setup: Setup
     shared: Broadcast[Setup]
+    compilations: int  # of the driver, when it made the broadcast
 
     @classmethod
     def of(cls, engine: Engine, setup: Setup) -> Workers:
-        return cls(engine, setup, Broadcast.of(setup, setup.folder, setup.code))
+        shared = Broadcast.of(setup, setup.folder, setup.code, isinstance(engine, Remote))
+        return cls(engine, setup, shared, shipping.compilations())
+
+    def with_new_kernels(self) -> Workers:
+        """Those that the driver has compiled meanwhile, as it does for an estimate."""
+        has_more = isinstance(self.engine, Remote) and shipping.compilations() > self.compilations
+        return Workers.of(self.engine, self.setup) if has_more else self
 
     def check(self, table: Table) -> None:
         """That they reach the folder and the input, and can load the model."""

@@ -1,6 +1,7 @@
 """A fitted surrogate's exact values, against the whole background."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse

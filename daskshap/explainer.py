@@ -1,15 +1,21 @@
 """The public explainer for rows in memory."""
 
 import inspect
+import os
+import pickle
+import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 
 from daskshap.arrays import Array
-from daskshap.config.options import Options, documented, validated
+from daskshap.config.job import Job
+from daskshap.config.options import Options, Reasons, documented, validated
 from daskshap.explainers import shap_habits
 from daskshap.explainers.attribution import Attribution
 from daskshap.explainers.axes import FEATURE, OUTPUT, PARTNER, ROW
@@ -23,16 +29,21 @@ from daskshap.explainers.setup import make_game, read_model
 from daskshap.explainers.threads import in_threads
 from daskshap.explainers.trial import tried_method
 from daskshap.models.rows import Rows
+from daskshap.models.schema import find_columns
 from daskshap.models.sources import open_source
 from daskshap.models.sources.source import Source
-from daskshap.models.tabular import as_table, column_names, column_types
+from daskshap.models.tabular import as_records, as_table, column_names, column_types
 from daskshap.models.vectors import UnknownWidths, unpacked, widths_in
+
+_MOST_KEYS = 1000  # kinds of record that are remembered
+_STARTING = threading.RLock()
 
 
 class Explainer:
     """Computes the Shapley values of one model. Call it with rows, or give it to `explain`.
 
-    Making one reads the model, so keep it if you call it often.
+    Making one reads the model, so keep it if you call it often. It can be pickled, and several
+    threads may call it at once.
 
     Args:
         model: A fitted model, the path or MLflow URI of one, or a function from a table to outputs.
@@ -76,12 +87,51 @@ class Explainer:
         elif type(background).__name__ == "LazyFrame":
             background = background.collect()
         names = None if features is None else [str(name) for name in features]
+        self._prepare(partial(_first_method, source, settings, background, names, weights))
+        with suppress(UnknownWidths):  # then the first table will tell
+            self._start(background)
+
+    @classmethod
+    def from_job(cls, job: Job | str | os.PathLike[str]) -> Self:
+        """Make the explainer that a job describes, so that a service gives the job's values.
+
+        It reads the job's model and background. It reads the first rows of the job's table only
+        if the model needs that to tell its columns apart.
+
+        Args:
+            job: The path of a job file, or a `Job`.
+
+        Returns:
+            An `Explainer`, whose attributions have the job's `[reasons]` as their defaults.
+
+        Example:
+            >>> daskshap.Explainer.from_job(job)({"rooms": 5, "age": 30}).values.round(6)
+            array([[ 20., -20.]])
+        """
+        from daskshap.scan.serving import served  # which imports the readers of tables
+
+        job = job.anchored(Path.cwd()) if isinstance(job, Job) else Job.load(job)
+        method, reasons = served(job)
+        explainer = cls.__new__(cls)
+        explainer._prepare(lambda _: method, reasons, [*job.data.copied, job.data.label or ""])
+        explainer._start(None)
+        return explainer
+
+    def _prepare(
+        self, build: Any, reasons: Reasons | None = None, others: Collection[str] = ()
+    ) -> None:
+        self._build, self._reasons, self._others = build, reasons, others
         self._checker = Checker()
         self._first: Method | None = None
         self._latest: tuple[Any, Method | None] = (None, None)
-        self._build: Any = partial(_first_method, source, settings, background, names, weights)
-        with suppress(UnknownWidths):  # then the first table will tell
-            self._start(background)
+        self._plain_keys: set[tuple[Any, ...]] = set()  # of records that have been explained
+
+    def __getstate__(self) -> bytes:
+        """The standard library cannot pickle the local functions that a model is made of."""
+        return bytes(cloudpickle.dumps(vars(self) | {"_plain_keys": set()}))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
 
     def __getattr__(self, name: str) -> Any:
         hint = shap_habits.MEMBERS.get(name, "")
@@ -127,7 +177,8 @@ class Explainer:
         """Explain rows that fit in memory.
 
         Args:
-            X: A pandas, NumPy, Arrow or SciPy sparse table, or one row as a dict or a Series.
+            X: A pandas, NumPy, Arrow or SciPy sparse table, a list of dicts, or one row as a dict
+                or a Series.
             y: The rows' labels, for `scale="loss"`.
 
         Returns:
@@ -171,15 +222,18 @@ class Explainer:
         return self._method.game.model.library == "pyspark" and is_checked(self._method)
 
     def _start(self, table: Any) -> Method:
-        method: Method = self._build(table)
-        self._first, self._build = method, None
+        with _STARTING:
+            method: Method = self._first or self._build(table)
+            self._first, self._build = method, None
         return method
 
     def _method_for(self, table: Any, others: Collection[str] = ()) -> Method:
         """The table's `others` are columns with a use of their own, such as an id."""
         method = self._settled(table, others)
         game = method.game
-        require_clear_offset(game.model, game.options, column_names(table) or (), others)
+        require_clear_offset(
+            game.model, game.options, column_names(table) or (), [*others, *self._others]
+        )
         return method
 
     def _settled(self, table: Any, others: Collection[str]) -> Method:
@@ -195,15 +249,36 @@ class Explainer:
             self._latest = (latest if table.shape[0] else None, method)
         return method
 
-    def _attribution(self, data: Any, labels: Any, interactions: bool) -> Attribution:
+    def _plainly(self, records: Any) -> tuple[Method, None, Rows] | None:
+        """Records like earlier ones need no table."""
+        if not records or not all(tuple(each) in self._plain_keys for each in records):
+            return None
+        method = self._method
+        rows = method.game.bind_plainly(records)
+        return (method, None, rows) if rows and self._checker.can_skip(method, rows) else None
+
+    def _bound(self, data: Any, records: Any, labels: Any) -> tuple[Method, Any, Rows]:
+        if records == []:
+            data = Rows.none(self._method.game.model.schema).to_pandas()
         table = as_table(data)
         method = self._method_for(table)
+        schema = method.game.model.schema
+        for keys in {tuple(each) for each in records or ()}:  # a table would fill their gaps
+            names = list(map(str, keys))
+            find_columns(schema.stored_as(names), names, "the model's feature")
+        table = unpacked(table, schema)
+        return method, table, method.game.bind(table, labels)
+
+    def _attribution(self, data: Any, labels: Any, interactions: bool) -> Attribution:
+        records = as_records(data)
+        method, table, rows = self._plainly(records) or self._bound(data, records, labels)
         if interactions:
             method.pair_index()  # a method without any refuses before the work starts
-        table = unpacked(table, method.game.model.schema)
-        rows = method.game.bind(table, labels)
         explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
-        self._checker.check(method, table, rows, explained.output)
+        if table is not None:
+            self._checker.check(method, table, rows, explained.output)
+            if records and len(self._plain_keys) < _MOST_KEYS:
+                self._plain_keys.add(tuple(records[0]))
         self._checker.audit(method, rows, explained.values)
         values = _matrices(method, rows, explained) if interactions else explained.values.T
         one: Any = (..., 0) if len(self.output_names) == 1 else ...
@@ -220,6 +295,7 @@ class Explainer:
             _index=getattr(table, "index", None),
             _axes=(ROW, FEATURE, *[PARTNER] * interactions, *[OUTPUT] * (one is ...)),
             _partners=list(method.game.players.names) if interactions else [],
+            _reasons=self._reasons,
             notes=tuple(fact for key, fact in method.facts().items() if key.endswith("_rule")),
         )
 
