@@ -3,12 +3,14 @@
 An error is the relative root mean square against the values for the whole background.
 """
 
+import logging
 import sys
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMRegressor
 
 import daskshap
 from benchmarks.black_boxes import JUDGED_ROWS, NAMES, BlackBox, black_box, true_values
@@ -16,7 +18,12 @@ from benchmarks.measure import print_table, timed, version
 
 ROWS = 1000  # over which a fit is spread
 _PEER_ROWS = 40
-_SHAPIQ = {"RegressionMSR": {"index": "SV"}, "OddSHAP": {}, "LeverageSHAP": {}}
+_PROXY = LGBMRegressor(verbose=-1)  # shapiq 1.8 misreads its default proxy on XGBoost 3.5
+_SHAPIQ = {
+    "RegressionMSR": {"index": "SV", "proxy_model": _PROXY},
+    "OddSHAP": {},
+    "LeverageSHAP": {},
+}
 _PEER_BACKGROUNDS = (30, 100, 250)
 
 
@@ -160,6 +167,7 @@ def deep() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.getLogger("shap").setLevel(logging.ERROR)
     chosen = sys.argv[1:] or ["sampling", "surrogate", "peers", "deep"]
     for measure in (sampling, surrogate, peers):
         if measure.__name__ in chosen:

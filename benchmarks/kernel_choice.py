@@ -1,9 +1,8 @@
-"""Whether the cost model picks the faster tree kernel, over many shapes of model and batch."""
+"""Whether the faster tree kernel is picked, over many shapes of model and batch."""
 
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from scipy.optimize import nnls
 
 import daskshap
 from benchmarks import workloads
-from benchmarks.measure import print_table, timed
-from daskshap.kernels.trees.routing import padded, route
+from benchmarks.measure import print_table
+from daskshap.explainers.structured.kernel_choice import Chooser, priced, timed
 
 # Depth, features and classes.
 SHAPES = [(3, 10, 1), (4, 100, 1), (5, 20, 3), (6, 10, 1), (6, 50, 1), (6, 500, 1), (7, 30, 3)]
@@ -23,11 +22,11 @@ GAMES = {
     "interactions": {},
     "background": {"background": 1000},
 }
-ROWS = (300, 1024, 4096, 32768)
-MOST_SECONDS = 3  # by its own estimate; a kernel beyond that is timed only if it was picked
+ROWS = (1, 8, 64, 300, 1024, 4096, 32768)
+HOPELESS = 8  # times the cheapest by the prices; such a kernel is not timed
 
 
-def cases(game: str) -> Iterator[tuple[Any, list[Any], Any, int, Any]]:
+def cases(game: str) -> Iterator[tuple[Any, list[Any], np.ndarray, Any]]:
     for shape in SHAPES:
         model, table = workloads.synthetic_xgboost(*shape), workloads.synthetic(shape[1])[0]
         options = GAMES[game] | ({"background": table[-1000:]} if game == "background" else {})
@@ -35,38 +34,39 @@ def cases(game: str) -> Iterator[tuple[Any, list[Any], Any, int, Any]]:
         slot = method._pairs[1][0][0] if game == "interactions" else None
         most = method.batch_rows if slot is None else method.pair_rows()
         for rows in sorted({min(each, most) for each in ROWS}):
-            yield shape, method, table.T, rows, slot
+            yield shape, method.reference[0], table[:rows].T, slot
 
 
-def nanoseconds(kernel: Any, columns: np.ndarray, rows: int, slot: Any) -> float:
-    rows = min(rows, kernel.rows_at_once)
-    answers = route(kernel.ensemble.questions, padded(columns[:, :rows]))
-    return timed(partial(kernel.sums, answers, rows, slot), 3)[0] / rows * 1e9
+def in_a_long_job(kernels: list[Any], design: np.ndarray, slot: Any) -> Any:
+    chooser = Chooser()
+    chooser._spent[design.shape[1].bit_length(), slot is None] = 10**18
+    return chooser.fastest(kernels, design, slot)
 
 
 def measure(game: str, samples: dict[str, list]) -> dict[str, str]:
-    losses = []
-    for shape, method, columns, rows, slot in cases(game):
-        kernels, times = method.reference[0], {}
-        picked = method._fastest(kernels, rows, slot)
-        for kernel in (each for each in kernels if getattr(each, "possible", True)):
-            if (
-                kernel is picked
-                or not MOST_SECONDS < kernel.nanoseconds(rows, slot) * rows / 1e9 < np.inf
-            ):
-                times[kernel] = nanoseconds(kernel, columns, rows, slot)
-                name = f"{type(kernel).__name__}, {kernel.dtype}"
+    losses = defaultdict(list)
+    for shape, kernels, design, slot in cases(game):
+        rows, times = design.shape[1], {}
+        prices = priced(kernels, rows, slot)
+        for kernel, price in zip(kernels, prices, strict=True):
+            if price <= HOPELESS * min(prices):
+                times[kernel] = timed(kernel, design, slot)
+                name = f"{type(kernel).__name__}, {getattr(kernel, 'dtype', 'any')}"
                 samples[name].append(
                     kernel.work(min(rows, kernel.rows_at_once), slot) / times[kernel]
                 )
-        losses.append((times[picked] / min(times.values()), shape, rows))
-    loss, shape, rows = max(losses)
+        picks = {
+            "at first": Chooser().fastest(kernels, design, slot),
+            "after a race": in_a_long_job(kernels, design, slot),
+        }
+        for when, picked in picks.items():
+            losses[when].append((times[picked] / min(times.values()), shape, rows))
+    _, shape, rows = max(losses["at first"])
     return {
         "Game": game,
-        "Cases": str(len(losses)),
-        "Within 10% of the faster kernel": str(sum(each[0] <= 1.1 for each in losses)),
-        "Worst time / the faster's": f"{loss:.2f}",
-        "There: depth, features, classes, rows": ", ".join(map(str, [*shape, rows])),
+        "Cases": str(len(losses["at first"])),
+        **{f"Worst time / the fastest's, {when}": f"{max(x)[0]:.2f}" for when, x in losses.items()},
+        "The first: depth, features, classes, rows": ", ".join(map(str, [*shape, rows])),
     }
 
 

@@ -73,17 +73,16 @@ def lightgbm() -> Workload:
     )
 
 
-def forest() -> Workload:
+def forest(model: Any, rows: int, peer_rows: int) -> Workload:
     import shap
 
-    model = workloads.flights_forest()
     peer = shap.TreeExplainer(model).shap_values
     return Workload(
         model,
-        workloads.flight_features()[:ROWS],
+        workloads.flight_features()[-rows:],
         version("shap"),
         lambda rows: peer(rows, check_additivity=False),
-        100,
+        peer_rows,
         model.predict,
     )
 
@@ -117,15 +116,22 @@ WORKLOADS = {
     "flights-d6": lambda: boosted(
         workloads.flights_xgboost(6, 300), workloads.flight_features(), 5000
     ),
+    "flights-d8": lambda: boosted(
+        workloads.flights_xgboost(8, 100), workloads.flight_features(), 3000
+    ),
     "flights-d10": lambda: boosted(
         workloads.flights_xgboost(10, 100), workloads.flight_features(), 1500
     ),
     "wide-d8": lambda: boosted(workloads.wide_xgboost(), workloads.wide()[0], 4000),
+    "500 features": lambda: boosted(
+        workloads.synthetic_xgboost(6, 500, 1), workloads.synthetic(500)[0], 10_000
+    ),
     "flights-d6, categorical": lambda: boosted(
         workloads.flights_xgboost(6, 300, True), workloads.flight_features(True), 4000
     ),
     "LightGBM": lightgbm,
-    "forest": forest,
+    "forest": lambda: forest(workloads.flights_forest(), 20_000, 40),
+    "default forest": lambda: forest(workloads.default_forest(), 2048, 3),
     "flights-d6, background": background,
     "flights-d6, interactions": lambda: boosted(
         workloads.flights_xgboost(6, 300), workloads.flight_features(), 1500, True
@@ -149,7 +155,7 @@ def measure(name: str) -> dict[str, str]:
     peer_rate = load.peer_rows / seconds["peer"]
     line = {"Workload": name, "Peer": load.peer_name, "Peer's rows/s": f"{peer_rate:,.0f}"}
     for precision in ("float64", "float32"):
-        line[f"{precision} × peer"] = f"{ROWS / seconds[precision] / peer_rate:.0f}"
+        line[f"{precision} × peer"] = f"{len(load.rows) / seconds[precision] / peer_rate:.0f}"
         line[f"{precision} time / predict"] = f"{seconds[precision] / seconds['predict']:.1f}"
     line["Difference from peer"] = (
         f"{relative_error(found['float64'][: load.peer_rows], found['peer']):.0e}"
@@ -157,23 +163,6 @@ def measure(name: str) -> dict[str, str]:
     line["float32 error"] = f"{relative_error(found['float32'], found['float64']):.0e}"
     print(line, file=sys.stderr)
     return line
-
-
-def one_row() -> dict[str, str]:
-    load = WORKLOADS["flights-d6"]()
-    explainer, frame = daskshap.Explainer(load.model), load.rows[:1]
-    array = frame.to_numpy()
-
-    def native(row: Any) -> Any:
-        return load.model.predict(xgboost.DMatrix(row), pred_contribs=True, validate_features=False)
-
-    def ratio(row: Any) -> float:
-        return timed(lambda: explainer(row), 200)[0] / timed(lambda: native(row), 200)[0]
-
-    return {
-        f"One row, {kind}: time / `pred_contribs`": f"{ratio(row):.2f}"
-        for kind, row in (("pandas", frame), ("NumPy", array))
-    }
 
 
 def importing() -> dict[str, str]:
@@ -223,7 +212,7 @@ def main() -> None:
     names = parser.parse_args().names
     print_table([measure(name) for name in names or WORKLOADS])
     if not names:
-        print_table([one_row() | importing() | first_compile() | first_job()])
+        print_table([importing() | first_compile() | first_job()])
 
 
 if __name__ == "__main__":

@@ -71,6 +71,15 @@ def flights_forest() -> Any:
     return forest.fit(flight_features()[:100_000], flights()["late"][:100_000])
 
 
+@kept
+def default_forest() -> Any:
+    """100 trees of full depth."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    forest = RandomForestRegressor(random_state=0)
+    return forest.fit(flight_features()[:50_000], flights()["late"][:50_000])
+
+
 @cache
 def wide() -> tuple[pd.DataFrame, np.ndarray]:
     rng = np.random.default_rng(0)

@@ -23,10 +23,10 @@ from daskshap.explainers.checks import Checker, is_checked
 from daskshap.explainers.choice import build_method
 from daskshap.explainers.description import unit_of
 from daskshap.explainers.doubts import require_clear_offset
-from daskshap.explainers.explained import Explained, joined
+from daskshap.explainers.explained import Explained
 from daskshap.explainers.method import Method
 from daskshap.explainers.setup import make_game, read_model
-from daskshap.explainers.threads import in_threads
+from daskshap.explainers.threads import explained_in_threads, in_threads
 from daskshap.explainers.trial import tried_method
 from daskshap.models.rows import Rows
 from daskshap.models.schema import find_columns
@@ -274,7 +274,7 @@ class Explainer:
         method, table, rows = self._plainly(records) or self._bound(data, records, labels)
         if interactions:
             method.pair_index()  # a method without any refuses before the work starts
-        explained = joined(in_threads(method, lambda each: method.explain(rows[each]), len(rows)))
+        explained = explained_in_threads(method, rows)
         if table is not None:
             self._checker.check(method, table, rows, explained.output)
             if records and len(self._plain_keys) < _MOST_KEYS:

@@ -111,7 +111,7 @@ class Checker:
             self._work = 0.0
             chosen += np.linspace(0, len(rows) - 1, _SPREAD_ROWS).astype(int).tolist()
         cases = self._cases.setdefault(types, defaultdict(set))
-        for at in np.flatnonzero(np.isnan(rows.columns).any(axis=1)).tolist():
+        for at in np.flatnonzero(np.isnan(rows.columns.min(axis=1))).tolist():
             if None not in cases[at]:
                 cases[at].add(None)
                 chosen.append(int(np.isnan(rows.columns[at]).argmax()))

@@ -11,6 +11,7 @@ from daskshap.errors import InputError, RunError
 from daskshap.explainers.audits import Audit
 from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.game import Game
+from daskshap.kernels.columns import sums_and_sizes
 from daskshap.models.rows import Rows
 
 _ADDITIVITY = {"float64": 1e-9, "float32": 1e-5}  # relative to the sum of the terms' sizes
@@ -90,8 +91,8 @@ class Method(ABC):
     def _added_up(self, explained: Explained) -> Explained:
         """In the precision that was asked for, once each row is known to add up."""
         values, stderr, precision = explained.values, explained.stderr, self.game.options.precision
-        gap = explained.output - explained.base - values.sum(axis=1)
-        sizes = np.abs(values).sum(axis=1)
+        sums, sizes = sums_and_sizes(np.ascontiguousarray(values, np.float64))
+        gap = explained.output - explained.base - sums
         if self.exact:
             ends = np.abs(explained.base) + np.abs(explained.output)
             sound = (

@@ -3,11 +3,16 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from daskshap.arrays import even_size, slices
+from daskshap.explainers.explained import Explained, joined
 from daskshap.explainers.method import Method
 from daskshap.models.importers import LIBRARIES
+from daskshap.models.rows import Rows
 
 Result = TypeVar("Result")
 
@@ -23,6 +28,21 @@ def thread_count(method: Method) -> int:
     model = method.game.model
     safe = model.library in (*LIBRARIES, "onnxruntime") or model.form is not None
     return method.game.options.threads or (cores() if safe else 1)
+
+
+def explained_in_threads(method: Method, rows: Rows) -> Explained:
+    """Each batch is copied into the whole as it ends, so that the values are held only once."""
+    if len(rows) <= method.batch_rows:
+        return joined(in_threads(method, lambda some: method.explain(rows[some]), len(rows)))
+    blank = method.explain_nothing()
+    values = np.empty((*blank.values.shape[:2], len(rows)), blank.values.dtype)
+
+    def without_values(some: slice) -> Explained:
+        explained = method.explain(rows[some])
+        values[..., some] = explained.values
+        return replace(explained, values=blank.values)
+
+    return replace(joined(in_threads(method, without_values, len(rows))), values=values)
 
 
 def in_threads(

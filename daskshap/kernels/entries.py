@@ -41,6 +41,34 @@ def _stack(dtype: Any) -> Vector:
     return Vector(dtype, _STACK_BYTES * 8 // dtype.bitwidth)
 
 
+load_stack = simd.accessors(_stack)[0]
+
+
+@intrinsic
+def narrowed(_: Any, entry: Any) -> Any:
+    """In float32."""
+    narrow = Vector(types.float32, entry.width)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fptrunc(args[0], context.get_value_type(narrow))
+
+    return narrow(entry), emit
+
+
+@intrinsic
+def widened_halves(_: Any, pair: Any) -> Any:
+    """Two entries in float64, from one vector of both in float32."""
+    wide = Vector(types.float64, WIDTH)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        places = np.arange(2 * WIDTH).reshape(2, WIDTH)
+        halves = (builder.shuffle_vector(args[0], args[0], _mask(each)) for each in places)
+        entries = [builder.fpext(half, context.get_value_type(wide)) for half in halves]
+        return context.make_tuple(builder, signature.return_type, entries)
+
+    return types.UniTuple(wide, 2)(pair), emit
+
+
 @intrinsic
 def stack_rows(_: Any, table: Any) -> Any:
     """How many rows' entries a stack holds."""

@@ -6,6 +6,7 @@ or NEON. Vectors do arithmetic with each other and with scalars. Indices count w
 vectors from the start of a contiguous array, and are not checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -32,7 +33,7 @@ VECTOR_BYTES = 256 if AVX512 else 128
 
 def zeros(*shape: int, dtype: DTypeLike) -> Array:
     """An array of vectors, aligned so that no load straddles two cache lines."""
-    size = int(np.prod(shape)) * VECTOR_BYTES
+    size = math.prod(shape) * VECTOR_BYTES
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(*shape, lanes(dtype))
@@ -146,6 +147,17 @@ def _comparison(symbol: str) -> Any:
 # Each gives one bit per lane, clear where the lane is NaN.
 at_most = _comparison("<=")
 above = _comparison(">")
+
+
+@intrinsic
+def are_zero(_: Any, whole: Any) -> Any:
+    """One bit per lane, of a vector of integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.icmp_unsigned("==", args[0], ir.Constant(args[0].type, None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(whole.width)), ir.IntType(WORD))
+
+    return types.uint64(whole), emit
 
 
 def _define_arithmetic(instruction: str, *operators: Any) -> None:

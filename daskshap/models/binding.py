@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from daskshap.arrays import Array
+from daskshap.arrays import Array, slices
 from daskshap.errors import InputError, listing
 from daskshap.models.columns import codes_of_column, codes_of_labels, numbers
 from daskshap.models.nested import as_labels, is_nested
@@ -25,6 +25,7 @@ from daskshap.models.tabular import (
     is_numeric,
 )
 
+_CACHED_CELLS = 2**15  # a larger block would miss the cache at every step of its transposing
 _NARROW = {pa.from_numpy_dtype(np.dtype(kind)): np.dtype(kind) for kind in "?bBhHef"}
 
 
@@ -94,7 +95,9 @@ def _bind_numbers(matrix: Array, schema: Schema) -> Rows:
     types = dict.fromkeys(narrow, matrix.dtype)
     if matrix.dtype.kind in "iu":
         matrix = matrix.astype(schema.integer_arrays)
-    columns = np.array(matrix.T, np.float64, order="C")
+    columns = np.empty(matrix.shape[::-1])
+    for some in slices(len(matrix), max(64, _CACHED_CELLS // max(len(columns), 1))):
+        columns[:, some] = matrix[some].T
     for index, feature in enumerate(schema.features):
         if feature.categorical:
             # A code without a label is not a missing value: the libraries send it a fixed way.

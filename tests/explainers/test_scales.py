@@ -43,7 +43,7 @@ def test_each_background_rows_values_are_rescaled(method, scale, size):
     explainer = daskshap.Explainer(model, X[:size], scale=scale)
     attribution = explainer(rows, labels)
     assert explainer.method == method
-    assert len(explainer._method.passes[()][0]) <= 64
+    assert len(explainer._method.passes[()][0].blend.references) <= 64
     assert_close(attribution.values, np.mean(values, axis=0), 1e-9)
     assert_close(explainer.interactions(rows, labels).values, np.mean(pairs, axis=0), 1e-9)
     assert_close(attribution.base_values + attribution.values.sum(axis=1), curve(own), 1e-9)

@@ -9,14 +9,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from daskshap.config.options import Options
 from daskshap.explainers.choice import choose_method
 from daskshap.explainers.setup import make_game
+from daskshap.explainers.structured import kernel_choice
 from daskshap.kernels import quadrature
 from daskshap.kernels.trees import ensemble
 from daskshap.kernels.trees.background_patterns import BackgroundPatterns
+from daskshap.kernels.trees.background_row import BackgroundRow
 from daskshap.kernels.trees.lanes import Lanes
+from daskshap.kernels.trees.one_row import OneRow
 from daskshap.kernels.trees.tables import Tables
 from daskshap.kernels.trees.tree import LEAF, Tree, float32_at_most, float32_below
 from daskshap.models.forms import Trees
@@ -91,10 +95,17 @@ def matrices(method, rows):
     return full + np.eye(values.shape[1]) * (values - full.sum(axis=2))[:, None]
 
 
-@pytest.mark.parametrize("kernel", [Lanes | BackgroundPatterns, Tables], ids=["few rows", "tables"])
+KINDS = {
+    "few rows": Lanes | BackgroundPatterns,
+    "tables": Tables,
+    "one row": OneRow | BackgroundRow,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
 @given(st.integers(0, 2**32), st.integers(1, 6), st.integers(0, 7), st.booleans(), st.booleans())
 def test_values_and_interactions_match_brute_force(
-    kernel, seed, features, depth, with_background, grouped
+    kind, seed, features, depth, with_background, grouped
 ):
     rng = np.random.default_rng(seed)
     trees = [random_tree(rng, features, depth) for _ in range(2)]
@@ -103,9 +114,13 @@ def test_values_and_interactions_match_brute_force(
         (rng.choice(CELLS, (5, features)), rng.random(5)) if with_background else (None, None)
     )
     groups = {"both": [0, features - 1]} if grouped else {}
-    method = with_kernel(tree_shap(trees, features, background, weights, groups=groups), kernel)
+    whole = tree_shap(trees, features, background, weights, groups=groups)
+    method = with_kernel(whole, KINDS[kind])
     players, bound = method.game.players, method.game.bind(rows)
-    explained, pairs = method.explain(bound), matrices(method, bound)
+    explained, pairs = (
+        method.explain(bound),
+        matrices(whole if kind == "one row" else method, bound),
+    )
 
     assert_close(explained.output[0], oracles.predict_trees(trees, rows), 1e-12)
     for row in (0, 37, 69):
@@ -135,6 +150,8 @@ def test_all_kernels_and_both_ways_of_predicting_agree(
     walks, tables = (with_kernel(method, each) for each in (Lanes | BackgroundPatterns, Tables))
     values, output = walks.values_and_output(rows.T, walks.reference)
     assert_close(tables.values(rows.T, tables.reference), values, 1e-12)
+    singly = with_kernel(method, KINDS["one row"])
+    assert_close(singly.values(rows[:70].T, singly.reference), values[..., :70], 1e-12)
     assert_close(output[0, -60:], oracles.predict_trees(trees, rows[-60:]), 1e-12)
     pairs = (each.pair_values(rows[:20].T, each.reference) for each in (tables, walks))
     assert_close(*pairs, 1e-12)
@@ -150,7 +167,10 @@ def test_many_trees_fill_groups_and_blocks(features):
 
 
 def picked(method, rows):
-    return {type(method._fastest(choices, rows, None)) for choices in method.reference}
+    return {
+        type(method._fastest(*each, np.zeros((20, rows)), None))
+        for each in enumerate(method.reference)
+    }
 
 
 def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
@@ -158,13 +178,72 @@ def test_tables_are_picked_only_where_they_are_repaid(monkeypatch):
     trees = [random_tree(rng, 6, 5) for _ in range(9)]
     shallow, against_rows = tree_shap(trees, 6), tree_shap(trees, 6, rng.choice(CELLS, (50, 6)))
     assert picked(shallow, 10**5) == picked(against_rows, 10**5) == {Tables}
-    assert picked(against_rows, 1) == {BackgroundPatterns}
+    assert picked(against_rows, 1) == {BackgroundRow}
+    assert picked(shallow, 1) == {OneRow}
     assert picked(tree_shap([chain(20, rng)], 20), 10**5) == {Lanes}
     assert picked(tree_shap([chain(20, rng), *trees], 20), 10**5) == {Lanes, Tables}
 
     monkeypatch.setattr(Lanes, "nanoseconds", lambda *_: 1e9)
-    assert picked(shallow, 100) == {Lanes}
+    assert picked(shallow, 100) == {OneRow}
     assert picked(tree_shap(trees, 6, method="quadrashap", nodes=1), 10**5) == {Lanes}
+
+
+def test_a_race_corrects_wrong_prices_once_there_is_work_enough(monkeypatch):
+    method = tree_shap([random_tree(np.random.default_rng(0), 6, 5)], 6)
+    for kind, price in ((Lanes, 1e4), (Tables, 2e4), (OneRow, 1e6)):
+        monkeypatch.setattr(kind, "nanoseconds", lambda *_, price=price: price)
+    raced = []
+    times = {Lanes: 5, Tables: 2}
+    monkeypatch.setattr(kernel_choice, "timed", lambda x, *_: raced.append(x) or times[type(x)])
+    picks = [picked(method, 30_000) for _ in range(60)]
+    assert picks[:10] == [{Lanes}] * 10 and picks[-10:] == [{Tables}] * 10
+    assert len(raced) == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_paths_are_walked_apart_with_the_same_values(seed):
+    rng = np.random.default_rng(seed)
+    trees = [with_a_tail(random_tree(rng, 22, 9), chain(22, rng)), random_tree(rng, 22, 4)]
+    method, rows = tree_shap(trees, 22), rng.choice(CELLS, (40, 22))
+    lanes, whole = with_kernel(method, Lanes), with_kernel(method, OneRow)
+    assert any(len(x[0].ensemble.roots) > len(x[-1].ensemble.roots) for x in method.reference)
+    assert_close(
+        lanes.values(rows.T, lanes.reference), whole.values(rows.T, whole.reference), 1e-12
+    )
+    undivided = tree_shap(trees, 22, method="quadrashap", nodes=11)
+    assert_close(*(x.pair_values(rows.T, x.reference) for x in (lanes, undivided)), 1e-12)
+
+
+def with_a_tail(tree, tail):
+    """A new root, with a tree on each side."""
+    firsts = 1, 1 + len(tree.left)
+
+    def joined(name, root, shifted=False):
+        parts = [np.broadcast_to(getattr(x, name), len(x.left)) for x in (tree, tail)]
+        if shifted:
+            moved = zip((tree, tail), parts, firsts, strict=True)
+            parts = [np.where(x.left == LEAF, LEAF, own + first) for x, own, first in moved]
+        return np.concatenate([[root], *parts])
+
+    children = joined("left", firsts[0], True), joined("right", firsts[1], True)
+    roots = {"feature": 0, "threshold": 0.7, "missing_left": True, "cover": 1, "value": 0}
+    return Tree(*children, *(joined(*each) for each in roots.items()))
+
+
+@pytest.mark.parametrize("count", [1, 3, 200, 2100])
+@pytest.mark.parametrize(("backgrounds", "decay"), [(1, 1), (4, 0.1), (9, 0.1), (21, 0.7)])
+def test_a_blend_of_backgrounds_is_the_sum_of_its_parts(count, backgrounds, decay):
+    rng = np.random.default_rng(count)
+    trees = [random_tree(rng, 11, depth) for depth in (2, 6, 6, 10)]
+    rows, background = rng.choice(CELLS, (11, count)), rng.choice(CELLS, (11, 30))
+    weights = rng.normal(size=(backgrounds, 30)) * (rng.random((backgrounds, 30)) < 0.8) / 30
+    weights *= decay ** np.arange(backgrounds)[:, None]
+    shares = rng.uniform(0.5, 1, (count, backgrounds))
+    method = tree_shap(trees, 11, background.T)
+    blend = method.blend_for(background, sparse.csr_array(weights))
+    each = [method.values(rows, method.reference_for(background, own)) for own in weights]
+    expected = np.einsum("bopr,rb->opr", each, shares)
+    assert_close(method.blended(rows, blend, shares), expected, 1e-9)
 
 
 @pytest.mark.parametrize("depth", [3, 6, 9])
@@ -246,7 +325,7 @@ def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
     values = [each.explain(each.game.bind(rows)).values for each in (tight, roomy)]
 
     def kept(method):
-        counts = (each for patterns, _ in method.reference for each in patterns.kept.values())
+        counts = (each for patterns, *_ in method.reference for each in patterns.kept.values())
         return sum(array.nbytes for each in counts for array in each)
 
     assert kept(tight) <= 2**19 < 2**20 < kept(roomy)

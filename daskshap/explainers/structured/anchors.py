@@ -6,10 +6,11 @@ for every z. Each anchor is one reweighted background, and the cost stays rows +
 A curve with corners, such as an isotonic one, allows no such saving: every margin is an anchor.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from daskshap.arrays import Array, slices
 
@@ -29,10 +30,17 @@ class Level(NamedTuple):
     shifted: bool = False  # whether each row adds an offset of its own to both ends of its chords
 
 
-class Anchor(NamedTuple):
-    margins: Array  # one for each level
-    rows: Array  # of the background
-    weights: Array
+class Anchors(NamedTuple):
+    margins: Array  # (anchors, levels)
+    weights: Any  # sparse (anchors, background rows): one reweighted background each
+    # The first anchors stand in for many rows. Their backgrounds are mixed so that each counts for
+    # far less than the one before, and this turns the anchors' slopes into the shares of those.
+    mixing: Array
+
+    def shares(self, slopes: Array) -> Array:
+        """Of each background, from the (rows, anchors) slopes."""
+        mixed = len(self.mixing)
+        return np.hstack([slopes[:, :mixed] @ self.mixing, slopes[:, mixed:]])
 
 
 def chord(
@@ -46,23 +54,27 @@ def chord(
     return np.asarray((curve(high) - curve(low)) / (high - low))
 
 
-def anchors(levels: list[Level], weights: Array) -> Iterator[Anchor]:
+def anchors(levels: list[Level], weights: Array) -> Anchors:
     margins = np.array([level.margins for level in levels])
     distinct, which = np.unique(margins, axis=1, return_inverse=True)
-    alone = np.ones(distinct.shape[1], bool)
+    chosen, shares, mixing, alone = _no_stand_ins(distinct.shape[1])
     if all(level.smooth for level in levels):
-        chosen, shares, alone = _stand_ins(levels, distinct)
-        for at, share in zip(chosen, shares, strict=True):
-            mixed = weights * share[which] * ~alone[which]
-            rows = np.flatnonzero(mixed)
-            yield from [Anchor(distinct[:, at], rows, mixed[rows])] if len(rows) else ()
-    for at in np.unique(which[alone[which] & (weights != 0)]):
-        rows = np.flatnonzero((which == at) & (weights != 0))
-        yield Anchor(distinct[:, at], rows, weights[rows])
+        chosen, shares, mixing, alone = _stand_ins(levels, distinct)
+    apart = np.flatnonzero(alone[which] & (weights != 0))
+    singles, number = np.unique(which[apart], return_inverse=True)
+    together = sparse.csr_array(weights * shares[:, which] * ~alone[which])
+    each = sparse.csr_array((weights[apart], (number, apart)), (len(singles), len(weights)))
+    return Anchors(
+        distinct[:, [*chosen, *singles]].T, sparse.vstack([together, each]).tocsr(), mixing
+    )
 
 
-def _stand_ins(levels: list[Level], margins: Array) -> tuple[Array, Array, Array]:
-    """A few margins, their shares in the slopes to all, and which they stand in for badly."""
+def _no_stand_ins(count: int) -> tuple[Array, Array, Array, Array]:
+    return np.empty(0, int), np.empty((0, count)), np.empty((0, 0)), np.ones(count, bool)
+
+
+def _stand_ins(levels: list[Level], margins: Array) -> tuple[Array, Array, Array, Array]:
+    """A few margins, their mixes' shares in all slopes, the mixing, and where they serve badly."""
     from scipy.linalg import qr, solve_triangular
 
     count, slopes = margins.shape[1], _slopes_of_trial_rows(levels)
@@ -73,14 +85,16 @@ def _stand_ins(levels: list[Level], margins: Array) -> tuple[Array, Array, Array
     basis, triangle, order = qr(slopes(margins[:, tried]) / sizes, mode="economic", pivoting=True)
     rank = max(1, int((np.abs(triangle.diagonal()) > _ERROR).sum()))
     if rank == count or not triangle[0, 0]:
-        return tried[:0], np.empty((0, count)), np.ones(count, bool)
+        return _no_stand_ins(count)
     shares, badly = np.empty((rank, count)), np.empty(count, bool)
     for some in slices(count, _TRIED):
         wanted = slopes(margins[:, some]) / sizes
-        projected = basis[:, :rank].T @ wanted
-        shares[:, some] = solve_triangular(triangle[:rank, :rank], projected)
-        badly[some] = np.abs(basis[:, :rank] @ projected - wanted).max(axis=0) > 10 * _ERROR
-    return tried[order[:rank]], shares, badly
+        shares[:, some] = basis[:, :rank].T @ wanted
+        badly[some] = np.abs(basis[:, :rank] @ shares[:, some] - wanted).max(axis=0) > 10 * _ERROR
+    if badly.all():
+        return _no_stand_ins(count)
+    mixing = solve_triangular(triangle[:rank, :rank], np.eye(rank))
+    return tried[order[:rank]], shares, mixing, badly
 
 
 def _slopes_of_trial_rows(levels: list[Level]) -> Callable[[Array], Array]:

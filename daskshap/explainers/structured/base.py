@@ -1,6 +1,8 @@
 """What the methods that read a model's form share. They work on designs of (columns, rows)."""
 
 from abc import abstractmethod
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,6 +15,16 @@ from daskshap.explainers.method import Method
 from daskshap.models.rows import Rows
 
 Form = TypeVar("Form")
+
+
+@dataclass(frozen=True)
+class Blend:
+    """Reweightings of one background, of which each row takes its own shares."""
+
+    background: Array
+    weights: Any  # sparse, with a line for each
+    references: list[Any]
+    kept: dict[Any, Any] = field(default_factory=dict)  # for the method's own use
 
 
 class Structured(Method, Generic[Form]):
@@ -64,6 +76,20 @@ class Structured(Method, Generic[Form]):
     def pair_values(self, design: Array, reference: Any) -> Array:
         """(outputs, pairs, rows)"""
         raise NotImplementedError
+
+    def blend_for(self, background: Array, weights: Any) -> Blend:
+        lines = (slice(*ends) for ends in pairwise(weights.indptr))
+        parts = ((background[:, weights.indices[x]], weights.data[x]) for x in lines)
+        return Blend(background, weights, [self.reference_for(*part) for part in parts])
+
+    def blended(self, design: Array, blend: Blend, shares: Array) -> Array:
+        """`values`, for (rows, reweightings) shares."""
+        pairs = zip(blend.references, shares.T, strict=True)
+        return np.asarray(sum(self.values(design, each) * share for each, share in pairs))
+
+    def blended_pairs(self, design: Array, blend: Blend, shares: Array) -> Array:
+        pairs = zip(blend.references, shares.T, strict=True)
+        return np.asarray(sum(self.pair_values(design, each) * share for each, share in pairs))
 
     def explain_batch(self, rows: Rows) -> Explained:
         values, output = self.values_and_output(self.design(rows), self.reference)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from daskshap.arrays import Array
 from daskshap.explainers.players import Players
-from daskshap.explainers.structured.base import Structured
+from daskshap.explainers.structured.base import Blend, Structured
 from daskshap.explainers.structured.trees import TreeShap
 from daskshap.models.forms import Trees
 
@@ -56,6 +56,9 @@ class CombinedTreeShap(Structured[Trees]):
     def values_and_output(self, design: Array, reference: Any) -> tuple[Array, Array]:
         values, output = self.trees.values_and_output(design, reference)
         return self.shares @ values, output
+
+    def blended(self, design: Array, blend: Blend, shares: Array) -> Array:
+        return np.asarray(self.shares @ self.trees.blended(design, blend, shares))
 
     def pair_index(self) -> Array:
         return np.array(np.divmod(self._pairs[0], self.players))

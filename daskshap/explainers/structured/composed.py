@@ -4,7 +4,6 @@ A plain model's response or loss is the simplest case: one part, and one curve.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -15,7 +14,8 @@ from daskshap.arrays import Array
 from daskshap.explainers.explained import Explained
 from daskshap.explainers.game import Game
 from daskshap.explainers.method import Method, nudged
-from daskshap.explainers.structured.anchors import Curve, Level, anchors, chord
+from daskshap.explainers.structured.anchors import Anchors, Curve, Level, anchors, chord
+from daskshap.explainers.structured.base import Blend
 from daskshap.explainers.structured.leaf_methods import LeafMethods, Margins
 from daskshap.explainers.structured.terms import (
     Bend,
@@ -36,11 +36,15 @@ _RULE = (
 _CORNERED = {"least": 1e-11, "span": 1e-7}  # a chord that is moved could cross a corner
 
 
-class Pass(NamedTuple):
-    """One call of a kernel."""
+class Passes(NamedTuple):
+    """What a term with bends needs: a call of its kernel for each anchor."""
 
-    margins: Array  # of its anchor, at each bend
-    reference: Any
+    anchors: Anchors
+    blend: Blend
+
+
+def _count(passes: Passes | None) -> int:
+    return len(passes.anchors.margins) if passes else 1
 
 
 class Composed(Method):
@@ -59,7 +63,7 @@ class Composed(Method):
         self.methods = LeafMethods(game, terms)
         self.weights = game.background.weights if game.background else np.ones(1)
         self.margins = self.methods.background_margins()
-        self.passes: dict[Place, list[list[Pass]]] = {}
+        self.passes: dict[Place, list[Passes | None]] = {}
         if self.bends and game.background:
             for leaf in self.methods.leaves(game.background.rows):
                 self.passes[leaf.place] = self._passes(leaf)
@@ -93,7 +97,7 @@ class Composed(Method):
         return facts | ({"scale_rule": _RULE} if self.bends else {})
 
     def advice(self) -> str:
-        most = max((len(each) for own in self.passes.values() for each in own), default=0)
+        most = max((_count(each) for own in self.passes.values() for each in own), default=0)
         if most <= 200:
             return ""
         return (
@@ -108,16 +112,13 @@ class Composed(Method):
         allowed = np.broadcast_to(self.library_rounding(rows, theirs), theirs.shape)
         return np.where(np.abs(theirs[outputs] - raw) <= allowed[outputs], theirs[outputs], raw)
 
-    def _passes(self, leaf: Leaf) -> list[list[Pass]]:
+    def _passes(self, leaf: Leaf) -> list[Passes | None]:
         """For each of the leaf's terms."""
-        design, found = self.methods.design(leaf), []
+        design, found = self.methods.design(leaf), list[Passes | None]()
         for term in self.terms[leaf.place]:
-            prepared = self.methods[term].reference_for
-            levels = [self._level(bend) for bend in term.bends]
-            every = anchors(levels, self.weights) if levels else ()
-            found.append(
-                [Pass(at, prepared(design[:, rows], shares)) for at, rows, shares in every]
-            )
+            own = term.bends and anchors([self._level(bend) for bend in term.bends], self.weights)
+            blend = own and self.methods[term].blend_for(design, own.weights)
+            found.append(Passes(own, blend) if own and blend else None)
         return found
 
     def _level(self, bend: Bend) -> Level:
@@ -143,7 +144,7 @@ class Composed(Method):
         for place, terms in self.terms.items():
             for at, term in enumerate(terms):
                 method = self.methods[term]
-                self.cost += method.cost * (len(self.passes[place][at]) if term.bends else 1)
+                self.cost += method.cost * (_count(self.passes[place][at]) if term.bends else 1)
                 self.slack += method.slack * max(1, np.abs(term.weights).max())
                 self.exact &= method.exact
                 if term.bends:
@@ -154,6 +155,8 @@ class Composed(Method):
         # Each pass builds its tables anew, so many passes are no reason for shorter batches.
         fitting = (each.batch_rows for each in self.methods)
         most = 2**22 // (self.players * len(self.game.outputs))
+        passes = max((_count(each) for own in self.passes.values() for each in own), default=1)
+        most = min(most, 2**22 // passes)  # whose slopes are all held at once
         self.batch_rows = max(1, min(most, Method.batch_rows, *fitting))
 
     def _mixed(self, rows: Rows, pairs: bool) -> tuple[Array, Array]:
@@ -195,15 +198,17 @@ class Composed(Method):
     ) -> None:
         """Add the terms with bends: over their anchors, raw values times slopes."""
         for term, passes in zip(self.terms[place], self.passes[place], strict=True):
+            if passes is None:
+                continue
+            slopes = np.ones((len(passes.anchors.margins), len(rows)))
+            for bend, theirs in zip(term.bends, passes.anchors.margins.T, strict=True):
+                curve = self._curve(bend, rows.target, rows.offset)
+                care = {} if self._smooth(bend) else _CORNERED
+                slopes *= chord(curve, margins[bend.place][bend.output], theirs[:, None], **care)
             method = self.methods[term]
-            compute: Callable[..., Array] = method.pair_values if pairs else method.values
-            for anchor, reference in passes:
-                values = compute(design, reference)[0]
-                for bend, theirs in zip(term.bends, anchor, strict=True):
-                    curve = self._curve(bend, rows.target, rows.offset)
-                    care = {} if self._smooth(bend) else _CORNERED
-                    values *= chord(curve, margins[bend.place][bend.output], theirs, **care)
-                self._add_term(mixed, term, values, pairs)
+            compute = method.blended_pairs if pairs else method.blended
+            values = compute(design, passes.blend, passes.anchors.shares(slopes.T))
+            self._add_term(mixed, term, values[0], pairs)
 
     def _add_term(self, mixed: Array, term: Term, values: Array, pairs: bool) -> None:
         lines: Any = slice(None)

@@ -11,7 +11,7 @@ import numpy as np
 from daskshap.arrays import Array, slices
 from daskshap.errors import InputError
 from daskshap.explainers.method import nudged
-from daskshap.explainers.structured.base import Structured
+from daskshap.explainers.structured.base import Blend, Structured
 from daskshap.kernels.rescaling import by_slopes
 from daskshap.models.networks import Affine, Curve, Network
 
@@ -60,14 +60,28 @@ class DeepShap(Structured[Network]):
 
     def values(self, design: Array, reference: Any) -> Array:
         background, shares = reference
+        return self._values(
+            design, background, np.broadcast_to(shares, (design.shape[1], len(shares)))
+        )
+
+    def blended(self, design: Array, blend: Blend, shares: Array) -> Array:
+        """Each pair has a weight of its own anyway, so one pass serves."""
+        batches = slices(len(shares), _CELLS // blend.weights.shape[1])
+        parts = [
+            self._values(design[:, x], blend.background, shares[x] @ blend.weights) for x in batches
+        ]
+        return np.concatenate(parts, axis=2)
+
+    def _values(self, design: Array, background: Array, shares: Array) -> Array:
+        """`shares` is (rows, background)."""
         values = np.zeros((len(self.game.outputs), len(design), design.shape[1]))
         for rows in slices(design.shape[1], self._most_rows):
-            self._add(values[..., rows], design[:, rows], background, shares)
+            self._add(values[..., rows], design[:, rows], background, shares[rows])
         if self._dtype == np.float64:
             return self.by_player(values)
         own, theirs = self.predict(design), self.predict(background)
-        gap = shares.sum() * own - (theirs @ shares)[:, None] - values.sum(axis=1)
-        ends = np.abs(shares).sum() * (np.abs(own) + np.abs(theirs).max())
+        gap = shares.sum(axis=1) * own - np.einsum("ob,rb->or", theirs, shares) - values.sum(axis=1)
+        ends = np.abs(shares.sum(axis=1)) * (np.abs(own) + np.abs(theirs).max())
         rounding = np.abs(gap) <= _ROUNDING * (np.abs(values).sum(axis=1) + ends)
         return self.by_player(nudged(values, gap * rounding))
 
@@ -83,17 +97,16 @@ class DeepShap(Structured[Network]):
         }
         blocks = [
             (rows, [x[:, rows].copy() for x in tensors], _columns(tangents, rows))
-            for rows in slices(design.shape[1], _PAIRS // min(len(shares), _OTHERS))
+            for rows in slices(design.shape[1], _PAIRS // min(background.shape[1], _OTHERS))
         ]
         networks = [self._cast.select([output]) for output in range(len(values))]
-        for others in slices(len(shares), _OTHERS):
+        for others in slices(background.shape[1], _OTHERS):
             theirs = self.form.tensors(background[:, others])
-            weights = shares[others].astype(self._dtype)
             for rows, own, own_tangents in blocks:
                 moves = (
                     own[0].astype(self._dtype)[..., None] - theirs[0].astype(self._dtype)[:, None]
                 )
-                seed = np.tile(weights, (1, moves.shape[1], 1))
+                seed = shares[None, rows, others].astype(self._dtype)
                 for output, network in enumerate(networks):
                     multipliers = _multipliers(network, seed, own, own_tangents, theirs)
                     values[output, :, rows] += np.einsum("crb,crb->cr", multipliers, moves)

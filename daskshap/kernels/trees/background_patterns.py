@@ -22,7 +22,7 @@ from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
 _PRICES = np.array([11, 2, 1500, 6, 0.9])  # nanoseconds for each kind of `work`
-_PAD = 2  # zeros before the beta table, for exponents that fall below zero
+PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 
 class Counts(NamedTuple):
@@ -76,7 +76,7 @@ class BackgroundPatterns:
         slot = np.empty((0, 0), np.int32) if slot is None else slot
         for index, subtrees in enumerate(self.stretches):
             if (counts := self.kept.get(index)) is None:
-                counts = self._count(subtrees)
+                counts = self.count(subtrees)
                 if self.background.budget.keeps(sum(array.nbytes for array in counts)):
                     self.kept[index] = counts
             _add_subtrees(splits, subtrees, answers, counts, self.beta, slot, rows, sums)
@@ -85,7 +85,7 @@ class BackgroundPatterns:
     def _most_patterns(self, subtrees: Array) -> Array:
         return subtrees[:, 2] * np.minimum(2 ** np.minimum(subtrees[:, 3], 40), len(self.weights))
 
-    def _count(self, subtrees: Array) -> Counts:
+    def count(self, subtrees: Array) -> Counts:
         splits, questions = self.ensemble.splits, self.ensemble.questions
         needed = list(range(subtrees[0, 0], subtrees[-1, 1]))
         edge = splits["parent"][subtrees[0, 0]]
@@ -105,10 +105,10 @@ class BackgroundPatterns:
 
 
 def _beta_table(most: int) -> Array:
-    """B(p, q) at [q + _PAD, p + _PAD]."""
+    """B(p, q) at [q + PAD, p + PAD]."""
     p = np.arange(most + 1, dtype=np.longdouble)
     table = np.cumprod([1 / (p + 1), *(q / (p + q + 1) for q in range(1, most + 1))], axis=0)
-    return np.pad(table.astype(np.float64), (_PAD, 0))
+    return np.pad(table.astype(np.float64), (PAD, 0))
 
 
 @compiled
@@ -163,7 +163,7 @@ def _total(counts: Counts, hits: Any, found: int, beta: Any, q: int) -> float:
     total = 0.0
     for hit in range(found):
         p = _size(counts.failed, hits[hit])
-        total += counts.weight[hits[hit]] * beta[q + _PAD, np.uint64(p + _PAD)]
+        total += counts.weight[hits[hit]] * beta[q + PAD, np.uint64(p + PAD)]
     return total
 
 
@@ -183,7 +183,7 @@ def _by_slot(
             p, weight = _size(counts.failed, other) - 1, counts.weight[other]
             if partner != NONE:
                 p, weight = p - 1, weight * bit_of(counts.failed, other, partner)
-            gain = weight * beta[q + _PAD, np.uint64(p + _PAD)]
+            gain = weight * beta[q + PAD, np.uint64(p + PAD)]
             total += select(counts.failed[other, word] >> shift, gain, 0.0)
         store(out, block, total)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -38,7 +39,7 @@ SPLIT = np.dtype(
 )
 
 
-class _Nodes(NamedTuple):
+class Nodes(NamedTuple):
     children: Array
     player: Array
     cover: Array
@@ -59,6 +60,11 @@ class Ensemble:
     def path_players(self) -> Array:
         """The most on any path of each tree."""
         return np.maximum.reduceat(self.splits["distinct"], self.roots)
+
+    @cached_property
+    def largest_tree(self) -> int:
+        """In splits."""
+        return int((self.splits["end"][self.roots] - self.roots).max())
 
     def lines(self, slot: Array | None) -> int:
         """How many sums a row has: one per player, or one per pair that `slot` numbers."""
@@ -110,10 +116,10 @@ def _ensemble(trees: list[Tree], player_of: Array) -> Ensemble:
     children = np.where(leaf, LEAF, children + np.repeat(firsts, sizes)[:, None])
     feature = joined("feature", np.int64)
     player = player_of.take(feature, mode="clip")  # leaves and pruned nodes name no feature
-    nodes = _Nodes(children, player, joined("cover", np.float64), joined("value", np.float64))
+    nodes = Nodes(children, player, joined("cover", np.float64), joined("value", np.float64))
 
     splits = np.zeros(len(children) // 2, SPLIT)
-    order, mean = _lay_out(nodes, firsts, splits)
+    order, mean = lay_out(nodes, firsts, splits)
     splits = splits[: len(order)]
     players, splits["player"] = np.unique(splits["player"], return_inverse=True)
     categories = {
@@ -135,7 +141,7 @@ def _ensemble(trees: list[Tree], player_of: Array) -> Ensemble:
 
 
 @compiled
-def _lay_out(nodes: _Nodes, firsts: Array, splits: Array) -> tuple[Array, float]:
+def lay_out(nodes: Nodes, firsts: Array, splits: Array) -> tuple[Array, float]:
     """Fill `splits`. Returns each split's node, and the sum of the trees' means."""
     order = np.empty(len(splits), np.int64)
     weight = np.empty(len(splits))

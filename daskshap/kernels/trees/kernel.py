@@ -3,11 +3,13 @@
 from typing import Protocol
 
 from daskshap.arrays import Array
+from daskshap.kernels.trees.ensemble import Ensemble
 
 
 class Kernel(Protocol):
     """Plays one ensemble's game. `slot` is None for values; for interactions it numbers pairs."""
 
+    ensemble: Ensemble
     exact: bool
     rows_at_once: int
 

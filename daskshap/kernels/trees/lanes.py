@@ -25,12 +25,13 @@ from daskshap.arrays import Array, slices
 from daskshap.kernels import quadrature, simd
 from daskshap.kernels.compiler import compiled, inlined
 from daskshap.kernels.simd import WORD, blank, load, select, store
+from daskshap.kernels.trees.dividing import divided
 from daskshap.kernels.trees.ensemble import NONE, Ensemble
 
 _ALL_ROWS = np.uint64(2**64 - 1)
 _SUMS_BYTES = 2**18  # that one tree adds to, so that they stay in the L2 cache for the next
 _LEAST_BLOCKS = 16  # which repay a tree's constants
-_PRICES = np.array([15, 18, 3.5, 1.4])  # nanoseconds for each kind of `work`
+_PRICES = np.array([15, 18, 3.5, 10, 1.4])  # nanoseconds for each kind of `work`
 _SLOPE, _GAIN = 0, 1  # t/F and reach/F², for each split and node
 
 
@@ -60,6 +61,7 @@ class Lanes:
     rows_at_once = 2048
 
     def __init__(self, ensemble: Ensemble, dtype: DTypeLike, most_nodes: int | None = None) -> None:
+        ensemble = ensemble if most_nodes else divided(ensemble)
         self.ensemble, self.dtype = ensemble, dtype
         self.sizes = ensemble.splits["end"][ensemble.roots] - ensemble.roots
         exact = np.array([quadrature.exact_nodes(each) for each in ensemble.path_players], np.int64)
@@ -67,17 +69,19 @@ class Lanes:
         self.exact = bool((self.nodes == exact).all())
         self.rules = quadrature.rules(int(self.nodes.max(initial=1)))
         partners = np.add.reduceat(ensemble.splits["distinct"], ensemble.roots, dtype=np.int64)
-        self._steps = np.array(
-            [self.sizes.sum(), self.sizes @ self.nodes, partners @ (self.nodes + 2)]
-        )
+        steps = self.sizes.sum(), self.sizes @ self.nodes, partners @ (self.nodes + 2)
+        self._steps, self._lanes = [int(each) for each in steps], simd.lanes(dtype)
 
     def nanoseconds(self, rows: int, slot: Array | None) -> float:
         return float(self.work(rows, slot) @ _PRICES)
 
     def work(self, rows: int, slot: Array | None) -> Array:
-        """Per row: splits, their nodes, their partners' nodes, and bytes of sums."""
-        steps = self._steps * [1, 1, slot is not None] / simd.lanes(self.dtype)
-        return np.append(steps, self.ensemble.lines(slot) * np.dtype(self.dtype).itemsize)
+        """Per row: splits, their nodes, their partners' nodes, constants, and bytes of sums."""
+        splits, nodes, partners = self._steps
+        partners = 0 if slot is None else partners
+        blocks, size = -(-rows // self._lanes), self.ensemble.lines(slot) * simd.VECTOR_BYTES
+        by_block = [each * blocks for each in (splits, nodes, partners)]
+        return np.array([*by_block, nodes + partners, size * blocks]) / rows
 
     def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
         ensemble, lanes = self.ensemble, simd.lanes(self.dtype)

@@ -21,7 +21,7 @@ from daskshap.kernels.trees.parts import MOST_BITS
 
 TILE = WIDTH * WORD  # rows whose answers to one question fill an entry
 _STRETCH = 2  # tiles that go through one group before the next
-_KEYS = TILE + WORD  # a table's room for keys: at a power of two, all would share a few cache sets
+KEYS = TILE + WORD  # a table's room for keys: at a power of two, all would share a few cache sets
 _ALL_ROWS = np.uint64(2**64 - 1)
 
 
@@ -88,7 +88,7 @@ def add_blocks(
     offset = np.zeros(len(groups.part) + 1, np.int64)  # of each table, were they all laid out
     offset[1:] = np.cumsum(sizes[groups.part])
     planes = np.empty((MOST_BITS, WIDTH), np.uint64)
-    keys = np.empty(MOST_TABLES * _KEYS, np.uint16)
+    keys = np.empty(MOST_TABLES * KEYS, np.uint16)
     first, tiles = 0, answers.shape[1] // WIDTH
     while first < len(groups.lines):
         end, origin = first + 1, offset[groups.start[first]]
@@ -105,19 +105,19 @@ def add_blocks(
             for group in range(first, end):
                 own, lines = room[offset[groups.start[group]] - origin :], starts[group]
                 for tile in range(stretch, min(stretch + _STRETCH, tiles)):
-                    count = _group_keys(layout, group, answers, tile, planes, keys)
+                    count = group_keys(layout, group, answers, tile, planes, keys)
                     _add_group(own, keys, count, sums, lines, tile)
         first = end
 
 
 @inlined
-def _group_keys(layout: Layout, group: int, answers: Any, tile: int, planes: Any, keys: Any) -> int:
+def group_keys(layout: Layout, group: int, answers: Any, tile: int, planes: Any, keys: Any) -> int:
     """Returns the number of the group's tables."""
     groups, entry = layout.groups, 0
     count = groups.start[group + 1] - groups.start[group]
     for table in range(count):
         part = layout.parts[groups.part[groups.start[group] + table]]
-        _find_keys(part, layout.terms, answers, tile, entry, planes, keys, table * _KEYS // WORD)
+        _find_keys(part, layout.terms, answers, tile, entry, planes, keys, table * KEYS // WORD)
         entry += 1 << part.bits
     return count  # type: ignore[no-any-return]
 
@@ -127,5 +127,5 @@ def _add_group(tables: Any, keys: Any, count: int, sums: Any, starts: Any, tile:
     for row in range(0, TILE, stack_rows(tables)):
         total = look_up(tables, keys, row)
         for table in range(1, count):
-            total += look_up(tables, keys, table * _KEYS + row)
+            total += look_up(tables, keys, table * KEYS + row)
         add_columns(total, sums, starts, tile * TILE + row)

@@ -83,7 +83,7 @@ class Tables:
 
     def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
         key, layout = self.layouts.of(rows, slot)
-        weights = self._weights(key, layout, self.background) if self.background else None
+        weights = self.weights(key, layout) if self.background else None
         answers, width = widened(answers, WIDTH), self.ensemble.lines(slot)
         sums = entries.blank_sums(width, answers.shape[1] * WORD, self.dtype)
         starts = layout.groups.lines % len(sums) * sums.shape[1]
@@ -92,8 +92,10 @@ class Tables:
         add_blocks(self.ensemble.splits, layout, weights, answers, leaf, room, starts, sums)
         return sums[:width, :rows]
 
-    def _weights(self, key: Any, layout: Layout, background: Background) -> Array:
+    def weights(self, key: Any, layout: Layout) -> Array:
         """Of the background's rows with each key, part after part."""
+        background = self.background
+        assert background is not None
         if key in self._counted:
             return self._counted[key]
         totals = np.zeros((1 << layout.parts["bits"]).sum())
