@@ -34,11 +34,11 @@ def classifier() -> xgboost.XGBClassifier:
 def single_rows() -> None:
     model, table = classifier(), workloads.flight_features()
     records, frame = table[:1000].to_dict("records"), table[:1]
-    make = partial(daskshap.Explainer, model)
+    make, array = partial(daskshap.Explainer, model), frame.to_numpy()
     margin = make()
     calls = {
         "`predict_proba` of a one-row DataFrame": lambda _: model.predict_proba(frame),
-        "`predict_proba` of a one-row array": lambda _, x=frame.to_numpy(): model.predict_proba(x),
+        "`predict_proba` of a one-row array": lambda _: model.predict_proba(array),
         "Log-odds": margin,
         "Log-odds, and `reasons()`": lambda record: margin(record).reasons(),
         "Log-odds, against 100 rows": make(table[-100:]),

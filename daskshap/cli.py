@@ -33,9 +33,14 @@ def _is_compared(key: str) -> bool:
     return key.startswith(_OF_COMPARISON) and key not in _NOT_OF_COMPARISON
 
 
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which comes with PyTorch, and would list its objects as leaks
+        gc.freeze()
+
+
 def main() -> None:
     gc.set_threshold(100_000)  # collecting while libraries load costs a tenth of a small job
-    atexit.register(gc.freeze)  # and so does collecting at the end
+    atexit.register(_skip_last_collection)  # and so does collecting at the end
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log.propagate = False  # a library may give the root logger a handler
     warnings.showwarning = lambda message, *_, **__: log.warning(f"Warning: {message}")

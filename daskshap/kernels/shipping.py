@@ -43,7 +43,8 @@ class _Cache:
         self.saved += 1
 
     def stored(self) -> dict[tuple[str, str], bytes]:
-        found, files = {}, getattr(self._own, "_cache_file", None)
+        files: Any = getattr(self._own, "_cache_file", None)
+        found = {}
         for (signature, processor, _), name in files._load_index().items() if files else ():
             with suppress(OSError), open(files._data_path(name), "rb") as file:
                 if processor == _processor():

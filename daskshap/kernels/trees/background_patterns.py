@@ -21,7 +21,7 @@ from daskshap.kernels.trees.patterns import bit_of, classify, failures, find_sub
 from daskshap.kernels.trees.routing import route
 
 _LANES = simd.lanes(np.float64)
-_PRICES = np.array([11, 2, 1500, 6, 0.9])  # nanoseconds for each kind of `work`
+_PRICES = np.array([5, 0.3, 600, 2.5, 0.2])  # nanoseconds for each kind of `work`
 PAD = 2  # zeros before the beta table, for exponents that fall below zero
 
 

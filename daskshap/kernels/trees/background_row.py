@@ -19,7 +19,7 @@ from daskshap.kernels.trees.ensemble import NONE, Ensemble
 from daskshap.kernels.trees.one_row import goes_first
 from daskshap.kernels.trees.patterns import classify
 
-_PRICES = np.array([60.0, 2.0, 0.3])  # nanoseconds for each kind of `work`
+_PRICES = np.array([30, 0.5, 0.2])  # nanoseconds for each kind of `work`
 _MOST_SLOTS = 32
 _OCCURRING = 0.5  # of the patterns that could, in all but the smallest trees
 _AT_ONCE = 32  # patterns

@@ -30,8 +30,8 @@ _ALONE = np.ones(WIDTH + 1)
 _PAIRS = np.array([0.1] * 5 + [0.2, 0.23, 0.4, 0.6])  # more players take several tables
 # Nanoseconds for each kind of `Tables.work`.
 _PRICES = {
-    "float64": np.array([2.2, 1.5, 3.6, 1.3, 350, 8, 3]),
-    "float32": np.array([1.8, 0.6, 1.1, 0.5, 500, 3, 3]),
+    "float64": np.array([0.8, 1, 1.3, 1, 180, 5.8, 0.9]),
+    "float32": np.array([0.7, 0.4, 0.5, 0.2, 170, 0.5, 2]),
 }
 
 

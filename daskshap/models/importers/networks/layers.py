@@ -4,11 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from daskshap.models.importers.networks.tracing import Traced, Tracer, Value
+from daskshap.models.importers.networks.tracing import NoRule, Traced, Tracer, Value
 
 
 def quotient(tracer: Tracer, a: Value, b: Value) -> Value:
     return tracer.product(a, tracer.curve("reciprocal", b) if isinstance(b, Traced) else 1 / b)
+
+
+def power(tracer: Tracer, x: Value, exponent: Value) -> Value:
+    if not isinstance(x, Traced):
+        raise NoRule("with an exponent that depends on the row")
+    return tracer.curve("pow", x, exponent)
 
 
 def mean(tracer: Tracer, x: Traced, axes: tuple[int, ...]) -> Value:

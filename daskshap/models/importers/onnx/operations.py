@@ -111,12 +111,6 @@ def _div(tracer: Tracer, a: Value, b: Value) -> Value:
     return layers.quotient(tracer, a, b)
 
 
-def _pow(tracer: Tracer, x: Value, exponent: Value) -> Value:
-    if not isinstance(x, Traced):
-        raise NoRule("with an exponent that depends on the row")
-    return tracer.curve("pow", x, exponent)
-
-
 def _gelu(tracer: Tracer, x: Traced, approximate: bytes = b"none") -> Value:
     return tracer.curve("gelu_by_tanh" if approximate == b"tanh" else "gelu", x)
 
@@ -143,7 +137,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "Min": partial(_folded, layers.smaller),
     "Mul": Tracer.product,
     "PRelu": lambda t, x, slopes: t.curve("leaky_relu", x, slopes),
-    "Pow": _pow,
+    "Pow": layers.power,
     "RMSNormalization": _rms_norm,
     "Selu": lambda t, x, alpha=1.67326319, gamma=1.05070102: t.curve("selu", x, alpha, gamma),
     "Softmax": lambda t, x, axis=-1: layers.softmax(t, x, axis),

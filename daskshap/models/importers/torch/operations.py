@@ -149,12 +149,6 @@ def _div(tracer: Tracer, a: Value, b: Value, rounding_mode: str | None = None) -
     return layers.quotient(tracer, a, b)
 
 
-def _pow(tracer: Tracer, x: Value, exponent: Value) -> Value:
-    if not isinstance(x, Traced):
-        raise NoRule("with an exponent that depends on the row")
-    return tracer.curve("pow", x, exponent)
-
-
 def _cast(tracer: Tracer, x: Traced, *given: Any, dtype: Any = None, **_: Any) -> Value:
     dtype = next((each for each in (dtype, *given) if isinstance(each, torch.dtype)), None)
     return x if dtype is None else tracer.cast(x, numpy_type(dtype))
@@ -189,7 +183,7 @@ _RULES: dict[str, Callable[..., Value]] = {
     "minimum": layers.smaller,
     "mul": Tracer.product,
     "native_layer_norm": lambda *given: [_layer_norm(*given), None, None],
-    "pow": _pow,
+    "pow": layers.power,
     "prelu": _prelu,
     "relu6": lambda t, x: layers.bounded(t, x, 0, 6),
     "rms_norm": _rms_norm,
