@@ -22,6 +22,15 @@ from daskshap.models.rows import Rows
 _SHOWN_ROWS, _SHOWN_FEATURES = 5, 8
 
 
+# Of types of their own, so that an argument that is left out can be told from one that is given.
+_TOP = type("Top", (int,), {})(4)
+_DIRECTION = type("Direction", (str,), {})("both")
+
+
+def _is_left_out(argument: Any) -> bool:
+    return any(argument is default for default in (None, _TOP, _DIRECTION))
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Attribution:
     """The values of some rows, laid out like `shap.Explanation`. An `Explainer` returns it.
@@ -117,8 +126,8 @@ class Attribution:
 
     def reasons(
         self,
-        top: int | None = None,
-        direction: str | None = None,
+        top: int = _TOP,
+        direction: str = _DIRECTION,
         names: Mapping[str, str] | None = None,
     ) -> pd.DataFrame:
         """Find each row's largest values.
@@ -126,9 +135,8 @@ class Attribution:
         What is left out follows `[reasons]`, if the explainer is from a job that has that section.
 
         Args:
-            top: How many reasons each row gets; by default 4.
-            direction: `up` for what raised the output, `down` for what lowered it, or by default
-                `both`.
+            top: How many reasons each row gets.
+            direction: `up` for what raised the output, `down` for what lowered it, or `both`.
             names: Words of your own for some features.
 
         Returns:
@@ -140,7 +148,7 @@ class Attribution:
             ['Size', 'Size', 'age']
         """
         given = {"top": top, "direction": direction, "names": names}
-        given = {key: value for key, value in given.items() if value is not None}
+        given = {key: value for key, value in given.items() if not _is_left_out(value)}
         settings = validated(Reasons, dict(self._reasons or ()) | given)
         every = Reasoner.of(settings, self._players)
         own = self._player_places()

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from daskshap.config.options import SAMPLED, Options
 from daskshap.errors import InputError, listing, naming, suggestion
 from daskshap.explainers.background import Background
 from daskshap.explainers.doubts import require_clear_columns
 from daskshap.explainers.game import Game
 from daskshap.explainers.players import Players
+from daskshap.explainers.probing import in_a_form_that_works, link_of_loss, tried_outputs
 from daskshap.models import links
 from daskshap.models.binding import bind, learn_types, refuse_unseen
 from daskshap.models.identities import identity_of
@@ -20,9 +19,8 @@ from daskshap.models.importers import Request, import_model, library_of, network
 from daskshap.models.importers.black_boxes import function_model
 from daskshap.models.model import NETWORK_LIBRARIES, Model, Obstacle
 from daskshap.models.originals import original_of
-from daskshap.models.outputs import names_of_outputs
 from daskshap.models.rows import Rows
-from daskshap.models.schema import Feature, Schema, Shape, find_columns
+from daskshap.models.schema import Feature, Schema, find_columns
 from daskshap.models.sources.pyfuncs import Pyfunc
 from daskshap.models.sources.source import Source
 from daskshap.models.tabular import arrow_column, as_table, column_names
@@ -30,7 +28,6 @@ from daskshap.models.vectors import unpacked
 
 MOST_FEATURES = 20_000
 MOST_OUTPUTS = 1_000
-_TRIED_ROWS = 200
 
 
 def read_model(
@@ -136,7 +133,7 @@ def make_game(
         if len(rows) and model.complete:
             model = replace(model.complete(model, rows), complete=None)
         elif len(rows) and not knows_columns:
-            model, rows = _in_a_form_that_works(model, rows, framed=columns is not None)
+            model, rows = in_a_form_that_works(model, rows, framed=columns is not None)
         with naming("the background"):
             reference = Background.of(rows, weights, options, offered)
         _warn_of_unseen(reference.rows)
@@ -145,61 +142,11 @@ def make_game(
     elif weights is not None:
         raise InputError("background_weights is set, but there is no background. Give one.")
     if not model.outputs and reference is not None:
-        model = replace(model, outputs=_try(model, reference.rows))
+        model = replace(model, outputs=tried_outputs(model, reference.rows))
     if model.is_bare and reference is not None:
-        model = replace(model, link=_link_of_loss(model, options.loss, reference.rows))
+        model = replace(model, link=link_of_loss(model, options.loss, reference.rows))
     players = Players.of(model.schema.names, options.groups)
     return Game(model, players, _outputs(model, options), reference, options)
-
-
-def _try(model: Model, rows: Rows) -> tuple[str, ...]:
-    """The names of its outputs. A model that takes each column for a row must not pass."""
-    count = 3 if len(rows.columns) == 2 else 2
-    some = rows[np.arange(count) % len(rows)]
-    return names_of_outputs(lambda: model.call(model.native(some)), count)
-
-
-def _link_of_loss(model: Model, loss: str, background: Rows) -> links.Link:
-    if loss == "logit":
-        return links.sigmoid() if len(model.outputs) == 1 else links.SOFTMAX
-    if loss == "squared":
-        return links.IDENTITY
-    outputs = model.predict(background[:_TRIED_ROWS])
-    if (odd := outputs[np.abs(outputs - 0.5) > 0.5 + 1e-6]).size:
-        raise InputError(
-            f"loss = 'log' is for probabilities, but this {model.kind} returns {odd[0]:.3g}. If it "
-            "returns log-odds or class margins, set loss = 'logit'."
-        )
-    return links.PROBABILITY
-
-
-def _in_a_form_that_works(model: Model, rows: Rows, framed: bool) -> tuple[Model, Rows]:
-    """A model with no record of its columns gets the first kind of table that it takes."""
-    schema = model.schema
-    like = replace(schema, takes="frame" if framed else "array")
-    schemas = [like, replace(schema, absent=0.0)] if rows.sparse else [like]
-    if model.library != "function" and not rows.sparse:
-        shapes: list[Shape] = [like.takes, "array", "records"]
-        if len(schema.features) == 1:
-            # Text first, since a vectorizer takes a table without complaint, and reads its header.
-            shapes.insert(0 if schema.features[0].textual else 2, "column")
-        schemas = [replace(schema, takes=shape) for shape in dict.fromkeys(shapes)]
-    refusals: dict[Shape, InputError] = {}
-    for each in schemas:
-        trial = replace(model, schema=each, accept=model.accept if each.takes == "array" else None)
-        own = replace(rows, schema=each, sparse=rows.sparse and each is like)
-        try:
-            _try(trial, own)
-        except InputError as refusal:
-            refusals.setdefault(each.takes, refusal)
-        else:
-            return trial, own
-    if model.library == "function" or len(schema.features) == 1:
-        raise refusals[like.takes]
-    raise InputError(
-        f"{refusals[like.takes]} It was given the columns {listing(schema.names)}. If it "
-        "takes only some, such as one of text, list them in `features`."
-    )
 
 
 def _warn_of_unseen(background: Rows) -> None:

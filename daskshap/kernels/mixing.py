@@ -22,19 +22,19 @@ def mix(rows: Array, background: Array, row_of: Array, present: Array, player_of
 
 
 @compiled
-def walk(rows: Array, starts: Array, rank: Array, player_of: Array) -> Array:
-    """(features, rows × walks × 2 × steps): all that lies between each start and its row.
+def walk(rows: Array, starts: Array, rank: Array, player_of: Array, first: int, end: int) -> Array:
+    """(features, rows × walks × 2 × steps): some steps' rows, between each start and its row.
 
     `starts` is (features, rows × walks), and `rank` has each walk's order of the players. A walk
     is taken in that order, and then in the opposite one, of which the last step comes first.
     """
-    walks, steps = len(rank), rank.shape[1] - 1
+    walks, steps = len(rank), end - first
     per_row = walks // rows.shape[1]
     mixed = np.empty((len(rows), walks, 2, steps))
     for feature in range(len(rows)):
         for number in range(walks):
             own, theirs = rows[feature, number // per_row], starts[feature, number]
-            turn = rank[number, player_of[feature]]
+            turn = rank[number, player_of[feature]] - first
             for step in range(steps):
                 mixed[feature, number, 0, step] = own if step >= turn else theirs
             for step in range(steps):

@@ -192,3 +192,20 @@ def test_errors_that_cancel_in_the_output_are_found_on_the_table():
     explainer._method.trial.gap[:] = 1  # as if its two ends met exactly
     with pytest.raises(daskshap.InputError, match="off on 128 rows of the table"):
         explainer(rows)
+
+
+def test_a_wide_tables_walks_are_asked_for_in_pieces():
+    table, weights, sizes = RNG.normal(size=(5, 300)), RNG.normal(size=300), set()
+
+    def model(rows):
+        sizes.add(len(rows))
+        return rows @ weights + rows[:, 0] * rows[:, -1]
+
+    explainer = daskshap.Explainer(model, table[:1], "sampling", memory_mb=1)
+    sizes.clear()
+    expected = (table[1:] - table[0]) * weights
+    expected[:, [0, -1]] += (
+        (table[1:] - table[0])[:, [0, -1]] * (table[1:] + table[0])[:, [-1, 0]] / 2
+    )
+    assert_close(explainer(table[1:]).values, expected, 1e-10)
+    assert max(sizes) * 300 * 8 < 2**20

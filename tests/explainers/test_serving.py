@@ -52,7 +52,7 @@ def test_a_service_gives_the_jobs_reasons_without_its_table(tmp_path, no_page):
     reasons = pd.concat([each.reasons() for each in served], ignore_index=True)
     pd.testing.assert_frame_equal(reasons, stored.filter(like="reason_")[:60], check_dtype=False)
     assert "Low income" in set(reasons["reason_1"])
-    assert served[0].reasons(top=1).shape == (1, 3)
+    assert served[0].reasons(top=4).shape == (1, 12)
 
 
 @pytest.mark.parametrize("background", [None, TABLE[:30]])

@@ -48,6 +48,7 @@ class Walker:
         self._surrogate = surrogate
         self._edges = np.cumsum(background.weights)
         self._walks_per_call = max(1, call_rows // calls_of_a_walk(game))
+        self._steps_per_call = call_rows // 2  # on a wide table, even one walk is too large
 
     def gains(self, to: Destinations, first: int, last: int) -> Array:
         """(outputs, rows, walks, players), for each row's walks with those numbers."""
@@ -67,16 +68,9 @@ class Walker:
         return np.asarray(self._edges.searchsorted(draws * self._edges[-1], "right"))
 
     def _gains(self, to: Destinations, starts: Array, rank: Array) -> Array:
-        surrogate, orders = self._surrogate, rank.reshape(starts.size, -1)
+        surrogate = self._surrogate
         start_positions = surrogate.background.take(starts.ravel(), axis=1)
-        both = concatenate([to.rows, self._background.rows[starts.ravel()]])
-        own, theirs = both.columns[:, : len(to)].copy(), both.columns[:, len(to) :].copy()
-        mixed = walk(own, theirs, orders, self._game.players.of_feature)
-        raw = self._game.model.predict(replace(both, columns=mixed, target=None, offset=None))
-        positions = walk(to.positions.copy(), start_positions, orders, surrogate.player_of)
-
-        between = self._rest(to, raw, surrogate.trees.predict(positions))
-        between = between.reshape(*to.output.shape, starts.shape[1], 2, -1)
+        between = self._between(to, starts, start_positions, rank.reshape(starts.size, -1))
         start = self._rest(to, self._raw[:, starts], surrogate.background_trees[:, starts])
         end = to.output - weighted(surrogate.trees.predict(to.positions), to.weights)
         total = (end[..., None] - start)[..., None]
@@ -87,6 +81,21 @@ class Walker:
         at_starts = surrogate.effects(start_positions).reshape(-1, *rank.shape)
         of_curves = surrogate.effects(to.positions)[:, :, None] - at_starts
         return np.asarray(gains - weighted(of_curves, to.weights))
+
+    def _between(self, to: Destinations, starts: Array, positions: Array, orders: Array) -> Array:
+        """`_rest` at each step, as (outputs, rows, walks, 2, steps)."""
+        game, surrogate = self._game, self._surrogate
+        both = concatenate([to.rows, self._background.rows[starts.ravel()]])
+        own, theirs = both.columns[:, : len(to)].copy(), both.columns[:, len(to) :].copy()
+        between = np.empty((*to.output.shape, starts.shape[1], 2, len(game.players) - 1))
+        for steps in slices(between.shape[-1], self._steps_per_call):
+            ends = steps.start, steps.stop
+            mixed = walk(own, theirs, orders, game.players.of_feature, *ends)
+            raw = game.model.predict(replace(both, columns=mixed, target=None, offset=None))
+            mixed = walk(to.positions.copy(), positions, orders, surrogate.player_of, *ends)
+            rest = self._rest(to, raw, surrogate.trees.predict(mixed))
+            between[..., steps] = rest.reshape(*between.shape[:-1], -1)
+        return between
 
     def _rest(self, to: Destinations, raw: Array, of_trees: Array) -> Array:
         """(outputs, rows, n): the model's output less the trees', for n mixed rows of each row."""

@@ -49,7 +49,11 @@ def fit(
 ) -> Fit:
     """On `features` alone. `terms` asks the model."""
     width = len(game.players.of_feature)
-    count = min(effort.rows, _MOST_CELLS // width, _ROWS_PER_BACKGROUND_ROW * len(background))
+    count = min(
+        effort.rows,
+        _MOST_CELLS // max(width, len(game.model.outputs)),
+        _ROWS_PER_BACKGROUND_ROW * len(background),
+    )
     mixed = _mixed_rows(game, background, count)
     chunks = slices(count, _CHUNK_CELLS // width)
     targets = np.concatenate([terms(mixed[chunk]) for chunk in chunks], axis=1)
