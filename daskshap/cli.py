@@ -25,7 +25,7 @@ _SETTING = "SECTION.KEY=VALUE"
 
 # `compare` has no use for the keys that only shape what a job stores.
 _OF_ONE_MODEL = ("model.", "explainer.", "data.features")
-_OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "reduce.bins", "cluster.")
+_OF_COMPARISON = (*_OF_ONE_MODEL, "data.", "reduce.by", "reduce.bins", "report.", "cluster.")
 _NOT_OF_COMPARISON = ("model.on_change", "data.on_error", "explainer.threads")
 
 
@@ -196,14 +196,21 @@ def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: An
 
 
 @commands.command()
-@click.argument("folder", metavar="DIR")
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @click.option("--row", metavar="KEY=VALUE", help="Show one stored row's waterfall instead.")
-def report(folder: str, row: str | None) -> None:
-    """Rebuild report.html from stored results."""
+@click.option("--out", metavar="FILE", help="Write one small page for all the jobs instead.")
+def report(folders: tuple[str, ...], row: str | None, out: str | None) -> None:
+    """Rebuild report.html from stored results, or sum several jobs up."""
     from daskshap.report.terminal import waterfall
+    from daskshap.results.overview import write_overview
     from daskshap.results.stored import open_results
 
-    results = open_results(folder)
+    if out and row is None:
+        click.echo(write_overview(list(folders), out))
+        return
+    if out or len(folders) > 1:
+        raise InputError("several folders need --out FILE, and --row takes one folder without it.")
+    results = open_results(folders[0])
     if row is None:
         click.echo(results.report())
         return

@@ -39,6 +39,9 @@ by = ["origin"]
 interactions = true
 interaction_rows = 20000
 
+[report]
+rows = true
+
 [output]
 path = "results/"
 """

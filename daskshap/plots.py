@@ -83,13 +83,16 @@ def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure
     return _sampled(_importance.beeswarm(data, top), data)
 
 
-def dependence(results: Plottable, feature: str | None = None, *, output: Any = None) -> Figure:
+def dependence(
+    results: Plottable, feature: str | None = None, *, output: Any = None, color: str | None = None
+) -> Figure:
     """Show how a feature's value depends on its input.
 
     Args:
         results: A job's results, a summary or an `Attribution`.
         feature: The feature's name; by default the most important one.
         output: The name of one of several outputs; by default the first.
+        color: The feature that colours the points; by default the one that interacts most.
 
     Returns:
         A figure of the value against the input.
@@ -99,8 +102,10 @@ def dependence(results: Plottable, feature: str | None = None, *, output: Any = 
     """
     data = _with_rows(results, output)
     feature = data.layout.players[data.ranked[0]] if feature is None else feature
-    _column(data, feature)
-    return _sampled(_dependence.dependence(data, _player(data, feature)), data)
+    for name in filter(None, [feature, color]):
+        _column(data, name)
+    partner = None if color is None else _player(data, color)
+    return _sampled(_dependence.dependence(data, _player(data, feature), partner), data)
 
 
 def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:

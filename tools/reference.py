@@ -100,7 +100,9 @@ def keys_page() -> str:
     flag_of = {key: f"`--{name.replace('_', '-')}`" for name, (key, _) in FLAGS.items()}
     lines = ["# Job keys", "", _NOTE, "", _KEYS_OPENING]
     for key, field in keys(daskshap.Job):
-        if "." not in key:
+        if key == "name":
+            lines += ["", "## `name`", "", f"{field.description} It stands before any section."]
+        elif "." not in key:
             lines += ["", f"## `[{key}]`", "", field.description, ""]
             lines += ["| Key | Default | Meaning | Flag |", "|---|---|---|---|"]
         elif not field.exclude:

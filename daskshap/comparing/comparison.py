@@ -168,11 +168,12 @@ class Comparison:
         """
         return tables.rows(self._changes, self._matching, self._kept)
 
-    def report(self, path: str | os.PathLike[str]) -> str:
+    def report(self, path: str | os.PathLike[str], *, rows: bool = False) -> str:
         """Write the comparison as one HTML file.
 
         Args:
             path: Where to write it.
+            rows: Whether the page names the rows that differ most, and gives their inputs.
 
         Returns:
             The file's path.
@@ -183,7 +184,7 @@ class Comparison:
         """
         from daskshap.comparing.page import page
 
-        return write_page(path, page(self._findings()))
+        return write_page(path, page(self._findings(), rows))
 
     def _findings(self) -> Findings:
         found = (self.outputs(), self.importance(), self.split(), self.segments(), self.rows())

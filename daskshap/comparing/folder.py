@@ -83,11 +83,11 @@ def holding(folder: Folder) -> Iterator[None]:
             clear(BROADCASTS, SCRATCH, DRAFTS)
 
 
-def write(folder: Folder, comparison: Comparison, data: dict[str, object]) -> None:
+def write(folder: Folder, comparison: Comparison, data: dict[str, object], with_rows: bool) -> None:
     """The description goes first and comes back last, so with it the files are of one run."""
     tables = _TABLES | _OF_LABELS if comparison.description["verdict"] else _TABLES
     files = {name: table(comparison).to_parquet(index=False) for name, table in tables.items()}
-    files[REPORT] = page(comparison._findings()).encode()
+    files[REPORT] = page(comparison._findings(), with_rows).encode()
     files[DESCRIPTION] = json.dumps(comparison.description | {"data": data}, indent=1).encode()
     for name in (DESCRIPTION, *_OF_LABELS):
         folder.remove(name)

@@ -74,7 +74,7 @@ def compare_jobs(old: Job, new: Job) -> Comparison:
         assert changes is not None  # a table without rows has been refused
         comparison = Comparison(pair, changes, kept, referee, left_out)
         data = old.data.model_dump(mode="json", exclude_defaults=True, exclude={"features", "keep"})
-        output.write(folder, comparison, data)
+        output.write(folder, comparison, data, old.report.rows)
     return comparison
 
 

@@ -12,7 +12,7 @@ _MOST_FEATURES = 200
 _MOST_SEGMENTS = 12
 
 
-def page(findings: Findings) -> str:
+def page(findings: Findings, with_rows: bool) -> str:
     from plotly.offline import get_plotlyjs
 
     drawn: list[Figure] = []
@@ -24,6 +24,7 @@ def page(findings: Findings) -> str:
     template = templates().get_template("comparison.html")
     return template.render(
         about=findings.description,
+        with_rows=with_rows,
         labelled=findings.labelled,
         output_count=len(findings.outputs),
         views=findings.by_output(_MOST_OUTPUTS),

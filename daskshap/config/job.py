@@ -17,14 +17,18 @@ from daskshap.config.sections import (
     ClusterSection,
     DataSection,
     ExplainerSection,
+    ExportSection,
     LabelsSection,
     ModelSection,
     OutputSection,
     ReduceSection,
+    ReportSection,
 )
 from daskshap.errors import InputError, naming, refuse_credentials
 
 UNMONITORED = "This job is not monitored: set data.time, and leave drift.enabled on."
+
+_LOCATIONS = ("path", "import_path", "background", "data", "prometheus")
 
 
 class Job(Section):
@@ -43,6 +47,12 @@ class Job(Section):
         'auto'
     """
 
+    name: str | None = setting(
+        None,
+        "The job's name in messages, pages and metrics; by default that of the output folder.",
+        min_length=1,
+        max_length=200,
+    )
     model: ModelSection = setting(..., "The model to explain.")
     data: DataSection = setting(..., "The table whose rows are explained.")
     labels: LabelsSection | None = setting(None, "Labels that are kept in a table of their own.")
@@ -57,6 +67,10 @@ class Job(Section):
         None, "How the job is monitored. Any with a time column is."
     )
     notify: NotifySection | None = setting(None, "Whom to tell when an incident opens or ends.")
+    report: ReportSection = Field(default_factory=ReportSection, description="What the page shows.")
+    export: ExportSection = Field(
+        default_factory=ExportSection, description="Where else each run puts its numbers."
+    )
     output: OutputSection = setting(..., "Where the results go.")
     cluster: ClusterSection = Field(
         default_factory=ClusterSection, description="Where the work is done."
@@ -155,7 +169,7 @@ def locations(sections: dict[str, Any], name: str = "") -> list[tuple[dict[str, 
     for key, value in sections.items():
         if isinstance(value, dict) and key not in ("groups", "categories", "names", "bins"):
             found += locations(value, key)
-        elif value and (name == "tls" or key in ("path", "import_path", "background", "data")):
+        elif value and (name == "tls" or key in _LOCATIONS):
             found.append((sections, key))
     return found
 
@@ -194,7 +208,7 @@ def typed(text: str) -> Any:
 
 def _apply(sections: dict[str, Any], change: str) -> None:
     key, equals, text = (part.strip() for part in change.partition("="))
-    if not equals or "." not in key:
+    if not equals or ("." not in key and key != "name"):
         raise InputError(f"cannot set {key!r}. Write it as section.key=value.")
     *parents, last = key.split(".")
     for parent in parents:

@@ -253,6 +253,17 @@ class OutputSection(Section):
     )
 
 
+class ReportSection(Section):
+    rows: bool = setting(False, "Put whole rows and their kept columns on the page.")
+
+
+class ExportSection(Section):
+    prometheus: Location | None = setting(
+        None, "The path of a text file of metrics, or the URL of a Pushgateway."
+    )
+    mlflow: str | None = setting(None, "The name of an MLflow experiment.", min_length=1)
+
+
 class Tls(Section):
     ca_file: Location = setting(..., "The certificate of the authority.")
     cert: Location = setting(..., "The driver's certificate.")

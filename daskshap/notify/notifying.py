@@ -54,7 +54,7 @@ class _Notifier:
         notice = (
             verdicts.notice(self.data, incident)
             if incident
-            else verdicts.withdrawal(key, told.feature)
+            else verdicts.withdrawal(self.data, key, told.feature)
         )
         if self._tell(key, "ended", concerned, notice) and self.destinations:
             self._update(key, closed=True)

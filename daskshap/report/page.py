@@ -1,5 +1,6 @@
 """The report as one HTML file."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -20,13 +21,17 @@ _MOST_OUTPUTS = 10
 _MOST_SHOWN = 5  # open incidents with their figures
 _MOST_LINKED = 10  # other incidents whose evidence can be chosen
 _MOST_LISTED = 50
+_LEAST_OF_A_KIND = 10  # rows; the mean of fewer says too much about each
 _DEPENDENCE_PLOTS = 6
 _EVIDENCE_FEATURES = 18
 
 
-def page(data: PlotData) -> str:
+def page(data: PlotData, with_rows: bool | None = None) -> str:
+    """It gets mailed around, so it has whole rows only if the caller or the job asks for them."""
     from plotly.offline import get_plotlyjs
 
+    of_job = data.manifest.get("report", {}).get("rows", False)
+    data = replace(data, shows_rows=of_job if with_rows is None else with_rows)
     leading = [each for each in data.incidents if each.is_paging][:_MOST_SHOWN]
     others = data.incidents[len(leading) :]
     linked = others[:_MOST_LINKED]
@@ -97,11 +102,11 @@ def _view(data: PlotData, linked: list[Incident], evidence_features: int) -> dic
         "dependence": [dependence.dependence(data, at) for at in single if kinds],
         "interactions": layout.pairs is not None and importance.interactions(data),
         "segments": {column: importance.segments(data, column) for column in groupings(layout.by)},
-        "kinds": kinds,
-        "force": kinds and rows.force(data, kinds),
+        "kinds": [each for each in kinds if data.shows_rows or len(each.rows) >= _LEAST_OF_A_KIND],
+        "force": kinds and data.shows_rows and rows.force(data, kinds),
         "rows": [
-            (row, rows.row_name(data, row), rows.waterfall(data, row))
-            for row in rows.extremes(data)
+            (row, rows.row_name(data, row), rows.waterfall(data, row), rows.reasons(data, row))
+            for row in (rows.extremes(data) if data.shows_rows else ())
         ],
     }
 

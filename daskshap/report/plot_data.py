@@ -22,7 +22,7 @@ from daskshap.reducers.segments import grouping_of
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import Version, Versions
-from daskshap.times import microseconds, window_name
+from daskshap.times import microseconds, stamps, window_name
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class PlotData:
     monitor: Monitor | None
     output: int = 0
     points: int = 800  # of the sample, in a scatter plot
+    shows_rows: bool = True  # else no figure holds a whole row, or points that join into one
 
     @classmethod
     def of(cls, versions: Versions, manifest: dict[str, Any], monitor: Monitor | None) -> PlotData:
@@ -59,6 +60,18 @@ class PlotData:
     @property
     def layout(self) -> Layout:
         return self.summary.layout
+
+    @property
+    def name(self) -> str:
+        """The job's. Other results have only their model's."""
+        return str(self.manifest.get("name") or self.manifest["model"]["kind"])
+
+    @property
+    def newest_row(self) -> pd.Timestamp | None:
+        times = self.whole.total.distributions[0, -1]
+        if not times.low <= times.high:
+            return None
+        return stamps(np.array([times.high], np.int64), self.layout.timezone)[0]
 
     @property
     def unit(self) -> str:

@@ -107,7 +107,7 @@ def as_json(data: PlotData, report: str) -> str:
     last_run = data.manifest["last_run"]
     counts = {key: last_run[key] for key in ("rows_explained", "rows_reused", "rows_dropped")}
     incidents = [each.as_json() for each in data.incidents if each.status == "open"]
-    return json.dumps(counts | {"incidents": incidents, "report": report})
+    return json.dumps({"name": data.name} | counts | {"incidents": incidents, "report": report})
 
 
 def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, Any]) -> str:
@@ -128,7 +128,16 @@ def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, A
     computed |= {f"{name}{end}" for name in reasons for end in ("", "_phi", "_value")}
     computed |= {"base_value", "model_output"}
     kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
-    return "\n".join(map(wording.printable, [f"{kept} (in {manifest['unit']})", *aligned(lines)]))
+    shown = [f"{kept} (in {manifest['unit']})", *aligned(lines)]
+    if given := [name for name in reasons if isinstance(row[name], str)]:
+        shown += ["Its reasons:", *(f"  {_reason(row, name)}" for name in given)]
+    return "\n".join(map(wording.printable, shown))
+
+
+def _reason(row: dict[str, Any], column: str) -> str:
+    value = row[f"{column}_value"]
+    behind = f" ({value})" if isinstance(value, str) else ""
+    return f"{row[column]}{behind}: {signed(row[f'{column}_phi'], 4)}"
 
 
 def _steps(row: dict[str, Any], features: list[str]) -> list[tuple[str, float]]:

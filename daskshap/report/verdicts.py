@@ -161,13 +161,13 @@ def notice(data: PlotData, incident: Incident) -> tuple[str, str]:
     """The title and text of a notification."""
     event = "opened" if incident.status == "open" else "ended"
     about = f"{incident.kind}, {incident.severity} severity"
-    title = f"daskshap incident {event}: {heading(incident)} ({about})"
+    title = f"daskshap incident {event}: {heading(incident)} ({about}), in {data.name}"
     where, when = place(data, incident), course(data, incident)
     first = f"Incident {incident.id}: {incident.subject}, {where}, {when}."
     lines = filter(None, [first, incident.reason, impact(data, incident)])
     return printable(title), "\n".join(map(printable, lines))
 
 
-def withdrawal(key: str, subject: str) -> tuple[str, str]:
+def withdrawal(data: PlotData, key: str, subject: str) -> tuple[str, str]:
     text = f"Incident {key} no longer shows, since its rows or the drift settings have changed."
-    return printable(f"daskshap incident ended: {subject}"), text
+    return printable(f"daskshap incident ended: {subject}, in {data.name}"), text

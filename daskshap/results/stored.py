@@ -155,12 +155,20 @@ class Results(SummaryResults):
             table["alert"] & ~table["muted"] & table["window"].dt.tz_convert("UTC").isin(changed)
         ]
 
-    def report(self, path: str | os.PathLike[str] | None = None, reference: Any = None) -> str:
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        reference: Any = None,
+        *,
+        rows: bool | None = None,
+    ) -> str:
         """Write the report as one HTML file.
 
         Args:
             path: Where to write it; by default the folder's `report.html`.
             reference: What drift is measured from, as for `drift`; by default the job's.
+            rows: Whether the page holds whole rows and their kept columns; by default the job's
+                `report.rows`, which is off.
 
         Returns:
             The file's path.
@@ -169,7 +177,7 @@ class Results(SummaryResults):
             >>> Path(results.report()).name
             'report.html'
         """
-        return super().report(path or report_url(self._folder), reference)
+        return super().report(path or report_url(self._folder), reference, rows=rows)
 
 
 def open_results(path: str | os.PathLike[str]) -> Results:

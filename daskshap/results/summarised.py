@@ -254,12 +254,16 @@ class SummaryResults:
         monitor = self._required_monitor(reference, settings)
         return incidents_table(monitor.incidents, monitor.layout.timezone)
 
-    def report(self, path: str | os.PathLike[str], reference: Any = None) -> str:
+    def report(
+        self, path: str | os.PathLike[str], reference: Any = None, *, rows: bool | None = None
+    ) -> str:
         """Write the report as one HTML file.
 
         Args:
             path: Where to write it.
             reference: What drift is measured from, as for `drift`.
+            rows: Whether the page holds whole rows and their kept columns; by default the job's
+                `report.rows`, which is off.
 
         Returns:
             The file's path.
@@ -270,7 +274,7 @@ class SummaryResults:
         """
         from daskshap.report.page import page
 
-        return write_page(path, page(self._plot_data(reference)))
+        return write_page(path, page(self._plot_data(reference), rows))
 
     def _plot_data(self, reference: Any = None) -> PlotData:
         return PlotData.of(self._versions, self.manifest, self._monitor(reference, {}))

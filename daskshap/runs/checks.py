@@ -10,6 +10,7 @@ from daskshap.explainers.choice import build_method
 from daskshap.explainers.description import fingerprint_of
 from daskshap.explainers.method import Method
 from daskshap.explainers.reasons import Reasoner
+from daskshap.exports.exporting import exporters
 from daskshap.logs import counted, log
 from daskshap.monitoring.calendar import periods_of
 from daskshap.monitoring.decisions import Decisions
@@ -60,6 +61,7 @@ def checked(job: Job, folder: Folder, overwrite: bool, only: Edges | None) -> Ch
     model = record_of(job, setup, origin, known["model_hash"] if known else fingerprint_of(method))
     if job.notify:
         destinations.library()
+    exporters(job.export)
     if drift := monitoring_of(job):  # its faults should not show only after the work
         periods_of(drift.season, setup.layout)
         if job.model.on_change != "keep":

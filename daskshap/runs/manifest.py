@@ -14,6 +14,7 @@ from daskshap.runs.planning import Plan
 from daskshap.runs.rules import Rules
 from daskshap.runs.working import Work
 from daskshap.scan.workers import Workers
+from daskshap.store.names import default_name
 from daskshap.store.records import Inputs, LastRun, Ledger, RunRecord
 from daskshap.tables.files import Table
 from daskshap.times import NO_TIME, edges, stamps
@@ -58,6 +59,9 @@ def run_record(
         surrogate_error=work.audit.error,
     )
     return RunRecord(
+        name=job.name or default_name(workers.setup.folder),
+        report=job.report.model_dump(),
+        reasons=job.reasons and job.reasons.model_dump(),
         model_hash=settings["model"],
         model_source=job.model.source,
         inputs=inputs,

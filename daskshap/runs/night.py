@@ -11,6 +11,7 @@ from daskshap.config.job import Job, monitoring_of, reference_of
 from daskshap.config.sections import Edges, edges_of
 from daskshap.engines.choice import open_engine, planned_workers
 from daskshap.engines.engine import Engine
+from daskshap.exports.exporting import export
 from daskshap.logs import Laps, log
 from daskshap.notify.notifying import notify
 from daskshap.results.stored import Results
@@ -114,6 +115,7 @@ def running(
             results = commit_run(setup, history, ledger, versions, record, laps, confirm_claim)
             if job.notify:
                 notify(job.notify, folder, results._plot_data())
+            export(job.export, folder, results._plot_data())
             yield results
 
 

@@ -41,6 +41,11 @@ def output_folder(path: str | os.PathLike[str]) -> Folder:
     return Folder(anchored(os.fspath(path), Path.cwd()).rstrip("/"), DRAFTS)
 
 
+def default_name(folder: Folder) -> str:
+    """Of a job."""
+    return posixpath.basename(folder.url)
+
+
 def report_url(folder: Folder) -> str:
     return f"{folder.url}/{REPORT}"
 

@@ -10,18 +10,26 @@ from daskshap.numbers import signed
 from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.distributions import edges
 from daskshap.report.figures import style
-from daskshap.report.figures.importance import interaction_strengths
+from daskshap.report.figures.importance import interaction_strengths, order_of_points
 from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
 from daskshap.report.plot_data import PlotData
 
 _MOST_LABELS = 16
 _CANDIDATES = 20
 _CURVE_POINTS = 30
+_GOLDEN = 0.618034  # whose multiples spread evenly
 
 
-def dependence(data: PlotData, player: int) -> Figure:
+def dependence(data: PlotData, player: int, partner: int | None = None) -> Figure:
+    """The points have the colours of the `partner`; by default, of the one that interacts most."""
     inputs, feature = data.input(data.sample, player), data.feature_of(player)
     assert inputs is not None and feature is not None
+    partner = _partner(data, player, inputs) if partner is None else partner
+    colours = None if partner is None else data.input(data.sample, partner)
+    if colours is not None and colours.dtype != object and not data.shows_rows:
+        colours = _coarse(colours)
+    order = order_of_points(data, player, colours)
+    inputs = inputs[order]
     name = shortened(data.layout.players, 40)[player]
     rows, places, means = data.summary[Dependence].curve(feature, data.output)
     curve: Figure = {
@@ -35,7 +43,7 @@ def dependence(data: PlotData, player: int) -> Figure:
         counts = of_all_rows.combine_first(pd.Series(inputs).value_counts())
         common = counts.nlargest(_MOST_LABELS).index
         place = pd.Series(range(len(common)), common, float)
-        x = place.reindex(inputs).to_numpy() + np.linspace(-0.3, 0.3, len(inputs))
+        x = place.reindex(inputs).to_numpy() + 0.6 * (np.arange(len(inputs)) * _GOLDEN % 1 - 0.5)
         places, hover = place.reindex(labels).to_numpy(), [literal(each) for each in inputs]
         title = name if len(counts) <= _MOST_LABELS else f"{name} (the {_MOST_LABELS} most common)"
         across = axis(title, **named(common, downward=False, most=14))
@@ -64,7 +72,9 @@ def dependence(data: PlotData, player: int) -> Figure:
         "customdata": rows.tolist(),
         "showlegend": False,
     }
-    points, legend = _points(data, player, x, hover)
+    y = data.sample.values[order, data.output, player]
+    title = "" if partner is None else shortened(data.layout.players, 24)[partner]
+    points, legend = _points(x, y, hover, None if colours is None else colours[order], title)
     return figure([*points, curve], 320, across, axis(f"attribution ({data.unit})"), **legend)
 
 
@@ -89,11 +99,15 @@ def _curve_labels(data: PlotData, feature: int, codes: Array) -> list[str]:
     return np.where(np.isnan(codes), "(missing)", np.array(labels, object)).tolist()
 
 
-def _points(
-    data: PlotData, player: int, x: Array, hover: list[str] | None
-) -> tuple[list[Figure], dict[str, Any]]:
-    y = data.sample.values[:, data.output, player]
+def _coarse(numbers: Array) -> Array:
+    """Each as the mean of its quarter. Exact colours would link this plot's points to another's."""
+    quarters = pd.Series(numbers).where(np.isfinite(numbers))
+    return np.asarray(quarters.groupby(np.ceil(4 * quarters.rank(pct=True))).transform("mean"))
 
+
+def _points(
+    x: Array, y: Array, hover: list[str] | None, other: Array | None, title: str
+) -> tuple[list[Figure], dict[str, Any]]:
     def trace(chosen: Array, name: str, **marker: Any) -> Figure:
         chosen = chosen & np.isfinite(x)
         return {
@@ -111,11 +125,8 @@ def _points(
             },
         }
 
-    partner = _partner(data, player, x)
-    other = None if partner is None else data.input(data.sample, partner)
-    if partner is None or other is None:
+    if other is None:
         return [trace(np.ones(len(x), bool), "", color=style.BLUE)], {}
-    title = shortened(data.layout.players, 24)[partner]
     if other.dtype == object:
         common = list(pd.Series(other).value_counts().index[:4])
         traces = [trace(~np.isin(other, common), "other", color=style.GREY)]
@@ -152,6 +163,7 @@ def _partner(data: PlotData, player: int, x: Array) -> int | None:
         strengths = np.nan_to_num(interaction_strengths(data, [player])[0])
         return int(strengths.argmax()) if strengths.any() else None
     values = data.sample.values[:, data.output]
+    x = pd.factorize(x)[0].astype(float) if x.dtype == object else x
     bins = np.nan_to_num(style.shade(x) * 20, nan=21).astype(int)
     sizes = np.bincount(bins).clip(1)
     spread = values[:, player] - (np.bincount(bins, values[:, player]) / sizes)[bins]

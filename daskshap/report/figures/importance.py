@@ -34,10 +34,11 @@ def importance(data: PlotData, top: int = TOP) -> Figure:
 
 
 def beeswarm(data: PlotData, top: int = TOP) -> Figure:
-    shown, sample, traces = data.ranked[:top], data.sample, []
-    values = sample.values[:, data.output]
-    reach = np.ptp(values[:, shown]) or 1
+    shown, traces = data.ranked[:top], []
+    reach = np.ptp(data.sample.values[:, data.output, shown]) or 1
     for row, player in enumerate(shown):
+        sample = data.sample[order_of_points(data, player)]
+        values = sample.values[:, data.output]
         inputs, name = data.input(sample, player), literal(data.layout.players[player])
         shades = np.full(len(sample), np.nan)
         if inputs is not None and inputs.dtype != object:
@@ -68,6 +69,13 @@ def beeswarm(data: PlotData, top: int = TOP) -> Figure:
         named(data.layout.players[at] for at in shown),
         coloraxis={"colorscale": style.LOW_TO_HIGH, "cmin": 0, "cmax": 1, "colorbar": bar},
     )
+
+
+def order_of_points(data: PlotData, player: int, colours: Array | None = None) -> Array:
+    """By what a point shows, so that its place in a list does not tell its row."""
+    shown = [colours, data.input(data.sample, player), data.sample.values[:, data.output, player]]
+    keys = [x.astype(str) if x.dtype == object else x for x in shown if x is not None]
+    return np.lexsort(keys)
 
 
 def interaction_strengths(data: PlotData, players: list[int]) -> Array:

@@ -89,7 +89,26 @@ def extremes(data: PlotData, each_end: int = 2) -> list[int]:
 
 def row_name(data: PlotData, row: int) -> str:
     texts = data.kept_rows.texts
-    return ", ".join(f"{name} = {texts[f'id {name}'][row].as_py()}" for name in data.layout.ids)
+    ids = {name: texts[f"id {name}"][row].as_py() for name in data.layout.ids}
+    named = ", ".join(f"{name} = {value}" for name, value in ids.items() if value is not None)
+    output = data.kept_rows.output[:, data.output]
+    higher, lower = (output > output[row]).sum(), (output < output[row]).sum()
+    place = f"{'second ' * bool(min(higher, lower))}{'highest' if higher <= lower else 'lowest'}"
+    return named or f"The {place} output"
+
+
+def reasons(data: PlotData, row: int) -> list[str]:
+    """In the user's words, if the job has reasons."""
+    if not (settings := data.manifest.get("reasons")):
+        return []
+    players, values = data.layout.players, data.kept_rows.values[row, data.output]
+    worded = {name.strip().lower(): text for name, text in settings["names"].items()}
+    sizes = {"up": values, "down": -values, "both": np.abs(values)}[settings["direction"]]
+    top = [at for at in np.argsort(-sizes, kind="stable")[: settings["top"]] if sizes[at] > 0]
+    return [
+        settings["names"].get(players[at]) or worded.get(players[at].strip().lower(), players[at])
+        for at in top
+    ]
 
 
 def waterfall(data: PlotData, row: int, most: int = _STEPS) -> Figure:

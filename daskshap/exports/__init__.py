@@ -1,0 +1,1 @@
+"""A job's numbers, where teams already look."""
