@@ -18,14 +18,10 @@ def against_shapiq(name: str) -> dict[str, str]:
     """Without a background. Neither side's time includes reading the model."""
     load = WORKLOADS[name]()
     explainer, rows = daskshap.Explainer(load.model, threads=1), load.rows[:_ROWS]
-    seconds, found = timed(lambda: explainer(rows).values, 2)
+    seconds = timed(lambda: explainer(rows), 2)[0]
     peer, few = QuadratureTreeSHAP(load.model), np.asarray(rows[: max(5, len(rows) // 400)])
-    peer_seconds, theirs = timed(lambda: [peer.explain(row) for row in few], 2)
-    theirs = np.array([[each[(at,)] for at in range(few.shape[1])] for each in theirs])
-    return {
-        f"× {version('shapiq')}": f"{peer_seconds / len(few) / (seconds / len(rows)):.0f}",
-        "Difference from it": f"{relative_error(found[: len(few)], theirs):.0e}",
-    }
+    peer_seconds = timed(lambda: [peer.explain(row) for row in few], 2)[0]
+    return {f"× {version('shapiq')}": f"{peer_seconds / len(few) / (seconds / len(rows)):.0f}"}
 
 
 def against_woodelf(name: str) -> dict[str, str]:
@@ -40,7 +36,7 @@ def against_woodelf(name: str) -> dict[str, str]:
     theirs = np.column_stack([theirs.get(each, np.zeros(len(rows))) for each in rows])
     return {
         f"× WoodelfHD {installed('woodelf_explainer')}": f"{peer_seconds / seconds:.0f}",
-        "Difference from that": f"{relative_error(found.values, theirs):.0e}",
+        "Difference from it": f"{relative_error(found.values, theirs):.0e}",
     }
 
 

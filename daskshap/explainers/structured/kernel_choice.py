@@ -14,6 +14,8 @@ from daskshap.kernels.trees.routing import padded, route
 
 _CLOSE = 4  # how many times the cheapest a rival may be priced, and still run
 _PATIENCE = 5e9  # nanoseconds of work, by the prices, before a race
+_STEADY = 2e7  # nanoseconds of turns, of which the quickest counts
+_MOST_TURNS = 50
 _REPAID = 10  # and at least so many times its cost
 
 
@@ -46,8 +48,8 @@ def priced(kernels: list[Kernel], rows: int, slot: Array | None) -> list[float]:
 def timed(kernel: Kernel, design: Array, slot: Array | None) -> float:
     """Likewise. A first turn may compile the kernel, or count its background."""
     rows = min(design.shape[1], kernel.rows_at_once)
-    answers, turns = route(kernel.ensemble.questions, padded(design[:, :rows])), []
-    for _ in range(2):
+    answers, turns = route(kernel.ensemble.questions, padded(design[:, :rows])), list[int]()
+    while len(turns) < 2 or (sum(turns[1:]) < _STEADY and len(turns) < _MOST_TURNS):
         started = time.thread_time_ns()
         kernel.sums(answers, rows, slot)
         turns.append(time.thread_time_ns() - started)

@@ -31,7 +31,7 @@ from daskshap.kernels.trees.ensemble import NONE, Ensemble
 _ALL_ROWS = np.uint64(2**64 - 1)
 _SUMS_BYTES = 2**18  # that one tree adds to, so that they stay in the L2 cache for the next
 _LEAST_BLOCKS = 16  # which repay a tree's constants
-_PRICES = np.array([13, 7, 2.1, 3, 0.3])  # nanoseconds for each kind of `work`
+_PRICES = np.array([16, 6.5, 2.5, 3, 0.35])  # nanoseconds for each kind of `work`
 _SLOPE, _GAIN = 0, 1  # t/F and reach/F², for each split and node
 
 

@@ -11,7 +11,7 @@ from daskshap.kernels.entries import WIDTH, load_entry, store_entry
 from daskshap.kernels.simd import WORD
 from daskshap.kernels.trees.ensemble import NONE, Ensemble
 
-_PRICES = np.array([14.0])  # nanoseconds for each kind of `work`
+_PRICES = np.array([16.0])  # nanoseconds for each kind of `work`
 
 
 class OneRow:

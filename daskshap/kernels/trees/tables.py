@@ -30,8 +30,8 @@ _ALONE = np.ones(WIDTH + 1)
 _PAIRS = np.array([0.1] * 5 + [0.2, 0.23, 0.4, 0.6])  # more players take several tables
 # Nanoseconds for each kind of `Tables.work`.
 _PRICES = {
-    "float64": np.array([0.8, 1, 1.3, 1, 180, 5.8, 0.9]),
-    "float32": np.array([0.7, 0.4, 0.5, 0.2, 170, 0.5, 2]),
+    "float64": np.array([0.8, 1.3, 1.2, 1.5, 50, 7, 0.9, 3e5]),
+    "float32": np.array([0.7, 0.5, 0.5, 0.5, 50, 1.8, 1.7, 3e5]),
 }
 
 
@@ -77,9 +77,8 @@ class Tables:
         # Sums that outgrow the caches make each group dearer.
         far = min(1, lines * rows / 2**22)
         by_row = [each * whole_tiles for each in (tables, groups, groups * far, lines)]
-        return (
-            np.array([*by_row, leaves, cells, butterflies if self.background else doublings]) / rows
-        )
+        filling = [leaves, cells, butterflies if self.background else doublings]
+        return np.array([*by_row, *filling, 1]) / rows  # the last is the call, with its room
 
     def sums(self, answers: Array, rows: int, slot: Array | None) -> Array:
         key, layout = self.layouts.of(rows, slot)
