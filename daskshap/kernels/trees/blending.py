@@ -22,7 +22,7 @@ from daskshap.kernels.trees.routing import widened
 from daskshap.kernels.trees.tables import Tables
 
 _SLIGHT = 0.02  # of a row's weights; float32 then errs by about 1e-9 of its values
-_MOST_LINES = 10  # of a key at once, so that a group's tables stay in the cache
+_MOST_LINES = 8  # of a key at once, so that a group's tables stay in the cache
 
 _load_pair, _, _blank_pair = simd.accessors(lambda dtype: Vector(dtype, 2 * WIDTH))
 
