@@ -196,21 +196,22 @@ def run(job: str, cluster: str | None, settings: tuple[str, ...], **switches: An
 
 
 @commands.command()
-@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
+@click.argument("folder", metavar="DIR")
+@click.argument("others", metavar="[DIR]...", nargs=-1)
 @click.option("--row", metavar="KEY=VALUE", help="Show one stored row's waterfall instead.")
 @click.option("--out", metavar="FILE", help="Write one small page for all the jobs instead.")
-def report(folders: tuple[str, ...], row: str | None, out: str | None) -> None:
+def report(folder: str, others: tuple[str, ...], row: str | None, out: str | None) -> None:
     """Rebuild report.html from stored results, or sum several jobs up."""
     from daskshap.report.terminal import waterfall
     from daskshap.results.overview import write_overview
     from daskshap.results.stored import open_results
 
     if out and row is None:
-        click.echo(write_overview(list(folders), out))
+        click.echo(write_overview([folder, *others], out))
         return
-    if out or len(folders) > 1:
+    if out or others:
         raise InputError("several folders need --out FILE, and --row takes one folder without it.")
-    results = open_results(folders[0])
+    results = open_results(folder)
     if row is None:
         click.echo(results.report())
         return

@@ -204,9 +204,9 @@ class LastRun(Record):
 class RunRecord(Record):
     """The manifest's account of a run. The other keys describe the values."""
 
-    name: str
-    report: dict[str, Any]
-    reasons: dict[str, Any] | None
+    name: str | None = None  # which earlier releases did not record, like the next two
+    report: dict[str, Any] = {}
+    reasons: dict[str, Any] | None = None
     model_hash: str
     model_source: str | None
     inputs: Inputs
