@@ -64,6 +64,7 @@ def test_explain_then_report(tmp_path, table, call):
     assert call("report", "out")[0] == 0 and (tmp_path / "out" / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_drift_exits_3_until_the_incident_has_ended(tmp_path, call):
     jobs.write_days(tmp_path / "data", jobs.rows(4000, days=10))
     arguments = [

@@ -85,6 +85,7 @@ def test_a_plain_script_needs_no_main_guard(tmp_path):
     jobs.assert_explains(daskshap.open_results(tmp_path / "out"), frame)
 
 
+@pytest.mark.slow
 def test_a_cluster_of_threads_gives_the_explainers_values(tmp_path, table):
     settings = {"processes": False, "n_workers": 1, "dashboard_address": None}
     with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:

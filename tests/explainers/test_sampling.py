@@ -84,6 +84,7 @@ def test_values_depend_only_on_the_seed_the_background_and_the_row(sampling):
     assert np.abs(reseeded(ROWS[:9]).values - expected[:9]).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_the_surrogate_travels_and_the_cost_of_a_row_ignores_the_background():
     for size in (100, 1000):
         explainer = daskshap.Explainer(Counted(gentle), X[:size], "sampling", samples=280)

@@ -54,6 +54,7 @@ def test_the_file_has_the_tables_numbers(tmp_path):
         assert own.to_dict() == pytest.approx(latest.set_index(key)[column].dropna().to_dict())
 
 
+@pytest.mark.slow
 def test_the_number_of_series_is_bounded(tmp_path):
     from sklearn.linear_model import LogisticRegression
 
@@ -73,6 +74,7 @@ def test_the_number_of_series_is_bounded(tmp_path):
     assert set(found["name"]) == {"churn"}
 
 
+@pytest.mark.slow
 def test_a_failed_export_is_a_warning(tmp_path, caplog):
     results = run(tmp_path, f"http://127.0.0.1:{jobs.free_port()}")
     assert results.manifest["rows"] == 3000 and "export.prometheus failed" in caplog.text

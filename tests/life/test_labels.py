@@ -36,6 +36,7 @@ def unlabelled(tmp_path):
     jobs.write_days(tmp_path / "data", ROWS.drop(columns="y"))
 
 
+@pytest.mark.slow
 def test_rows_are_explained_when_their_labels_come_or_change(tmp_path, unlabelled, caplog):
     caplog.set_level("INFO")
     results = run(tmp_path, ROWS[["id", "y"]][:330])

@@ -113,6 +113,7 @@ def test_a_reason_may_be_named_for_a_feature_that_comes_or_goes(tmp_path):
     assert "Wind" in old - new and {"Gusts", "Rain"} <= new - old
 
 
+@pytest.mark.slow
 def test_summaries_are_rebuilt_without_the_old_model(tmp_path):
     night(tmp_path, ROWS[:300], 1)
     night(tmp_path, ROWS[300:], 3, **KEEP)

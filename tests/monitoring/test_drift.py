@@ -88,6 +88,7 @@ def test_without_a_reference_the_first_windows_are_one():
     pd.testing.assert_frame_equal(later, expected)
 
 
+@pytest.mark.slow
 def test_other_results_as_the_reference():
     training = daskshap.summarize(samples.table(5000), EXPLAINER)
     found = drift(stream(lambda last: {"wind": last["wind"] * 30}), training)
@@ -100,6 +101,7 @@ def test_other_results_as_the_reference():
         drift(stream(), other)
 
 
+@pytest.mark.slow
 def test_the_loss_shows_which_feature_made_the_model_worse():
     frame = stream(lambda last: {"gate": last["gate"].to_numpy()[::-1]}).assign(
         y=samples.target(stream())

@@ -130,6 +130,7 @@ def test_many_numbers_are_binned_but_few_or_ids_are_not():
     assert summary(FRAME, by="age", bins={"age": []}).segments()["segment"].nunique() == 62
 
 
+@pytest.mark.slow
 def test_a_weight_of_two_is_the_row_twice():
     frame = jobs.rows(900).assign(w=np.resize([2, 1, 1, 3, 1], 900), y=1.0)
     frame.loc[::31, "carrier"] = "ZZ"

@@ -126,6 +126,7 @@ def test_labels_stop_coming():
     assert found == [[], [], [], *[[("performance", "open")]] * 2, [("performance", "ended")]]
 
 
+@pytest.mark.slow
 def test_nights_with_late_labels_agree_with_one_run():
     *_, nightly = monitors(shuffled("income"), [(x, x - 4) for x in range(22, 40, 3)])
     [once] = monitors(shuffled("income"), [(37, 33)])
@@ -133,6 +134,7 @@ def test_nights_with_late_labels_agree_with_one_run():
     pd.testing.assert_frame_equal(*(incidents_table(x.incidents, "UTC") for x in (nightly, once)))
 
 
+@pytest.mark.slow
 def test_a_worse_model_that_takes_over_is_blamed(tmp_path):
     worse = LogisticRegression().fit(TRAINING[FEATURES].assign(income=0), TRAINING["bought"])
     tables.write(tmp_path, CLEAN[~LATE])

@@ -46,6 +46,7 @@ def known(frame, chosen, label="bought"):
 @pytest.mark.parametrize(
     ("label", "changes"), [("bought", {}), ("tier", {}), ("spent", {"output__values": False})]
 )
+@pytest.mark.slow
 def test_late_and_corrected_labels_explain_nothing_again(tmp_path, label, changes):
     write(tmp_path, UNLABELLED)
     early = (FRAME["day"] < 2) | (FRAME["id"] % 7 == 0)
@@ -60,6 +61,7 @@ def test_late_and_corrected_labels_explain_nothing_again(tmp_path, label, change
     assert len(results._summary.states[daskshap.reducers.cases.Cases].hashes) == 1000
 
 
+@pytest.mark.slow
 def test_labels_that_are_filled_into_the_table_and_a_compaction(tmp_path):
     write(tmp_path, known(FRAME, FRAME["day"] < 3))
     daskshap.run(job(tmp_path))

@@ -44,6 +44,7 @@ def test_results_that_mirror_the_table_equal_a_fresh_run(tmp_path, table):
         assert_as_fresh(results, tmp_path)
 
 
+@pytest.mark.slow
 def test_many_parts_merge_in_a_tree(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "_MOST_SHARD_ROWS", 10)
     frame = jobs.rows(700, days=70)
@@ -76,6 +77,7 @@ def test_expired_days_stay_and_compacted_files_count_once(tmp_path, table):
     jobs.assert_explains(jobs.run(tmp_path, output__retain=False), table[100:])
 
 
+@pytest.mark.slow
 def test_a_period_selects_rows_and_can_move(tmp_path, table):
     period = {"data__start": "2024-03-05T12:00", "data__end": "2024-03-08", "output__retain": False}
     jobs.assert_explains(jobs.run(tmp_path, **period), table[150:400])
@@ -116,6 +118,7 @@ def test_a_changed_job_needs_overwrite(tmp_path, table, monkeypatch, changes, me
     assert len(pd.read_parquet("out/values")) == 600
 
 
+@pytest.mark.slow
 def test_changing_drift_explains_nothing_again(tmp_path, table):
     jobs.run(tmp_path, output__path=tmp_path / "training", data__time=None)
     jobs.run(tmp_path)
