@@ -18,3 +18,10 @@ def apart(first: float, second: float) -> tuple[str, str]:
     """With as many digits as it takes to tell the two apart."""
     digits = next((at for at in range(3, 10) if number(first, at) != number(second, at)), 3)
     return number(first, digits), number(second, digits)
+
+
+def course(old: float, new: float) -> str:
+    before, after = apart(old, new)
+    return (
+        f"{after}, unchanged" if before == after else f"{before} → {after} ({signed(new - old, 2)})"
+    )

@@ -1,9 +1,10 @@
 """The report's figures, for notebooks.
 
 Each returns a Plotly figure, which a notebook shows by itself. Elsewhere, call its `show()` or
-`write_html(path)`.
+`write_html(path)`. Its title says which class, rows and period it is of.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,28 @@ from daskshap.errors import InputError, listing, suggestion
 from daskshap.explainers.attribution import Attribution
 from daskshap.models.schema import place_of
 from daskshap.reducers.segments import groupings
+from daskshap.report import quality as _charts
+from daskshap.report import scopes as _scopes
+from daskshap.report import single_rows as _single_rows
 from daskshap.report.figures import changes as _changes
 from daskshap.report.figures import dependence as _dependence
 from daskshap.report.figures import drift as _drift
 from daskshap.report.figures import importance as _importance
 from daskshap.report.figures import quality as _quality
 from daskshap.report.figures import rows as _rows
-from daskshap.report.figures.style import literal
-from daskshap.report.plot_data import PlotData
-from daskshap.results.of_attribution import summarised
+from daskshap.report.figures.labels import literal
+from daskshap.results.plotting import (
+    Plottable,
+    column_of,
+    compared,
+    data_of,
+    player_of,
+    require,
+    window_of,
+    with_rows,
+)
 from daskshap.results.stored import Results
 from daskshap.results.summarised import SummaryResults
-
-Plottable = SummaryResults | Attribution
 
 __all__ = [
     "attribution_change",
@@ -48,13 +58,22 @@ __all__ = [
 ]
 
 
-def importance(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+def importance(
+    results: Plottable,
+    *,
+    top: int = 15,
+    output: Any = None,
+    segment: str | None = None,
+    period: Any = None,
+) -> Figure:
     """Rank the features by the mean size of their values.
 
     Args:
         results: A job's results, a summary or an `Attribution`.
         top: How many features to show.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A bar chart.
@@ -62,16 +81,26 @@ def importance(results: Plottable, *, top: int = 15, output: Any = None) -> Figu
     Example:
         >>> figure = daskshap.plots.importance(results, top=10)
     """
-    return Figure(_importance.importance(_plot_data(results, output), top))
+    data = data_of(results, output, segment, period)
+    return _titled(_importance.importance(data, top), _scopes.of_summary(data))
 
 
-def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+def beeswarm(
+    results: Plottable,
+    *,
+    top: int = 15,
+    output: Any = None,
+    segment: str | None = None,
+    period: Any = None,
+) -> Figure:
     """Show the spread of each feature's values, and whether high inputs raise the output.
 
     Args:
         results: A job's results, a summary or an `Attribution`.
         top: How many features to show.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A figure with a point for each sampled row and feature, coloured by the input.
@@ -79,12 +108,18 @@ def beeswarm(results: Plottable, *, top: int = 15, output: Any = None) -> Figure
     Example:
         >>> figure = daskshap.plots.beeswarm(results)
     """
-    data = _with_rows(results, output)
-    return _sampled(_importance.beeswarm(data, top), data)
+    data = with_rows(results, output, segment, period)
+    return _titled(_importance.beeswarm(data, top), _scopes.of_sample(data))
 
 
 def dependence(
-    results: Plottable, feature: str | None = None, *, output: Any = None, color: str | None = None
+    results: Plottable,
+    feature: str | None = None,
+    *,
+    output: Any = None,
+    color: str | None = None,
+    segment: str | None = None,
+    period: Any = None,
 ) -> Figure:
     """Show how a feature's value depends on its input.
 
@@ -93,6 +128,8 @@ def dependence(
         feature: The feature's name; by default the most important one.
         output: The name of one of several outputs; by default the first.
         color: The feature that colours the points; by default the one that interacts most.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A figure of the value against the input.
@@ -100,15 +137,18 @@ def dependence(
     Example:
         >>> figure = daskshap.plots.dependence(results, "age")
     """
-    data = _with_rows(results, output)
+    data = with_rows(results, output, segment, period)
     feature = data.layout.players[data.ranked[0]] if feature is None else feature
     for name in filter(None, [feature, color]):
-        _column(data, name)
-    partner = None if color is None else _player(data, color)
-    return _sampled(_dependence.dependence(data, _player(data, feature), partner), data)
+        column_of(data, name)
+    partner = None if color is None else player_of(data, color)
+    figure = _dependence.dependence(data, player_of(data, feature), partner)
+    return _titled(figure, feature, _scopes.of_sample(data))
 
 
-def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Figure:
+def interactions(
+    results: Plottable, *, top: int = 15, output: Any = None, period: Any = None
+) -> Figure:
     """Show which pairs of features act together.
 
     Args:
@@ -116,6 +156,7 @@ def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Fi
             returns.
         top: How many features to show.
         output: The name of one of several outputs; by default the first.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A heat map of the pairs' mean absolute values.
@@ -123,16 +164,21 @@ def interactions(results: Plottable, *, top: int = 15, output: Any = None) -> Fi
     Example:
         >>> figure = daskshap.plots.interactions(results)
     """
-    data = _plot_data(results, output)
+    data = data_of(results, output, period=period)
     wanted = (
         "explainer.interactions(X)" if isinstance(results, Attribution) else "interactions = true"
     )
-    _require(data.layout.pairs is not None, wanted)
-    return Figure(_importance.interactions(data, top))
+    require(data.layout.pairs is not None, wanted)
+    return _titled(_importance.interactions(data, top), _scopes.of_interactions(data))
 
 
 def segments(
-    results: SummaryResults, by: str | None = None, *, top: int = 15, output: Any = None
+    results: SummaryResults,
+    by: str | None = None,
+    *,
+    top: int = 15,
+    output: Any = None,
+    period: Any = None,
 ) -> Figure:
     """Show how the features' importance differs between segments.
 
@@ -141,6 +187,7 @@ def segments(
         by: The column whose segments are shown; by default the first.
         top: How many features to show.
         output: The name of one of several outputs; by default the first.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A heat map of features by segments.
@@ -148,15 +195,21 @@ def segments(
     Example:
         >>> figure = daskshap.plots.segments(results, "city")
     """
-    data = _plot_data(results, output)
-    _require(data.layout.by, "segments (`by`)")
+    data = data_of(results, output, period=period)
+    require(data.layout.by, "segments (`by`)")
     names = list(groupings(data.layout.by))
     column = names[0 if by is None else place_of(by, names, "segment column")]
-    return Figure(_importance.segments(data, column, top))
+    scope = replace(_scopes.of_summary(data), rows=f"by {column}")
+    return _titled(_importance.segments(data, column, top), scope)
 
 
 def metric(
-    results: SummaryResults, name: str, *, segment: str | None = None, output: Any = None
+    results: SummaryResults,
+    name: str,
+    *,
+    segment: str | None = None,
+    output: Any = None,
+    period: Any = None,
 ) -> Figure:
     """Show a metric over time, with its estimate running on past the last labels.
 
@@ -165,6 +218,7 @@ def metric(
         name: The metric, such as `auc`.
         segment: A segment, such as `city=Oslo`; by default all rows.
         output: The name of one of several outputs; by default the first.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A figure with a point for each window that has labels.
@@ -172,19 +226,23 @@ def metric(
     Example:
         >>> figure = daskshap.plots.metric(results, "rmse")
     """
-    data = _plot_data(results, output)
-    _require(data.layout.window and len(data.coverage.shares), "a time column")
+    data = data_of(results, output, segment, period)
+    require(data.layout.window and len(data.coverage.shares), "a time column")
     place_of(name, data.metrics["metric"].unique().tolist(), "metric")
-    place_of(segment or "", list(data.whole.segments), "segment")
-    return Figure(_quality.over_time(data, name, segment))
+    chart = _charts.over_time(data, name)
+    return _titled(chart.figure, chart.scope)
 
 
-def calibration(results: SummaryResults, *, output: Any = None) -> Figure:
+def calibration(
+    results: SummaryResults, *, output: Any = None, segment: str | None = None, period: Any = None
+) -> Figure:
     """Show how often a classifier's predictions come true.
 
     Args:
         results: A job's results or a summary, with labels.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A curve, which follows the diagonal if the probabilities are right.
@@ -196,9 +254,10 @@ def calibration(results: SummaryResults, *, output: Any = None) -> Figure:
         >>> labelled = homes.assign(dear=homes["sold_for"] > 180)
         >>> figure = daskshap.plots.calibration(daskshap.summarize(labelled, chances, label="dear"))
     """
-    data = _plot_data(results, output)
-    _require(_quality.has_calibration(data), "a classifier's probabilities, and labels")
-    return Figure(_quality.calibration(data))
+    data = data_of(results, output, segment, period)
+    require(_quality.has_calibration(data), "a classifier's probabilities, and labels")
+    chart = _charts.calibration(data)
+    return _titled(chart.figure, chart.scope)
 
 
 def contrast(
@@ -219,18 +278,24 @@ def contrast(
     Example:
         >>> figure = daskshap.plots.contrast(results, "city=Oslo", "city=Rome")
     """
-    data, table = _plot_data(results, output), results.contrast(a, b)
+    data, table = data_of(results, output), results.contrast(a, b)
     own = table[table["output_name"] == data.layout.outputs[data.output]]
     names = (x if isinstance(x, str) else "..".join(str(end or "") for end in x) for x in (a, b))
-    return _titled(_quality.contrast(own, data.unit, top), literal("From {} to {}".format(*names)))
+    return _titled(
+        _quality.contrast(own, data.unit, top), "From {} to {}".format(*names), _scopes.output(data)
+    )
 
 
-def kinds(results: Plottable, *, output: Any = None) -> Figure:
+def kinds(
+    results: Plottable, *, output: Any = None, segment: str | None = None, period: Any = None
+) -> Figure:
     """Show the kinds of rows that the model treats alike.
 
     Args:
         results: A job's results, a summary or an `Attribution`.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A stacked force plot of sampled rows, which are clustered by their values.
@@ -238,8 +303,8 @@ def kinds(results: Plottable, *, output: Any = None) -> Figure:
     Example:
         >>> figure = daskshap.plots.kinds(results)
     """
-    data = _with_rows(results, output)
-    return Figure(_rows.force(data, _rows.kinds(data)))
+    data = with_rows(results, output, segment, period)
+    return _titled(_rows.force(data, _rows.kinds(data)), _scopes.of_sample(data))
 
 
 def waterfall(
@@ -263,22 +328,26 @@ def waterfall(
         >>> figure = daskshap.plots.waterfall(results, {"id": 123})
     """
     if isinstance(results, Attribution):
-        _require(len(results.feature_names) == len(results._players), "all of a row's features")
+        require(len(results.feature_names) == len(results._players), "all of a row's features")
         results = results if row is None else results[row]
-        _require(row is None or len(results._rows) == 1, "one row")
+        require(row is None or len(results._rows) == 1, "one row")
     elif row is not None:
         return _stored_waterfall(results, row, top, output)
-    data = _plot_data(results, output)
-    at = _rows.extremes(data, 1)[-lowest]
-    return _titled(_rows.waterfall(data, at, top), literal(_rows.row_name(data, at)))
+    data = data_of(results, output)
+    chart = _single_rows.waterfall(data, _rows.extremes(data, 1)[-lowest], top)
+    return _titled(chart.figure, chart.title, chart.scope)
 
 
-def mean_output(results: SummaryResults, *, output: Any = None) -> Figure:
+def mean_output(
+    results: SummaryResults, *, output: Any = None, segment: str | None = None, period: Any = None
+) -> Figure:
     """Show the model's mean output over time.
 
     Args:
         results: A job's results or a summary, with a time column.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A line with a point for each window.
@@ -286,18 +355,27 @@ def mean_output(results: SummaryResults, *, output: Any = None) -> Figure:
     Example:
         >>> figure = daskshap.plots.mean_output(results)
     """
-    data = _plot_data(results, output)
-    _require(data.layout.window, "a time column")
-    return Figure(_drift.mean_output(data))
+    data = data_of(results, output, segment, period)
+    require(data.layout.window, "a time column")
+    return _titled(_drift.mean_output(data), _scopes.of_windows(data))
 
 
-def drift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
+def drift(
+    results: SummaryResults,
+    *,
+    reference: Any = None,
+    output: Any = None,
+    segment: str | None = None,
+    period: Any = None,
+) -> Figure:
     """Show which features drifted, and when.
 
     Args:
         results: A job's results or a summary, with a time column.
         reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A heat map of scores by feature and window, with the alerts marked.
@@ -305,16 +383,26 @@ def drift(results: SummaryResults, *, reference: Any = None, output: Any = None)
     Example:
         >>> figure = daskshap.plots.drift(results)
     """
-    return Figure(_drift.heatmap(_compared(results, output, reference)))
+    data = compared(results, output, segment, period, reference)
+    return _titled(_drift.heatmap(data), _scopes.of_windows(data))
 
 
-def shift(results: SummaryResults, *, reference: Any = None, output: Any = None) -> Figure:
+def shift(
+    results: SummaryResults,
+    *,
+    reference: Any = None,
+    output: Any = None,
+    segment: str | None = None,
+    period: Any = None,
+) -> Figure:
     """Show which features moved the mean output away from the reference's.
 
     Args:
         results: A job's results or a summary, with a time column.
         reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A figure of each window's shift, stacked by feature.
@@ -322,11 +410,18 @@ def shift(results: SummaryResults, *, reference: Any = None, output: Any = None)
     Example:
         >>> figure = daskshap.plots.shift(results, reference=7)
     """
-    return Figure(_drift.shift(_compared(results, output, reference)))
+    data = compared(results, output, segment, period, reference)
+    return _titled(_drift.shift(data), _scopes.of_windows(data))
 
 
 def drift_score(
-    results: SummaryResults, feature: str, *, reference: Any = None, output: Any = None
+    results: SummaryResults,
+    feature: str,
+    *,
+    reference: Any = None,
+    output: Any = None,
+    segment: str | None = None,
+    period: Any = None,
 ) -> Figure:
     """Follow one feature's drift over time.
 
@@ -335,6 +430,8 @@ def drift_score(
         feature: The feature's name.
         reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
+        period: A period as `(start, end)`, without its end; by default all time.
 
     Returns:
         A figure of its score in each window. A score from 1 on is an alert.
@@ -342,8 +439,8 @@ def drift_score(
     Example:
         >>> figure = daskshap.plots.drift_score(results, "age")
     """
-    data = _compared(results, output, reference)
-    return Figure(_drift.scores(data, _player(data, feature), None))
+    data = compared(results, output, segment, period, reference)
+    return _titled(_drift.scores(data, player_of(data, feature)), feature, _scopes.of_windows(data))
 
 
 def attribution_change(
@@ -353,6 +450,7 @@ def attribution_change(
     *,
     reference: Any = None,
     output: Any = None,
+    segment: str | None = None,
 ) -> Figure:
     """Show how a feature's values in one window differ from the reference's.
 
@@ -362,6 +460,7 @@ def attribution_change(
         window: The start of a window; by default the latest.
         reference: What drift is measured from, as for `drift()` of the results.
         output: The name of one of several outputs; by default the first.
+        segment: A segment, such as `city=Oslo`; by default all rows.
 
     Returns:
         A figure of the two distributions.
@@ -369,14 +468,20 @@ def attribution_change(
     Example:
         >>> figure = daskshap.plots.attribution_change(results, "age", "2026-03-09")
     """
-    data = _compared(results, output, reference)
-    start = _window(data, window)
+    data = compared(results, output, segment, None, reference)
+    start = window_of(data, window)
     data = data.of_window(start)
-    return Figure(_changes.attribution_change(data, _player(data, feature), start, None))
+    figure = _changes.attribution_change(data, player_of(data, feature), start)
+    return _titled(figure, feature, _scopes.of_windows(data))
 
 
 def input_change(
-    results: SummaryResults, feature: str, window: Any = None, *, reference: Any = None
+    results: SummaryResults,
+    feature: str,
+    window: Any = None,
+    *,
+    reference: Any = None,
+    segment: str | None = None,
 ) -> Figure:
     """Show how a feature's inputs in one window differ from the reference's.
 
@@ -385,6 +490,7 @@ def input_change(
         feature: The feature's name.
         window: The start of a window; by default the latest.
         reference: What drift is measured from, as for `drift()` of the results.
+        segment: A segment, such as `city=Oslo`; by default all rows.
 
     Returns:
         A figure of the two distributions.
@@ -392,10 +498,11 @@ def input_change(
     Example:
         >>> figure = daskshap.plots.input_change(results, "age", "2026-03-09")
     """
-    data = _compared(results, None, reference)
-    start = _window(data, window)
+    data = compared(results, None, segment, None, reference)
+    start = window_of(data, window)
     data = data.of_window(start)
-    return Figure(_changes.input_change(data, _column(data, feature), start, None))
+    figure = _changes.input_change(data, column_of(data, feature), start)
+    return _titled(figure, feature, _scopes.of_windows(data).of_inputs())
 
 
 class _NoSuchPlot(InputError, AttributeError):
@@ -414,84 +521,25 @@ def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) 
             "choose a row of an Attribution by its position, or one of a job's results by a kept "
             "column, as row={'id': 123}."
         )
-    [(key, value)], data = row.items(), _plot_data(results, output)
+    [(key, value)], data = row.items(), data_of(results, output)
     found, outputs = results.row(key, value), data.layout.outputs
-    _require(
+    require(
         len(found) == len(outputs),
         f"one row with {key} = {value!r}, not {len(found) // len(outputs)}",
     )
-    _require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
+    require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
     line = found.iloc[data.output]
     values = {name: line[f"phi_{name}"] for name in data.whole.layout.players}
     values = {name: value for name, value in values.items() if not pd.isna(value)}
     own = results._inputs(key, value, 1)[0]
     inputs = [np.nan if own.get(name, 0) is None else own.get(name) for name in values]
     figure = _rows.steps_of(values, inputs, float(line["base_value"]), data.unit, top)
-    return _titled(figure, literal(f"{key} = {value}"))
+    return _titled(figure, f"{key} = {value}", _scopes.output(data))
 
 
-def _plot_data(results: Plottable, output: Any, reference: Any = None) -> PlotData:
-    if isinstance(results, Attribution):
-        _require(results.values.size, "at least one row and feature")
-        _require(reference is None, "a time column, so give it daskshap.summarize(...)")
-        results = summarised(results)
-    if not isinstance(results, SummaryResults):
-        raise InputError(f"a plot takes results or an Attribution, not a {type(results).__name__}.")
-    data = results._plot_data(reference)
-    at = 0 if output is None else place_of(str(output), data.layout.outputs, "output")
-    return data.of_output(at, data.layout.sample_rows)
-
-
-def _with_rows(results: Plottable, output: Any) -> PlotData:
-    data = _plot_data(results, output)
-    _require(len(data.sample), "rows whose inputs have not expired")
-    return data
-
-
-def _compared(results: SummaryResults, output: Any, reference: Any) -> PlotData:
-    data = _plot_data(results, output, reference)
-    _require(data.monitor and data.layout.window, "a time column, and drift.enabled left on")
-    _require(len(data.drift_table), "a window outside the reference")
-    return data
-
-
-def _window(data: PlotData, start: Any) -> pd.Timestamp:
-    windows = data.drift_table["window"]
-    if start is None:
-        return windows.iloc[-1]
-    try:
-        moment = pd.Timestamp(start)
-    except (ValueError, TypeError):
-        moment = pd.NaT
-    moment = moment if moment.tz else moment.tz_localize(data.layout.timezone, ambiguous=True)
-    first, last = (data.window_name(each) for each in windows.iloc[[0, -1]])
-    choices = f"the start of a window outside the reference, from {first} to {last}, not {start!r}"
-    _require((windows == moment).any(), choices)
-    return moment
-
-
-def _player(data: PlotData, name: str) -> int:
-    return place_of(name, data.layout.players, "feature")
-
-
-def _column(data: PlotData, name: str) -> int:
-    feature = data.feature_of(_player(data, name))
-    if feature is None:
-        raise InputError(f"{name!r} is a group of several columns, and so has no value to plot.")
-    return feature
-
-
-def _require(present: object, what: str) -> None:
-    if not present:
-        raise InputError(f"this plot needs {what}.")
-
-
-def _sampled(figure: dict[str, Any], data: PlotData) -> Figure:
-    if len(data.sample) == data.summary.rows:
-        return Figure(figure)
-    return _titled(figure, f"The points are a sample of {len(data.sample):,} rows")
-
-
-def _titled(figure: dict[str, Any], title: str) -> Figure:
+def _titled(figure: dict[str, Any], *parts: object) -> Figure:
+    """With what it is of."""
+    title = literal(", ".join(filter(None, map(str, parts))))
     heading = {"text": title, "font": {"size": 13}, "y": 0.98}
-    return Figure(figure).update_layout(title=heading, margin={"t": 56})
+    height = figure["layout"]["height"] + 44
+    return Figure(figure).update_layout(title=heading, margin={"t": 56}, height=height)

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from daskshap import cli
 from tests import hosts, jobs
+from tests.report.browsing import drawn
 
 # Tests run side by side, and a library's idle threads would spin on the other tests' cores.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -121,3 +122,30 @@ def spark(java):
     session = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    if not shutil.which("chromium"):
+        pytest.skip("the report's tests need Chromium")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def opened(browser):
+    page, faults = browser.new_page(), []
+    page.set_default_timeout(120_000)
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("request", lambda x: x.is_navigation_request() or faults.append(x.url))
+
+    def open_page(path, width=390):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.goto(f"file://{path}")
+        return drawn(page)
+
+    yield open_page
+    page.close()
+    assert faults == []

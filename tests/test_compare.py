@@ -21,7 +21,7 @@ from daskshap import Explainer, InputError
 from daskshap.comparing import of_table
 from tests import jobs, samples
 from tests.oracles import assert_close
-from tests.report.test_page import LABEL, NAMES, browser, opened  # noqa: F401
+from tests.report.test_page import LABEL, NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore:The models have no common background")
 
@@ -397,7 +397,9 @@ def awkward_page(tmp_path):
     frame = FRAME.replace({"carrier": {"UA": LABEL}}).assign(id="<i>7</i>").rename(columns=NAMES)
     names = [NAMES.get(name, name) for name in samples.table()]
     old, new = (Explainer(classifier(3, rounds), features=names) for rounds in (1, 3))
-    return daskshap.compare(frame, old, new, **OPTIONS).report(tmp_path / "new" / "page.html")
+    return daskshap.compare(frame, old, new, **OPTIONS).report(
+        tmp_path / "new" / "page.html", rows=True
+    )
 
 
 def test_names_are_escaped(awkward_page):
@@ -406,7 +408,7 @@ def test_names_are_escaped(awkward_page):
     assert not any(text in page for text in (LABEL, NAMES["temp"], "<i>7</i>"))
 
 
-def test_the_page_in_a_browser(awkward_page, opened):  # noqa: F811
+def test_the_page_in_a_browser(awkward_page, opened):
     page = opened(awkward_page)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     for plot in page.locator(".plot >> visible=true").all():

@@ -1,25 +1,24 @@
 """The figures of one output's findings."""
 
-from collections.abc import Sequence
-from typing import Any
-
 from daskshap.comparing.findings import Findings
 from daskshap.numbers import signed
 from daskshap.report.figures import style
+from daskshap.report.figures.bars import bars, by_name, ticks
 from daskshap.report.figures.importance import TOP
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.style import Figure, axis
 
 
 def importance(findings: Findings) -> Figure:
     shown = findings.importance[:TOP]
     names = shown["feature"].tolist()
     traces = [
-        _bars(names, shown["mean_abs_old"], name="old", marker={"color": style.GREY}),
-        _bars(names, shown["mean_abs_new"], name="new", marker={"color": style.BLUE}),
-        _bars(names, shown["mean_abs_change"], name="change", marker={"color": style.PALETTE[1]}),
+        bars(names, shown["mean_abs_old"], name="old", marker={"color": style.GREY}),
+        bars(names, shown["mean_abs_new"], name="new", marker={"color": style.BLUE}),
+        bars(names, shown["mean_abs_change"], name="change", marker={"color": style.PALETTE[1]}),
     ]
     x = axis(f"mean size ({findings.unit})")
-    return figure(traces, 100 + 32 * len(names), x, named(names), showlegend=True, bargap=0.25)
+    y = ticks(names, findings.importance["feature"])
+    return by_name(traces, x, y, showlegend=True, bargap=0.25)
 
 
 def split(findings: Findings) -> Figure:
@@ -37,23 +36,6 @@ def split(findings: Findings) -> Figure:
     names.append("mean output")
     changes.append(findings.total["mean_change"])
     colours.append(style.INK)
-    labels = [signed(change, 2) for change in changes]
-    bars = _bars(names, changes, marker={"color": colours}, text=labels, textposition="outside")
-    low = min(0, *changes)
-    high = max(0, *changes)
-    room = 0.4 * (high - low) or 1  # for the labels
-    x = axis(f"change in the mean ({findings.unit})", range=[low - room, high + room])
-    return figure([bars], 70 + 28 * len(names), x, named(names), bargap=0.35)
-
-
-def _bars(names: Sequence[str], lengths: Any, **settings: Any) -> Figure:
-    return {
-        "type": "bar",
-        "orientation": "h",
-        "x": rounded(lengths),
-        "y": list(range(len(names))),
-        "hovertext": [literal(name) for name in names],
-        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
-        "cliponaxis": False,
-        **settings,
-    }
+    traces = [bars(names, changes, marker={"color": colours})]
+    x, numbers = axis(f"change in the mean ({findings.unit})"), [signed(x, 2) for x in changes]
+    return by_name(traces, x, ticks(names, features["feature"]), numbers, bargap=0.35)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from daskshap.comparing.top_rows import REASONS, largest_first
 from daskshap.comparing.verdict import Verdict
-from daskshap.numbers import apart, number, signed
+from daskshap.numbers import apart, number
 
 LEAST_ROWS = 30  # smaller segments would lead every list by chance
 
@@ -79,7 +79,3 @@ def reasons(line: Any) -> list[dict[str, Any]]:
             known = {end: each for end, each in ends.items() if pd.notna(each)}
             found.append({"feature": line[name], **known})
     return found
-
-
-def course(old: float, new: float) -> str:
-    return f"{number(old)} → {number(new)} ({signed(new - old)})"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from daskshap.comparing.findings import Findings, course, reasons
+from daskshap.comparing.findings import Findings, reasons
 from daskshap.logs import counted
-from daskshap.numbers import number, signed
+from daskshap.numbers import course, number, signed
 from daskshap.report.terminal import aligned
 from daskshap.report.wording import printable
 

@@ -94,10 +94,21 @@ def _label_text(label: Any) -> str:
 
 
 def _number_texts(numbers: pa.Array, kind: str) -> pa.Array:
-    """The shortest that reads back the same; whole numbers in full."""
+    """The shortest that reads back the same to 15 digits; whole numbers in full."""
     plain = numbers.to_numpy()
-    texts = numbers.cast(kind, safe=False).cast(pa.string())
+    tidy = pa.array(_to_15_digits(plain)) if kind == "float64" else numbers
+    texts = tidy.cast(kind, safe=False).cast(pa.string())
     long = (np.abs(plain) >= 1e9) & (np.abs(plain) <= 2**53) & (plain == np.trunc(plain))
     if not long.any():
         return texts
     return pc.replace_with_mask(texts, long, pa.array(plain[long].astype(int)).cast("string"))
+
+
+def _to_15_digits(numbers: Array) -> Array:
+    """Further digits are what arithmetic left behind, as in 29.920279999999998."""
+    with np.errstate(all="ignore"):
+        decimals = 14 - np.floor(np.log10(np.abs(numbers)))
+        scale = np.round(10.0 ** decimals.clip(0, 22))  # these are exact
+        return np.where(
+            (decimals > 0) & (decimals <= 22), np.round(numbers * scale) / scale, numbers
+        )

@@ -29,6 +29,12 @@ class Comparison:
         spread = self.past.distributions[:, self.layout.predictions].std
         return np.where(spread > 0, spread, 1).repeat(len(self.layout.players), 1)
 
+    def noise(self) -> Array:
+        """The standard error of each attribution's shift, in the unit of `effect`."""
+        now, past = (side.distributions[:, self.layout.attributions] for side in self.sides)
+        variance = past.std**2 * (1 / now.count.clip(1) + 1 / past.count.clip(1))
+        return np.asarray(np.sqrt(variance) / self.spread())
+
     def rates(self, side: Tallies) -> tuple[Array, Array]:
         """Of nulls, and of unseen labels."""
         rows = np.where(side.seen > 0, side.seen, np.nan)

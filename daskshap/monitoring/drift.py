@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,10 +23,18 @@ from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import MODEL_VERSION, Versions
 
 LEAST_WINDOWS = 6  # of a reference, to show how much windows differ
-EFFECTS = {"effect": float, "shift": float, "output": float, "echoes": object}
+EFFECTS = {"effect": float, "shifts": object, "output": float, "echoes": object}
 _BEFORE = 7  # windows before a break, against which its effect is measured
 _FLOORS = {"distance": 12.5, "attribution": 2.5}  # times `min_effect`
 _ECHO = 0.2  # of a break's effect
+_SURE = 3  # standard errors
+
+
+class _Effect(NamedTuple):
+    effect: float
+    shifts: list[float]  # of each output's mean
+    output: int
+    echoes: list[str]  # whose attributions moved with it, although their inputs did not
 
 
 class Drift:
@@ -68,8 +77,8 @@ class Drift:
             yield self._lines(view, ALL_ROWS, np.array([0]))[:0].assign(**{MODEL_VERSION: 1})
 
     def effects(self, alerts: pd.DataFrame) -> pd.DataFrame:
-        """What each broken feature does to the output that it moves most."""
-        found: dict[int, tuple[object, ...]] = {}
+        """What each broken feature does to the outputs, and which of them it moves most."""
+        found: dict[int, _Effect] = {}
         features = alerts[~alerts["feature"].isin(NO_FEATURES) & alerts["start"].isin(self._starts)]
         broken, placed = defaultdict(set), defaultdict(list)
         for line in features.itertuples():
@@ -81,7 +90,10 @@ class Drift:
             cells = view.segments[segment]
             now = view.tallies[cells[view.windows[cells] == start]]
             comparison = Comparison(view.layout, now, self.past(segment, start, cause))
-            found |= {x.Index: _effect(comparison, x.feature, broken[start, cause]) for x in lines}
+            counted = set(broken[start, cause])
+            for line in sorted(lines, key=lambda line: -line.score):
+                found[line.Index] = effect = _effect(comparison, line.feature, counted)
+                counted.update(effect.echoes)  # or an incident's shift would have them twice
         table = pd.DataFrame(list(found.values()), list(found), list(EFFECTS))
         return table.reindex(alerts.index).astype(EFFECTS)
 
@@ -153,20 +165,21 @@ class Drift:
         return found | {"effect": comparison.effect}
 
 
-def _effect(comparison: Comparison, feature: str, broken: set[str]) -> tuple[object, ...]:
-    """Echoes are features whose attributions moved with it, although their inputs did not."""
+def _effect(comparison: Comparison, feature: str, counted: set[str]) -> _Effect:
     layout = comparison.layout
     if feature not in layout.players:
-        return np.nan, np.nan, 0, []
+        return _Effect(np.nan, [np.nan] * len(layout.outputs), 0, [])
     shape, player = (len(layout.outputs), -1), layout.players.index(feature)
     effects = comparison.effect.reshape(shape)
     output = int(np.nan_to_num(effects[:, player]).argmax())
-    effect, shifts = effects[output], comparison.shift(layout.attributions).reshape(shape)[output]
+    effect, shifts = effects[output], comparison.shift(layout.attributions).reshape(shape)
     own_move = per_series(comparison.input_distance, layout)[0, : len(effect)]
     is_echo = (effect > _ECHO * effect[player]) & (effect > 0.02) & (own_move < _ECHO)
-    is_echo &= ~np.isin(layout.players, list(broken))
+    is_echo &= effect > _SURE * comparison.noise().reshape(shape)[output]
+    is_echo &= ~np.isin(layout.players, list(counted))
     echoes = [layout.players[at] for at in np.argsort(-effect) if is_echo[at]]
-    return effect[player], shifts[player] + shifts[is_echo].sum(), output, echoes
+    with_echoes = shifts[:, player] + shifts[:, is_echo].sum(axis=1)
+    return _Effect(effect[player], with_echoes.tolist(), output, echoes)
 
 
 def _interaction_changes(

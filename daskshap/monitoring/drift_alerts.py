@@ -10,6 +10,11 @@ _LASTING = {"hour": 24, "day": 5, "week": 2, "month": 2, None: 1}
 _LEAST_ROWS = 30
 
 
+def can_drift(judged: Array, window: str | None) -> bool:
+    """Whether so many windows could show a change that lasts."""
+    return len(judged) >= _LASTING[window]
+
+
 def drift_alerts(
     measures: pd.DataFrame,
     broken: pd.DataFrame,
@@ -45,8 +50,16 @@ def drift_alerts(
         cause=runs["start"].transform("min"),
         is_open=runs["step"].transform("max") >= len(judged) - 1 - lasting,
         is_placed=(far["segment"] == "") | ~in_all_rows,
-        shift=far["mean_shift"],
+        shifts=_shifts(far, measures),
     )
+
+
+def _shifts(lines: pd.DataFrame, measures: pd.DataFrame) -> pd.Series:
+    """For each line, its feature's shift in every output, whether that alerts or not."""
+    keys = ["start", "segment", "feature"]
+    own = measures[_among(measures, lines, keys)]
+    shifts = own.groupby(keys, as_index=False)["mean_shift"].agg(list)
+    return lines[keys].merge(shifts, "left", keys)["mean_shift"].set_axis(lines.index)
 
 
 def _among(lines: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> Array:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,13 +16,23 @@ from daskshap.times import stamps
 _HIGH = 0.1  # effect, in standard deviations of the output
 
 
-class Where(NamedTuple):
-    """The evidence of an incident."""
+class Finding(NamedTuple):
+    """The alert that says best what is wrong with one feature, or with no feature."""
 
+    feature: str
+    signal: str
+    reason: str
     start: int
     segment: str
     output: int
     cause: int
+
+
+class Impact(NamedTuple):
+    """On the mean outputs of the first finding's segment."""
+
+    windows: list[int]  # over which it is averaged
+    shifts: list[float]  # by output
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,15 @@ class Incident:
     why_muted: str | None
     windows: int  # in which it alerted
     effect: float
-    where: Where = field(repr=False)
+    worst_window: pd.Timestamp  # these three say what `reason` is of
+    worst_segment: str | None
+    worst_output: str | None
+    findings: list[Finding] = field(repr=False)  # the likeliest cause first
+    impact: Impact = field(repr=False)
+
+    @property
+    def lead(self) -> Finding:
+        return self.findings[0]
 
     @property
     def is_paging(self) -> bool:
@@ -59,7 +77,7 @@ class Incident:
         return "performance" if self.kind == "performance" else self.feature or "the table"
 
     def as_json(self) -> dict[str, Any]:
-        shown = {key: value for key, value in asdict(self).items() if key != "where"}
+        shown = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         spelt = {key: at.isoformat() for key, at in shown.items() if isinstance(at, pd.Timestamp)}
         return {key: value if value == value else None for key, value in shown.items()} | spelt
 
@@ -72,7 +90,7 @@ def incidents_table(incidents: list[Incident], zone: str) -> pd.DataFrame:
         pd.Timestamp: f"datetime64[us, {zone}]",
     }
     columns = {}
-    for each in (each for each in fields(Incident) if each.name != "where"):
+    for each in (each for each in fields(Incident) if each.repr):
         text = object if each.type == list[str] else pd.StringDtype(na_value=np.nan)
         columns[each.name] = pd.Series(
             [getattr(x, each.name) for x in incidents], dtype=kinds.get(each.type, text)
@@ -111,13 +129,12 @@ def _incident(
     # A feature whose own values are wrong is a likelier cause than one that only fits no more.
     opening = [x for x in placed if x.start == first.start]
     feature = max(opening, key=lambda x: (x.signal != "relation", x.score)).feature
-    own = [x for x in placed if x.feature == feature]
-    segments = _usual_segments(own)
-    typical = [x for x in own if x.segment in (segments or [""])] or own
-    # Its evidence is of what it began with, although the feature may since have broken further.
-    lead = max((x for x in typical if x.signal == typical[0].signal), key=lambda x: x.score)
+    by_feature: dict[str, list[Any]] = {feature: []}
+    for alert in placed:
+        by_feature.setdefault(alert.feature, []).append(alert)
+    lead, *others = map(_most_telling, by_feature.values())
     alike = [x for x in placed if x.segment == lead.segment]
-    windows = {x.start for x in alike}
+    impact, output = _impact(alike, len(layout.outputs)), int(np.nan_to_num(lead.output))
     effect = float(np.fmax.reduce([x.effect for x in alike]))
     whys = [
         decisions.why_muted(x.feature, x.segment, x.start) for x in placed if x.start == last.start
@@ -126,19 +143,20 @@ def _incident(
     severity: Literal["high", "low"] = "low" if effect < _HIGH else "high"
     is_wanted = first.kind in settings.page and settings.min_severity in ("low", severity)
     name = feature if first.kind == "break" else f"{first.kind}\n{feature or first.signal}"
-    features = [feature, *(x.feature for x in placed)]
+    features = list(by_feature)
     if first.kind == "performance":  # its id stays the same, whatever comes to be blamed
         name += " age" * (first.signal == "age")
         features = [first.blamed if isinstance(first.blamed, str) else ""]
-    first_window, last_window = stamps(np.array([first.cause, last.start]), layout.timezone)
+    starts = np.array([first.cause, last.start, lead.start])
+    first_window, last_window, worst_window = stamps(starts, layout.timezone)
     outputs = {x.output for x in placed}
     return Incident(
         id=hashlib.sha256(f"{name}\n{first.cause}\n1".encode()).hexdigest()[:12],
         kind=first.kind,
         feature=features[0] or None,
-        features=list(filter(None, dict.fromkeys(features))),
+        features=list(filter(None, features)),
         outputs=[name for at, name in enumerate(layout.outputs) if at in outputs],
-        segments=segments,
+        segments=_usual_segments(by_feature[feature]),
         first_window=first_window,
         last_window=last_window,
         status="open" if any(x.is_open for x in alerts) else "ended",
@@ -147,17 +165,40 @@ def _incident(
         signal=lead.signal,
         value=lead.value,
         threshold=lead.threshold,
-        output_shift=np.nan
-        if np.isnan(effect)
-        else float(np.nansum([x.shift for x in alike]) / len(windows)),
-        echoes=[x for x, _ in Counter(name for x in own for name in x.echoes).most_common()],
+        output_shift=impact.shifts[output],
+        echoes=[x for x, _ in Counter(name for x in alike for name in x.echoes).most_common()],
         muted=all(whys),
         reason=lead.reason,
         why_muted=whys[0] if all(whys) else None,
         windows=len({x.start for x in alerts}),
         effect=effect,
-        where=Where(lead.start, lead.segment, int(np.nan_to_num(lead.output)), lead.cause),
+        worst_window=worst_window,
+        worst_segment=lead.segment or None,
+        worst_output=None if np.isnan(lead.output) else layout.outputs[output],
+        findings=[_finding(each) for each in (lead, *others)],
+        impact=impact,
     )
+
+
+def _most_telling(alerts: list[Any]) -> Any:
+    """Of one feature. It is of what that began with, although it may since have broken further."""
+    segments = _usual_segments(alerts) or [""]
+    typical = [x for x in alerts if x.segment in segments] or alerts
+    return max((x for x in typical if x.signal == typical[0].signal), key=lambda x: x.score)
+
+
+def _finding(alert: Any) -> Finding:
+    output = int(np.nan_to_num(alert.output))
+    return Finding._make(getattr(alert, name) for name in Finding._fields)._replace(output=output)
+
+
+def _impact(alerts: list[Any], outputs: int) -> Impact:
+    """Of one segment's alerts. Drift has one for each output, which all say the same."""
+    measured = {(x.start, x.feature): x.shifts for x in alerts if not np.isnan(x.effect)}
+    windows = sorted({start for start, _ in measured})
+    if not windows:
+        return Impact([], [np.nan] * outputs)
+    return Impact(windows, (np.sum(list(measured.values()), axis=0) / len(windows)).tolist())
 
 
 def _usual_segments(alerts: list[Any]) -> list[str]:

@@ -13,7 +13,7 @@ from daskshap.monitoring.breaks import Breaks
 from daskshap.monitoring.calendar import Calendar
 from daskshap.monitoring.decisions import Decisions
 from daskshap.monitoring.drift import EFFECTS, Drift
-from daskshap.monitoring.drift_alerts import drift_alerts
+from daskshap.monitoring.drift_alerts import can_drift, drift_alerts
 from daskshap.monitoring.findings import Alert
 from daskshap.monitoring.freshness import Freshness
 from daskshap.monitoring.incidents import Incident, incidents_of
@@ -68,6 +68,10 @@ class Monitor:
         return np.array(
             [x.start for x in lines if not why_muted(x.feature, x.segment, x.start)], np.int64
         )
+
+    @property
+    def can_drift(self) -> bool:
+        return can_drift(self._may_drift(), self.layout.window)
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -12,13 +12,14 @@ from daskshap.monitoring.windows import Window
 from daskshap.numbers import apart, number
 from daskshap.reducers.reducer import label_keys
 
+_MOST_LETTERS = 60  # of a label
 _OF_SHARES = {
     "duplicates": "About {now:.0%} of the rows occur more than once, against {usual:.0%} before",
     "segment": "There is no row of {segment}, which usually has some",
     "nulls": "{name} is null in {now:.1%} of rows, where {usual:.1%} was expected",
     "infinite": "{name} is infinite in {now:.1%} of its values, where {usual:.1%} was expected",
-    "unseen": "{name} holds a category that the model never saw in {now:.1%} of rows, where "
-    "{usual:.1%} was expected",
+    "unseen": "{name} holds a category that the model never saw{such_as} in {now:.1%} of rows, "
+    "where {usual:.1%} was expected",
     "peak": "{name} has one and the same value in about {now:.0%} of rows, where {usual:.0%} was "
     "expected",
     "zeros": "{name} is 0 in {now:.1%} of its values, where {usual:.1%} was expected",
@@ -59,10 +60,12 @@ def _of_window(window: Window, series: Series, at: int, reading: Reading, verdic
         )
     is_named = statistic in ("labels", "peak") and layout.labels[feature] is not None
     template = "labels" if is_named else statistic
+    new = window.new_labels.of_feature(name, window.start)
     said = _OF_SHARES[template].format(
+        such_as=f", such as {new[0][:_MOST_LETTERS]!r}," if new else "",
         name=name,
         segment=series.segments[segment],
-        label=_label(window, series, at, verdict) if is_named else "",
+        label=_label(window, series, at, verdict, new) if is_named else "",
         now=np.sin(now) ** 2,
         usual=np.sin(np.clip(usual, 0, np.pi / 2)) ** 2,
     )
@@ -88,10 +91,10 @@ def _of_outcomes(series: Series, at: int, now: float, usual: float) -> str:
     return f"The {name} is {found}, where {expected} was expected."
 
 
-def _label(window: Window, series: Series, at: int, verdict: Verdict) -> str:
+def _label(window: Window, series: Series, at: int, verdict: Verdict, new: list[str]) -> str:
     """The one label that accounts for a bucket, in this table and in the other."""
     feature, segment = series.feature[at], series.segment[at]
-    labels = series.layout.labels[feature] or []
+    labels = [*(series.layout.labels[feature] or []), *new]
     own = series["labels"] & (series.feature == feature) & (series.segment == segment)
     counts = window.tallies.profiles[segment, feature, profiles.TABLES]
     shares = np.maximum(counts / counts.sum() * 2, np.sin(verdict.expected[own]) ** 2)
@@ -100,7 +103,7 @@ def _label(window: Window, series: Series, at: int, verdict: Verdict) -> str:
     fits = np.where((buckets == bucket).any(axis=0), np.nan_to_num(shares)[buckets].min(axis=0), 0)
     if not len(labels) or not fits.max() > shares[bucket] / 2:
         return "one category"
-    return repr(labels[fits.argmax()])
+    return repr(labels[fits.argmax()][:_MOST_LETTERS])
 
 
 def of_drift(comparison: Comparison, window: int, series: int, feature: int | None) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from daskshap.arrays import Array
 from daskshap.monitoring import calendar
 from daskshap.reducers.glimpses import Glimpses
+from daskshap.reducers.new_labels import NewLabels
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
 from daskshap.times import NO_TIME
@@ -18,6 +19,7 @@ class Window(NamedTuple):
     tallies: Tallies  # by segment, without histograms
     rows: Array  # by segment
     glimpses: Glimpses
+    new_labels: NewLabels
     phases: Array
     day: np.datetime64
     year_before: Array  # the days that are like it
@@ -45,6 +47,7 @@ def windows_in(
             tallies=own,
             rows=own.rows,
             glimpses=summary[Glimpses],
+            new_labels=summary.new_labels,
             phases=phases[at],
             day=days[at],
             year_before=earlier[at],

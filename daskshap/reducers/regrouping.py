@@ -11,6 +11,7 @@ from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.new_labels import NewLabels
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.segments import grouping_of, groupings
 from daskshap.reducers.summary import Summary
@@ -45,6 +46,8 @@ def regrouped(summary: Summary, to: Layout) -> Summary:
     if Cases in states:
         states[Cases] = replace(summary[Cases], windows=windows_of(summary[Cases].windows, to))
     states[Glimpses] = _glimpses(summary[Glimpses], to)
+    if NewLabels in states:
+        states[NewLabels] = summary[NewLabels].regrouped(to)
     if Interactions in states:
         states[Interactions] = _interactions(summary, to)
     return Summary(to, cells, states)
@@ -60,7 +63,7 @@ def without_inputs(summary: Summary) -> Summary:
     summary = summary.with_state(
         replace(blank, moments=moments, counts=counts, sizes=tallies.sizes)
     )
-    summary = summary.with_state(Glimpses.none(len(layout.features))).without([Cases])
+    summary = summary.with_state(Glimpses.none(len(layout.features))).without([Cases, NewLabels])
     return without_curves(summary.with_state(summary[Sample].uniform(0)))
 
 

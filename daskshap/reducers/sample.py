@@ -23,6 +23,7 @@ from daskshap.models.schema import Schema
 from daskshap.reducers.cells import Cells, windows_of
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.reducer import Batch, Cut, Reducer
+from daskshap.reducers.segments import groupings
 
 _LABEL_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _NUMBERS = ("inputs", "values", "base", "output", "target", "offset", "weights")
@@ -46,7 +47,7 @@ class Sample(Reducer):
     target: Array
     offset: Array
     weights: Array
-    texts: pa.Table  # the ids, then the labels of each categorical feature
+    texts: pa.Table  # the ids, the labels of each categorical feature, and the segments
 
     @classmethod
     def update(cls, batch: Batch) -> Sample:
@@ -59,6 +60,9 @@ class Sample(Reducer):
             if feature.categorical:
                 labels = pa.array(map(str, rows.labels(at)), pa.string())
                 texts[f"feature {feature.name}"] = labels.take(_codes(rows.columns[at]))
+        for grouping, places in zip(groupings(batch.layout.by), batch.places[1:], strict=True):
+            segments = [batch.cells[at][1] for at in places[chosen].tolist()]
+            texts[f"segment {grouping}"] = pa.array(segments, pa.string())
         return cls(
             hashes[chosen],
             batch.times[chosen],
@@ -75,7 +79,10 @@ class Sample(Reducer):
     @classmethod
     def merge(cls, parts: Sequence[Sample], cells: Cells, places: Sequence[Array]) -> Sample:
         arrays = {name: np.concatenate([getattr(each, name) for each in parts]) for name in _ARRAYS}
-        whole = cls(**arrays, texts=pa.concat_tables(part.texts for part in parts))
+        # Rows whose inputs have expired may not know their segments.
+        texts = [part.texts if part.texts.num_columns else _blank(len(part)) for part in parts]
+        joined = pa.concat_tables(texts, promote_options="default")
+        whole = cls(**arrays, texts=joined.select([x for x in joined.column_names if x]))
         return whole[_chosen(whole.hashes, whole.output, cells.layout.sampled_rows)]
 
     @staticmethod
@@ -91,6 +98,12 @@ class Sample(Reducer):
 
     def cut(self, cut: Cut) -> Sample:
         return self[np.flatnonzero(np.isin(windows_of(self.times, cut.layout), cut.windows))]
+
+    def of_segment(self, segment: str) -> Sample:
+        is_inside = np.zeros(len(self), bool)
+        for name in (x for x in self.texts.column_names if x.startswith("segment ")):
+            is_inside |= self.texts[name].to_numpy() == segment
+        return self[np.flatnonzero(is_inside)]
 
     def uniform(self, size: int) -> Sample:
         return self[np.arange(min(size, len(self)))]
@@ -152,6 +165,11 @@ def _numbers(rows: Rows) -> Array:
         elif feature.categorical:
             numbers[at] = 0
     return np.asarray(numbers.T)
+
+
+def _blank(rows: int) -> pa.Table:
+    """A table without columns would have no rows."""
+    return pa.table({"": pa.nulls(rows)})
 
 
 def _codes(column: Array) -> pa.Array:

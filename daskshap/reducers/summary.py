@@ -19,6 +19,7 @@ from daskshap.reducers.errors import Errors
 from daskshap.reducers.glimpses import Glimpses
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
+from daskshap.reducers.new_labels import NO_NEW_LABELS, NewLabels
 from daskshap.reducers.reducer import Batch, Cut, Reducer
 from daskshap.reducers.sample import Sample
 from daskshap.reducers.scores import Scores
@@ -31,6 +32,7 @@ REDUCERS: list[type[Reducer]] = [
     Tallies,
     *OF_LABELS,
     Glimpses,
+    NewLabels,
     Dependence,
     Interactions,
     Sample,
@@ -57,6 +59,10 @@ class Summary(Cells):
     @cached_property
     def errors(self) -> Errors:
         return self.states.get(Errors) or Errors.none(self.layout, len(self.cells))
+
+    @property
+    def new_labels(self) -> NewLabels:
+        return self.states.get(NewLabels) or NO_NEW_LABELS
 
     @cached_property
     def total(self) -> Tallies:
@@ -92,6 +98,12 @@ class Summary(Cells):
         cut = Cut(places, windows, rows / self.rows, self.layout)
         states = {reducer: state.cut(cut) for reducer, state in self.states.items()}
         return Summary(self.layout, [self.cells[at] for at in places], states)
+
+    def of_segment(self, segment: str) -> Summary:
+        """As if its rows were all. Of the states that are not kept by cell, the sample stays."""
+        cells = self.segments[segment]
+        own = self.pooled({(self.cells[at][0], ALL_ROWS): np.array([at]) for at in cells})
+        return own.with_state(self[Sample].of_segment(segment))
 
     def rows_by_window(self) -> dict[int, int]:
         cells = self.segments[ALL_ROWS]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from daskshap.kernels.histograms import COUNT, HIGH, LOW, SIZE
 from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.new_labels import NewLabels
 from daskshap.reducers.rearranging import glimpses_as, rearranged, union_of
 from daskshap.reducers.reducer import Reducer
 from daskshap.reducers.scores import Scores
@@ -21,7 +22,7 @@ from daskshap.reducers.worst import Worst
 
 MODEL_VERSION = "model_version"  # the column
 NEARLY_ALL = 0.9  # of a window's rows; fewer are no fair sample, as they may be only its morning
-_OF_ANY_FEATURES: list[type[Reducer]] = [Worst, StandardErrors, Scores]
+_OF_ANY_FEATURES: list[type[Reducer]] = [Worst, StandardErrors, Scores, NewLabels]
 
 
 @dataclass(frozen=True)

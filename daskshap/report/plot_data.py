@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
+from daskshap.errors import InputError
 from daskshap.monitoring.calendar import complete_windows, thin_windows
 from daskshap.monitoring.incidents import Incident
 from daskshap.monitoring.monitor import Monitor
 from daskshap.quality.coverage import Coverage
 from daskshap.quality.table import metrics_by_window
+from daskshap.reducers.cells import ALL_ROWS
+from daskshap.reducers.dependence import Dependence
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.layout import Layout
 from daskshap.reducers.sample import Sample
@@ -22,7 +26,11 @@ from daskshap.reducers.segments import grouping_of
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.tallies import Tallies
 from daskshap.reducers.versions import Version, Versions
+from daskshap.report.terms import Term, terms_of
 from daskshap.times import microseconds, stamps, window_name
+
+MISSING = "(missing)"
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True)
@@ -33,21 +41,44 @@ class PlotData:
     versions: Versions
     manifest: dict[str, Any]
     monitor: Monitor | None
+    version: int  # that one
     output: int = 0
     points: int = 800  # of the sample, in a scatter plot
     shows_rows: bool = True  # else no figure holds a whole row, or points that join into one
+    segment: str = ALL_ROWS  # of the figures over time, like the period
+    period: Array | None = None  # its windows
+    _made: dict[str, Any] = field(default_factory=dict)  # which all its copies share
 
     @classmethod
     def of(cls, versions: Versions, manifest: dict[str, Any], monitor: Monitor | None) -> PlotData:
-        return cls(versions.latest.summary, versions, manifest, monitor)
+        return cls(versions.latest.summary, versions, manifest, monitor, versions.latest.number)
 
     def of_version(self, version: Version) -> PlotData:
-        return replace(self, summary=version.summary)
+        return replace(self, summary=version.summary, version=version.number)
 
     def of_window(self, window: pd.Timestamp) -> PlotData:
         """As the model that judged the window sees the table."""
         assert self.monitor is not None
         return replace(self, summary=self.monitor.drift.view(microseconds(window)))
+
+    def narrowed(self, segment: str, period: Array | None) -> PlotData:
+        """Its summary has only those rows, of the latest version of the model that has any."""
+        data = replace(self, segment=segment, period=period)
+        if not segment and period is None:
+            return data
+        for version in reversed(self.versions.each):
+            own = version.summary
+            if data.holds(own.windows[own.segments.get(segment, [])]).any():
+                # The extreme rows would be too large a part of what is left of the sample.
+                own = own.with_state(own[Sample].uniform(own.layout.sampled_rows))
+                own = own if period is None else own.of_windows(period).without([Dependence])
+                own = own.of_segment(segment) if segment else own
+                return replace(data, summary=own, version=version.number)
+        raise InputError(f"{segment} has no row in that period.")
+
+    def holds(self, starts: Array) -> Array:
+        """Which of these windows are in its period."""
+        return np.ones(len(starts), bool) if self.period is None else np.isin(starts, self.period)
 
     @property
     def whole(self) -> Summary:
@@ -103,34 +134,50 @@ class PlotData:
     def sample(self) -> Sample:
         return self.summary[Sample].uniform(min(self.points, self.layout.sample_rows))
 
-    @cached_property
+    @property
     def drift_table(self) -> pd.DataFrame:
         assert self.monitor is not None
-        table = self.monitor.table
-        return table[table["output_name"] == self.layout.outputs[self.output]]
+        table, name = self.monitor.table, self.layout.outputs[self.output]
+        return self._once(f"drift of {name}", lambda: table[table["output_name"] == name])
 
-    @cached_property
+    @property
+    def is_judged(self) -> bool:
+        """Whether its period has a window outside the reference."""
+        if self.monitor is None:
+            return False
+        return bool(self.holds(self.monitor.drift.reference.judged).any() and len(self.drift_table))
+
+    @property
     def metrics(self) -> pd.DataFrame:
         broken = (
             self.monitor.broken if self.monitor and self.layout.label else np.empty(0, np.int64)
         )
-        return metrics_by_window(self.versions, broken)
+        return self._once("metrics", lambda: metrics_by_window(self.versions, broken))
 
-    @cached_property
+    @property
     def coverage(self) -> Coverage:
-        return Coverage(self.versions)
+        return self._once("coverage", lambda: Coverage(self.versions))
+
+    @property
+    def terms(self) -> list[Term]:
+        return self._once("terms", lambda: terms_of(self.versions))
 
     @property
     def incidents(self) -> list[Incident]:
         return self.monitor.incidents if self.monitor else []
 
-    @cached_property
+    @property
     def complete(self) -> Array:
-        return np.setdiff1d(complete_windows(self.whole), self.thin)
+        return self._once("complete", lambda: np.setdiff1d(complete_windows(self.whole), self.thin))
 
-    @cached_property
+    @property
     def thin(self) -> Array:
-        return thin_windows(self.versions)
+        return self._once("thin", lambda: thin_windows(self.versions))
+
+    def _once(self, name: str, make: Callable[[], Made]) -> Made:
+        if name not in self._made:
+            self._made[name] = make()
+        return self._made[name]
 
     def feature_of(self, player: int) -> int | None:
         """None for a group of several."""
@@ -144,7 +191,7 @@ class PlotData:
             return None
         name = f"feature {self.layout.features[feature]}"
         if name in sample.texts.column_names:
-            return np.array(sample.texts[name].fill_null("(missing)").to_numpy(), object)
+            return np.array(sample.texts[name].fill_null(MISSING).to_numpy(), object)
         return sample.inputs[:, feature]
 
     def largest_segments(self, most: int, grouping: str | None = None) -> tuple[list[str], Tallies]:

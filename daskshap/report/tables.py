@@ -1,14 +1,17 @@
-"""The figures' main numbers as tables, for readers without a mouse. Each starts with headings."""
+"""The figures' main numbers as tables, for print and for readers without a mouse."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from daskshap.numbers import number, signed
-from daskshap.report.figures.importance import TOP, interaction_strengths
+from daskshap.report import scopes
+from daskshap.report.amounts import ALL_ROWS, Amount
+from daskshap.report.figures.importance import TOP, strongest_pairs
+from daskshap.report.figures.rows import Kind
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
+from daskshap.report.tabulating import Cell, Table
 from daskshap.times import microseconds
-
-Table = list[list[str]]
 
 _MOST_FEATURES = 100
 _MOST_WINDOWS = 60
@@ -16,53 +19,81 @@ _MOST_SEGMENTS = 40
 
 
 def importance(data: PlotData) -> Table:
-    found = data.summary.total.distributions[0, data.series]
-    rows = [["Feature", "Mean |attribution|", "Mean", "Standard deviation"]]
-    for at in data.ranked[:_MOST_FEATURES]:
-        spread = "" if np.isnan(found.std[at]) else number(found.std[at])
-        rows.append(
-            [data.layout.players[at], number(found.mean_abs[at]), signed(found.mean[at]), spread]
-        )
-    return rows
+    found, scope = data.summary.total.distributions[0, data.series], scopes.of_summary(data)
+    lines: list[list[Cell]] = [
+        [
+            data.layout.players[at],
+            Amount(found.mean_abs[at], data.unit, scope),
+            Amount(found.mean[at], data.unit, scope, "change"),
+            Amount(found.std[at], data.unit, scope),
+        ]
+        for at in data.ranked[:_MOST_FEATURES]
+    ]
+    return Table("Attributions", ["Feature", "Mean size", "Mean", "Standard deviation"], lines)
 
 
 def windows(data: PlotData) -> Table:
     """The latest first."""
     summary, time = data.whole, Timeline.of(data)
     cells = summary.windowed()[::-1][:_MOST_WINDOWS]
-    names = dict(zip(time.edges, time.names, strict=False))
+    notes = {x: name.partition(", ")[2] for x, name in zip(time.edges, time.names, strict=False)}
     means = summary.tallies.distributions[
         cells, summary.layout.predictions.start + data.output
     ].mean
-    worst = {}
+    highest, lines = _highest_scores(data), list[list[Cell]]()
+    for cell, mean in zip(cells, means, strict=True):
+        start = summary.windows[cell]
+        scope = scopes.of_windows(data, [start])
+        numbers: list[Cell] = [
+            int(summary.tallies.rows[cell]),
+            Amount(mean, data.unit, scope, digits=4),
+        ]
+        lines.append([scope.period, *numbers, highest.get(start, notes[start])])
+    return Table("The latest windows", ["Window", "Rows", "Mean output", "Highest score"], lines)
+
+
+def _highest_scores(data: PlotData) -> dict[int, Amount]:
+    found = {}
     if data.monitor:
         for line in data.drift_table.drop_duplicates("window")[-_MOST_WINDOWS:].itertuples():
-            where = f" in {line.segment}" if isinstance(line.segment, str) else ""
-            worst[microseconds(line.window)] = f"{number(line.score, 2)}: {line.feature}{where}"
-    rows = [["Window", "Rows", "Mean output", "Highest score"]]
-    for start, count, mean in zip(
-        summary.windows[cells], summary.tallies.rows[cells], means, strict=True
-    ):
-        rows.append([names[start], f"{count:,}", number(mean, 4), worst.get(start, "")])
-    return rows if data.monitor else [row[:-1] for row in rows]
+            start = microseconds(line.window)
+            rows = line.segment if isinstance(line.segment, str) else ALL_ROWS
+            scope = replace(scopes.of_windows(data, [start]), rows=rows)
+            found[start] = Amount(line.score, "", scope, name=f"{line.feature}:")
+    return found
 
 
 def interactions(data: PlotData) -> Table:
-    shown, names = data.ranked[:TOP], data.layout.players
-    strengths = np.triu(np.nan_to_num(interaction_strengths(data, shown)[:, shown]))
-    strongest = np.argsort(-strengths, axis=None)[: min(TOP, np.count_nonzero(strengths))]
-    pairs = zip(*np.unravel_index(strongest, strengths.shape), strict=True)
-    rows = [[f"{names[shown[a]]} × {names[shown[b]]}", number(strengths[a, b])] for a, b in pairs]
-    return [["Pair", "Mean |interaction|"], *rows]
+    names, scope = data.layout.players, scopes.of_interactions(data)
+    lines: list[list[Cell]] = [
+        [f"{names[a]} × {names[b]}", Amount(size, data.unit, scope)]
+        for a, b, size in strongest_pairs(data, TOP)
+    ]
+    return Table("The strongest pairs", ["Pair", "Mean size"], lines)
 
 
 def segments(data: PlotData) -> Table:
-    largest, pooled = data.largest_segments(_MOST_SEGMENTS)
-    rows = [["Segment", "Rows", "Mean output", "Top feature"]]
+    (largest, pooled), lines = data.largest_segments(_MOST_SEGMENTS), list[list[Cell]]()
     for at, name in enumerate(largest):
-        found = pooled.distributions[at]
-        sizes = found.mean_abs[data.series]
-        top = f"{data.layout.players[sizes.argmax()]} ({number(sizes.max())})"
+        found, scope = pooled.distributions[at], replace(scopes.of_summary(data), rows=name)
         mean = found.mean[data.layout.predictions.start + data.output]
-        rows.append([name, f"{pooled.rows[at]:,}", number(mean, 4), top])
-    return rows
+        sizes = found.mean_abs[data.series]
+        best = int(np.nan_to_num(sizes).argmax())
+        top = Amount(sizes[best], data.unit, scope, name=f"{data.layout.players[best]}:")
+        lines.append([name, int(pooled.rows[at]), Amount(mean, data.unit, scope, digits=4), top])
+    columns = ["Segment", "Rows", "Mean output", "Top feature's mean size"]
+    return Table("The largest segments", columns, lines)
+
+
+def kinds(data: PlotData, found: list[Kind]) -> Table:
+    scope = scopes.of_sample(data)
+    lines: list[list[Cell]] = [
+        [
+            kind.name,
+            len(kind.rows),
+            Amount(kind.output, data.unit, scope),
+            [Amount(x, data.unit, scope, "change", 2, f"{name}:") for name, x in kind.drivers],
+        ]
+        for kind in found
+    ]
+    return Table("Kinds", ["Kind", "Rows", "Mean output", "Main drivers' means"], lines)

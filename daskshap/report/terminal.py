@@ -3,7 +3,6 @@
 import json
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
@@ -11,8 +10,8 @@ from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
 from daskshap.report import quality, verdicts, wording
+from daskshap.report.amounts import ALL_ROWS
 from daskshap.report.plot_data import PlotData
-from daskshap.times import stamps
 
 _MOST_STEPS = 20
 _BAR = 30
@@ -30,7 +29,7 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
     ]
     lines = [
         f"Top features of {counted(manifest['rows'], 'row')}, by mean |attribution| in "
-        f"{data.unit}:",
+        f"{data.unit}{', over all outputs' * (len(data.layout.outputs) > 1)}:",
         *aligned(bars),
     ]
     if unseen := manifest["unseen"]:
@@ -58,12 +57,11 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
 
 def _incident(data: PlotData, incident: Incident) -> list[str]:
     label = "ALERT" if incident.is_paging else "Ended" if incident.status == "ended" else "Noted"
-    where = "".join(f", {segment}" for segment in incident.segments)
-    worst = data.window_name(stamps(np.array([incident.where.start]), data.layout.timezone)[0])
     about = f"{incident.kind}, {incident.severity} severity" + (", muted" if incident.muted else "")
-    when, impact = verdicts.course(data, incident), verdicts.impact(data, incident)
+    when = f"{verdicts.place(incident)}, {verdicts.course(data, incident)}"
+    impact = verdicts.impact(data, incident)
     return [
-        f"  {label} {worst}{where}: {incident.reason}",
+        f"  {label} {verdicts.finding(data, incident.lead, ALL_ROWS)}",
         f"        Incident {incident.id} ({about}), {incident.status}: {when}. {impact}".rstrip(),
     ]
 
@@ -127,7 +125,7 @@ def waterfall(row: dict[str, Any], inputs: dict[str, Any], manifest: dict[str, A
     computed = {f"{kind}_{name}" for kind in ("phi", "stderr") for name in manifest["features"]}
     computed |= {f"{name}{end}" for name in reasons for end in ("", "_phi", "_value")}
     computed |= {"base_value", "model_output"}
-    kept = ", ".join(f"{name} = {value}" for name, value in row.items() if name not in computed)
+    kept = wording.kept({name: value for name, value in row.items() if name not in computed})
     shown = [f"{kept} (in {manifest['unit']})", *aligned(lines)]
     if given := [name for name in reasons if isinstance(row[name], str)]:
         shown += ["Its reasons:", *(f"  {_reason(row, name)}" for name in given)]

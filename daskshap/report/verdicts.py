@@ -1,23 +1,28 @@
 """The sentences on incidents, and on whether all is well."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from daskshap.logs import counted
 from daskshap.monitoring.drift import LEAST_WINDOWS
-from daskshap.monitoring.incidents import Incident
-from daskshap.numbers import number, signed
+from daskshap.monitoring.incidents import Finding, Incident
+from daskshap.report import scopes
+from daskshap.report.amounts import Amount
 from daskshap.report.plot_data import PlotData
-from daskshap.report.wording import joined, outputs, printable
+from daskshap.report.wording import joined, printable
 from daskshap.times import stamps
 
 _LEAST_ROWS = 10  # fewer cannot show even a column that is all null
+_MOST_OUTPUTS = 4
+_UNMONITORED = "Nothing is monitored: that needs a time column, and drift.enabled."
 
 
 def verdict(data: PlotData) -> tuple[str, str]:
     """A mood, and a sentence. It is `quiet` only if the latest window is known to be ordinary."""
     if data.monitor is None:
-        return "plain", "Nothing is monitored: that needs a time column, and drift.enabled."
+        return "plain", _UNMONITORED
     opened = [each for each in data.incidents if each.status == "open"]
     paging = [each for each in opened if each.pages]
     silent = [each for each in opened if not each.pages and each.kind != "drift"]
@@ -28,7 +33,7 @@ def verdict(data: PlotData) -> tuple[str, str]:
         said.append(f"{counted(len(paging), 'incident')} {are} open: {_subjects(paging)}.")
     if silent:
         said.append(f"Broken, but paging nobody: {_subjects(silent)}.")
-    if doubt := _unjudged(data):
+    if doubt := unjudged(data):
         said.append(doubt)
     elif not said:
         said.append("Nothing is broken.")
@@ -45,8 +50,9 @@ def _subjects(incidents: list[Incident]) -> str:
     return joined(list(dict.fromkeys(each.subject for each in incidents)))
 
 
-def _unjudged(data: PlotData) -> str | None:
-    assert data.monitor is not None
+def unjudged(data: PlotData) -> str | None:
+    if data.monitor is None:
+        return _UNMONITORED
     calendar, window = data.monitor.calendar, data.layout.window
     if not window:
         return None
@@ -111,11 +117,20 @@ def heading(incident: Incident) -> str:
     return incident.subject + (f" and {counted(others, 'other feature')}" if others > 0 else "")
 
 
-def place(data: PlotData, incident: Incident) -> str:
-    """Its segments and outputs."""
-    where = f"in {joined(incident.segments)}" if incident.segments else "in all rows"
-    whose = incident.kind != "performance" and incident.outputs and outputs(data, incident.outputs)
-    return f"{where}, for {whose}" if whose else where
+def place(incident: Incident) -> str:
+    return f"in {joined(incident.segments)}" if incident.segments else "in all rows"
+
+
+def finding(data: PlotData, found: Finding, *said: str) -> str:
+    """The monitor's sentence, after what its numbers are of and has not been `said`."""
+    if found.signal == "age":  # it is of the table as it is now
+        return found.reason
+    data = replace(data.of_output(found.output), segment=found.segment)
+    scope = scopes.of_windows(data, [found.start])
+    parts = [scope.period, scope.rows]
+    parts += [scope.output, f"in {data.unit}"] if found.signal == "attribution" else []
+    about = ", ".join(part for part in parts if part and part not in said)
+    return f"{about}: {found.reason}" if about else found.reason
 
 
 def course(data: PlotData, incident: Incident) -> str:
@@ -136,20 +151,23 @@ def impact(data: PlotData, incident: Incident) -> str:
     said = [f"With it broke {joined(incident.features[1:])}."] if incident.features[1:] else []
     if np.isnan(incident.effect):
         return " ".join([*said, "Its effect on the output could not be measured."])
-    since = "the reference" if incident.kind == "drift" else "before"
-    shift = f"{signed(incident.output_shift)} ({data.unit})"
-    said.append(f"It moves the mean output by {shift}, against {since}.")
+    (windows, shifts), unit = incident.impact, data.layout.window or "table"
+    data = replace(data, segment=incident.lead.segment)
+    about = scopes.of_windows(data, windows).of_inputs()
+    amounts = (
+        Amount(shifts[at], data.unit, scopes.of_windows(data.of_output(at), windows), "change")
+        for at in np.argsort(-np.abs(shifts), kind="stable")[:_MOST_OUTPUTS]
+    )
+    moved = joined([each.given(*about.parts) for each in amounts])
+    mean = f", on average over {counted(len(windows), unit)}" if windows[1:] else ""
+    since = "the reference" if incident.kind == "drift" else f"the {unit}s before"
+    moves = "they move" if said else "it moves"
+    said.append(f"In {about}, {moves} the mean output by {moved}{mean}, against {since}.")
     if incident.echoes:
-        said.append(f"The attributions of {joined(incident.echoes)} only follow it.")
+        said.append(
+            f"That includes the attributions of {joined(incident.echoes)}, which only follow."
+        )
     return " ".join(said)
-
-
-def evidence(incident: Incident) -> str:
-    if incident.signal == "age":
-        return ""
-    marginal = ", so this is marginal" if is_marginal(incident) else ""
-    ratio = number(incident.value / incident.threshold, 2)
-    return f"The change is {ratio} times the most that would be ordinary{marginal}."
 
 
 def is_marginal(incident: Incident) -> bool:
@@ -162,9 +180,9 @@ def notice(data: PlotData, incident: Incident) -> tuple[str, str]:
     event = "opened" if incident.status == "open" else "ended"
     about = f"{incident.kind}, {incident.severity} severity"
     title = f"daskshap incident {event}: {heading(incident)} ({about}), in {data.name}"
-    where, when = place(data, incident), course(data, incident)
+    where, when = place(incident), course(data, incident)
     first = f"Incident {incident.id}: {incident.subject}, {where}, {when}."
-    lines = filter(None, [first, incident.reason, impact(data, incident)])
+    lines = filter(None, [first, finding(data, incident.lead), impact(data, incident)])
     return printable(title), "\n".join(map(printable, lines))
 
 

@@ -1,14 +1,20 @@
 """The report's sentences on the values and the run."""
 
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_scalar
 
 from daskshap.config.options import SAMPLED
 from daskshap.logs import counted, duration
-from daskshap.numbers import number
+from daskshap.report import scopes
+from daskshap.report.amounts import Amount, Scope
 from daskshap.report.plot_data import PlotData
+from daskshap.report.tabulating import Cell, Table
 from daskshap.times import stamps
 
-_UNITS_OF_CLASSES = ("log-odds", "probability", "class margin")
+_MOST_FEATURES = 12
 
 
 def period(data: PlotData) -> str | None:
@@ -19,7 +25,8 @@ def period(data: PlotData) -> str | None:
     return " to ".join(dict.fromkeys(days))
 
 
-def meaning(manifest: dict[str, Any]) -> str:
+def meaning(data: PlotData) -> str:
+    manifest = data.manifest
     background = manifest["background"]
     if background is None:
         trees = manifest["game"] == "path-dependent"
@@ -33,23 +40,21 @@ def meaning(manifest: dict[str, Any]) -> str:
         f"An attribution is how far a feature moved a row's output, in {manifest['unit']} (the "
         f"{manifest['scale']} scale), measured against {against}. The values are those of the "
         f"{manifest['game']} game, by {manifest['method']}; with the base value they add up to the "
-        f"output.{_uncertainty(manifest)}"
+        f"output.{_uncertainty(data)}"
     )
 
 
-def _uncertainty(manifest: dict[str, Any]) -> str:
-    stderr = manifest.get("typical_stderr")
+def _uncertainty(data: PlotData) -> str:
+    stderr = data.manifest.get("typical_stderr")
     if stderr is None:
-        return " They are sampled." * (manifest["method"] in SAMPLED)
-    return f" They are sampled, with a typical standard error of {number(stderr, 2)} for each."
+        return " They are sampled." * (data.manifest["method"] in SAMPLED)
+    typical = Amount(stderr, data.unit, _of_everything(data), digits=2)
+    return f" They are sampled, with a typical standard error of {typical}."
 
 
-def outputs(data: PlotData, names: list[str]) -> str:
-    """Nothing for the one output of a regression."""
-    manifest, several = data.manifest, len(names) > 1
-    if not manifest.get("outputs_are_classes", manifest["unit"] in _UNITS_OF_CLASSES):
-        return f"output{'s' * several} {joined(names)}" if len(data.layout.outputs) > 1 else ""
-    return "the positive class" if names == ["output"] else f"class{'es' * several} {joined(names)}"
+def _of_everything(data: PlotData) -> Scope:
+    outputs = "all outputs" if data.layout.outputs[1:] else ""
+    return replace(scopes.of_windows(data, data.whole.windows), output=outputs)
 
 
 def printable(line: str) -> str:
@@ -57,39 +62,62 @@ def printable(line: str) -> str:
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
 
 
+def kept(values: dict[str, Any]) -> str:
+    """A row's kept columns, less those that are null."""
+    known = {name: x for name, x in values.items() if not (is_scalar(x) and pd.isna(x))}
+    spelt = {name: f"{x:.15g}" if isinstance(x, float) else x for name, x in known.items()}
+    return ", ".join(f"{name} = {value}" for name, value in spelt.items())
+
+
 def joined(names: list[str], most: int = 6) -> str:
     shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def run_facts(manifest: dict[str, Any]) -> dict[str, dict[str, str]]:
-    """Small tables about the run, by their titles."""
-    last, timings = manifest.get("last_run"), manifest.get("timings", {})
-    checks = {
-        "worst additivity error": number(manifest["max_additivity_error"]),
-        "worst difference from the library": number(manifest["max_library_difference"]),
-        "precision": manifest["precision"],
-    }
+def run_facts(data: PlotData) -> list[Table]:
+    manifest = data.manifest
+    tables = [_checks(data)]
+    if last := manifest.get("last_run"):
+        stages = manifest.get("timings", {}).items()
+        lines: list[list[Cell]] = [
+            ["rows explained", last["rows_explained"]],
+            ["rows reused", last["rows_reused"]],
+            ["engine", f"{last['engine']}, {counted(last['workers'], 'worker')}"],
+            *([stage, duration(seconds)] for stage, seconds in stages if stage != "workers"),
+        ]
+        tables.append(Table("This run", ["", ""], lines))
+    tables.append(Table("Libraries", ["", ""], [list(x) for x in manifest["versions"].items()]))
+    return [
+        *tables,
+        _by_feature(data, "Nulls", "nulls"),
+        _by_feature(data, "Unseen labels", "unseen"),
+    ]
+
+
+def _checks(data: PlotData) -> Table:
+    manifest, scope = data.manifest, _of_everything(data)
+    lines: list[list[Cell]] = [
+        ["worst additivity error", Amount(manifest["max_additivity_error"], data.unit, scope)],
+        [
+            "worst difference from the library",
+            Amount(manifest["max_library_difference"], data.unit, scope),
+        ],
+        ["precision", manifest["precision"]],
+    ]
     if manifest["rows_without_time"] is not None:
-        checks["rows without a time"] = f"{manifest['rows_without_time']:,}"
+        lines.append(["rows without a time", manifest["rows_without_time"]])
     if "rows_unlabelled" in manifest:
-        checks["rows without a label"] = f"{manifest['rows_unlabelled']:,}"
-    facts = {"Checks": checks}
-    if last:
-        facts["This run"] = {
-            "rows explained": f"{last['rows_explained']:,}",
-            "rows reused": f"{last['rows_reused']:,}",
-            "engine": f"{last['engine']}, {counted(last['workers'], 'worker')}",
-            **{
-                stage: duration(seconds) for stage, seconds in timings.items() if stage != "workers"
-            },
-        }
-    facts["Versions"] = manifest["versions"]
-    for title, key in (("Nulls", "nulls"), ("Unseen categories", "unseen")):
-        largest = sorted(manifest[key].items(), key=lambda each: -each[1])
-        facts[title] = {
-            name: f"{count:,} ({count / manifest['rows']:.1%})" for name, count in largest[:12]
-        } or {"none": ""}
-        if len(largest) > 12:
-            facts[title][f"and {len(largest) - 12} more features"] = ""
-    return facts
+        lines.append(["rows without a label", manifest["rows_unlabelled"]])
+    return Table("Checks", ["", ""], lines)
+
+
+def _by_feature(data: PlotData, title: str, key: str) -> Table:
+    counts = sorted(data.manifest[key].items(), key=lambda each: -each[1])
+    scope, rows = _of_everything(data).of_inputs(), data.manifest["rows"]
+    lines: list[list[Cell]] = [
+        [name, count, Amount(count / rows, "", scope, "share")]
+        for name, count in counts[:_MOST_FEATURES]
+    ]
+    if more := len(counts[_MOST_FEATURES:]):
+        lines.append([f"and {counted(more, 'other feature')}", "", ""])
+    return Table(title, ["Feature", "Rows", "Share"], lines or [["none", "", ""]])

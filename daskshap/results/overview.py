@@ -8,8 +8,8 @@ from urllib.parse import quote
 from daskshap.errors import DaskshapError, first_line, without_credentials
 from daskshap.logs import counted
 from daskshap.report import quality, verdicts
-from daskshap.report.page import templates
 from daskshap.report.plot_data import PlotData
+from daskshap.report.rendering import rendered
 from daskshap.results.stored import open_results
 from daskshap.storage import write_page
 from daskshap.store import status
@@ -36,8 +36,7 @@ def write_overview(folders: list[str], path: str) -> str:
     now = datetime.now(UTC)
     lines = [_line(folder, path, now) for folder in dict.fromkeys(folders)]
     lines.sort(key=lambda x: (_MOODS.index(x.mood), [-each for each in x.weight], x.name))
-    page = templates().get_template("overview.html")
-    return write_page(path, page.render(lines=lines, now=now, most=_MOST_LETTERS))
+    return write_page(path, rendered("overview.html", lines=lines, now=now, most=_MOST_LETTERS))
 
 
 def _line(given: str, page: str, now: datetime) -> Line:
@@ -52,7 +51,7 @@ def _line(given: str, page: str, now: datetime) -> Line:
         mood = "alert"
         verdict = f"The last run {'failed' if last.error else 'was lost'}. Before it: {verdict}"
     paging = [each for each in data.incidents if each.is_paging]
-    listed = [f"{verdicts.course(data, x).capitalize()}: {x.reason}" for x in paging]
+    listed = [f"Open {verdicts.course(data, x)}. {verdicts.finding(data, x.lead)}" for x in paging]
     if more := len(listed[_MOST_INCIDENTS:]):
         listed[_MOST_INCIDENTS:] = [f"And {counted(more, 'other')}."]
     return Line(

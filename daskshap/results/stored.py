@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskshap.arrays import packed
+from daskshap.arrays import Array, packed
 from daskshap.errors import InputError, listing, suggestion
 from daskshap.monitoring.monitor import Monitor
+from daskshap.reducers.cells import Cells
+from daskshap.reducers.reducer import Cut
+from daskshap.reducers.sample import Sample
 from daskshap.reducers.versions import Versions
 from daskshap.results.description import time_of
 from daskshap.results.inputs import InputFinder
@@ -20,6 +23,8 @@ from daskshap.store.names import output_folder, report_url
 from daskshap.store.pooling import taken_in
 from daskshap.store.reading import FinishedRun, read_whole
 from daskshap.store.records import Ledger
+from daskshap.store.seals import DamagedError
+from daskshap.store.summaries import decode
 from daskshap.store.values import ValuesFile, values_files
 from daskshap.times import instants, stamps
 
@@ -95,6 +100,23 @@ class Results(SummaryResults):
         files, wanted = self._search(key, value)
         found = [table for file in files for table in file.matching(key, wanted)]
         return _to_pandas(pa.concat_tables([files[0].empty(), *found]))
+
+    def _sample_in(self, version: int, windows: Array, segment: str) -> Sample | None:
+        """From the parts that have such rows, since a day has few in the sample of a year."""
+        layout = next(x.summary.layout for x in self._versions.each if x.number == version)
+        cut, size = Cut(np.empty(0, int), windows, 1, layout), layout.sampled_rows
+        samples, limit = list[Sample](), np.iinfo(np.uint64).max
+        for part in self._ledger.parts:
+            if part.model == version and np.isin([x.start for x in part.windows], windows).any():
+                try:
+                    own = decode(self._folder.read(part.summary), layout)[Sample].uniform(size)
+                except (FileNotFoundError, DamagedError):  # a later run may have replaced it
+                    return None
+                # Each row must have the same chance, whether its part is large or small.
+                limit = min(limit, own.hashes[-1]) if len(own) == size else limit
+                own = own.cut(cut).of_segment(segment) if segment else own.cut(cut)
+                samples = [Sample.merge([*samples, own], Cells(layout, []), []).uniform(size)]
+        return samples[0][np.flatnonzero(samples[0].hashes <= limit)] if samples else None
 
     def _inputs(self, key: str, value: Any, most: int) -> list[dict[str, Any]]:
         """For the first lines of `row`, their features; empty where the table has lost them."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from daskshap.arrays import Array
 from daskshap.config.monitoring import DriftSection
 from daskshap.config.options import validated
 from daskshap.errors import InputError, listing
@@ -19,6 +20,7 @@ from daskshap.quality import contrasts, groups, rates
 from daskshap.quality.slices import slices_of_latest
 from daskshap.quality.table import metrics_overall
 from daskshap.reducers.interactions import Interactions
+from daskshap.reducers.sample import Sample
 from daskshap.reducers.summary import Summary
 from daskshap.reducers.versions import Version, Versions
 from daskshap.report.plot_data import PlotData
@@ -278,6 +280,10 @@ class SummaryResults:
 
     def _plot_data(self, reference: Any = None) -> PlotData:
         return PlotData.of(self._versions, self.manifest, self._monitor(reference, {}))
+
+    def _sample_in(self, version: int, windows: Array, segment: str) -> Sample | None:
+        """A larger sample of these rows than the summary's has, if one is to be had."""
+        return None
 
     def _required_monitor(self, reference: Any, changes: dict[str, Any]) -> Monitor:
         if monitor := self._monitor(reference, changes):

@@ -1,15 +1,18 @@
 """Small things that the report and the plots must get right."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from rich.cells import cell_len
 from sklearn.ensemble import RandomForestClassifier
 
 import daskshap
 from daskshap import plots
-from daskshap.numbers import apart, number
-from daskshap.report.figures.style import shortened
+from daskshap.numbers import apart, course, number
+from daskshap.report.figures.labels import shortened
 from daskshap.report.page import page
 from tests import jobs, samples
+from tests.report import awkward, reading
 
 EXPLAINER = daskshap.Explainer(jobs.model())
 
@@ -93,3 +96,59 @@ def test_a_classifiers_class_is_named():
     model = RandomForestClassifier(2).fit(rows, np.where(rows["hour"] > 9, "late", "early"))
     data = daskshap.summarize(rows, daskshap.Explainer(model))._plot_data()
     assert '<span data-output="0" >for class late</span>' in page(data)
+
+
+def test_a_small_change_does_not_read_as_none():
+    assert course(-1.2712, -1.2748) == "-1.271 → -1.275 (-0.0036)"
+    assert course(2, 2) == "2, unchanged"
+
+
+def test_a_name_differs_from_those_that_are_not_shown():
+    [shown] = shortened([awkward.MARCH], 20, among=[awkward.APRIL])
+    [japanese] = shortened([awkward.JAPANESE], 20)
+    assert "march" in shown and cell_len(shown) <= 20 and cell_len(japanese) <= 20
+
+
+def test_one_row_and_rows_without_an_id():
+    one = daskshap.summarize(jobs.rows(1), EXPLAINER, "ts")
+    assert "1 row " in reading.text(reading.of(one)) and "1 rows" not in page(one._plot_data())
+    nameless = daskshap.summarize(jobs.rows(40).assign(id=None), EXPLAINER, keep="id")
+    titles = [x[0].text.strip() for x in reading.of(nameless, with_rows=True).iter("figure")][-4:]
+    ends = ["highest", "second highest", "lowest", "second lowest"]
+    assert titles == [f"The {each} output" for each in ends]
+
+
+def test_a_reason_has_no_digits_that_arithmetic_left_behind():
+    rows = jobs.rows(2).assign(wind=[29.920279999999998, 0.1 + 0.2])
+    said = set(EXPLAINER(rows).reasons(top=6, direction="both").to_numpy().ravel())
+    assert {"29.92028", "0.3"} <= said
+
+
+def test_the_strongest_pair_leads_although_it_has_a_minor_feature():
+    import xgboost
+
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.choice([-1.0, 1.0], (600, 24))).add_prefix("x")
+    target = 3 * rows.iloc[:, :23].sum(axis=1)
+    stumps = xgboost.train({"max_depth": 1, "eta": 1}, xgboost.DMatrix(rows, target), 60)
+    pair = xgboost.DMatrix(rows, stumps.predict(xgboost.DMatrix(rows)) + (rows.x0 + rows.x23 > 0))
+    model = xgboost.train({"max_depth": 2, "eta": 1}, pair, 1, xgb_model=stumps)
+    summary = daskshap.summarize(rows, daskshap.Explainer(model), interactions=True)
+    assert summary.importance()["feature"].iloc[-1] == "x23"
+    assert plots.interactions(summary).layout.yaxis.ticktext[:2] == ("x0", "x23")
+    assert "Mean size x0 × x23" in reading.text(reading.of(summary))
+
+
+@pytest.mark.parametrize("zeros", [0, 0.2])
+def test_a_skewed_amount_is_spread_over_its_axis(zeros):
+    rng = np.random.default_rng(0)
+    rows = jobs.rows().assign(wind=rng.lognormal(2, 3, 600) * (rng.random(600) >= zeros))
+    figure = plots.dependence(daskshap.summarize(rows, EXPLAINER), "wind")
+    places = np.concatenate([each.x for each in figure.data if each.mode == "markers"])
+    places = np.log(places) if figure.layout.xaxis.type == "log" else places
+    assert np.ptp(np.quantile(places, [0.1, 0.9])) > np.ptp(places) / 3
+    marks = dict(zip(figure.layout.xaxis.ticktext, figure.layout.xaxis.tickvals, strict=True))
+    for text, place in marks.items():
+        below = (places < (np.log(place) if figure.layout.xaxis.type == "log" else place)).sum()
+        assert below == (rows["wind"] < float(text.replace(",", ""))).sum()
+    assert len(marks) >= 3

@@ -27,7 +27,7 @@ def test_the_worst_come_first_and_an_unreadable_folder_is_a_line(tmp_path, call)
 
     assert call("report", *folders, "--out", "pages/jobs.html")[0] == 0
     page = (tmp_path / "pages" / "jobs.html").read_text(encoding="utf-8")
-    names = re.findall(r"<bdi>(?:<a .*?>)?(.*?)<", page)
+    names = re.findall(r"<h2>(?:<a .*?>)?(.*?)<", page)
     assert list(map(html.unescape, names)) == ["<b>broken #1", "failing", "gone", "calm"]
     assert "3 of 4 jobs need attention" in page and "The last run failed" in page
     links = [unquote(each) for each in re.findall(r'<a href="(.*?)"', page)]

@@ -47,7 +47,8 @@ def test_plots_of_tables_show_those_tables():
     overall = SUMMARY.interactions().query("window.isna() and feature_a != feature_b")
     matrix = overall.pivot(index="feature_a", columns="feature_b", values="mean_abs")
     found = np.array(plots.interactions(SUMMARY).data[0].z, float)
-    np.testing.assert_allclose(found, matrix.loc[ranked, ranked], rtol=6e-3)
+    shown = list(plots.interactions(SUMMARY).layout.yaxis.ticktext)
+    np.testing.assert_allclose(found, matrix.loc[shown, shown], rtol=6e-3)
     figure = plots.segments(SUMMARY)
     sizes = SUMMARY.segments().pivot(index="feature", columns="segment", values="mean_abs")
     columns = [f"gate={each}" for each in figure.layout.xaxis.ticktext[1:]]

@@ -3,16 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
+from daskshap.report.amounts import ALL_ROWS
 from daskshap.report.figures import style
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
+from daskshap.report.figures.bars import by_name, ticks
+from daskshap.report.figures.labels import literal
+from daskshap.report.figures.style import Figure, axis, figure, rounded
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
-from daskshap.times import microseconds
 
 _HEATMAP_FEATURES = 20
 _STACKED_FEATURES = 6
-_ROWS_WINDOWS = 90
 _SCORE_COLOURS = [
     *([0, "#f7fafd"], [0.3999, "#a5c8e4"]),
     *([0.4, "#fbe3c4"], [0.7999, "#f3b169"]),
@@ -22,13 +24,14 @@ _SCORE_COLOURS = [
 
 def heatmap(data: PlotData) -> Figure:
     table, time = _recent(data)
-    alerted = table[table["alert"]].groupby("feature")["score"].max().sort_values(ascending=False)
+    alerts = _alerts(data, time)
+    alerted = alerts.groupby("feature")["score"].max().sort_values(ascending=False)
     ranked = [data.layout.players[at] for at in data.ranked]
     ranked += [name for name in data.whole.layout.players if name not in ranked]
     chosen = set(list(dict.fromkeys([*alerted.index, *ranked]))[:_HEATMAP_FEATURES])
     names = [name for name in ranked if name in chosen]
     table = table[table["feature"].isin(chosen)]
-    scores = table[table["segment"].isna()].pivot(index="feature", columns="window", values="score")
+    scores = table.pivot(index="feature", columns="window", values="score")
     cells = {
         "type": "heatmap",
         "x": time.clocks(time.edges),
@@ -40,35 +43,49 @@ def heatmap(data: PlotData) -> Figure:
         "colorscale": _SCORE_COLOURS,
         "colorbar": style.colour_bar("score", tickvals=[0, 1, 2], ticktext=["0", "1", "2+"]),
         "hoverongaps": False,
-        "hovertemplate": "%{x}<br>score %{z}<extra></extra>",
+        "text": [time.names] * len(names),
+        "hovertemplate": "%{text}<br>score %{z}<extra></extra>",
     }
-    alerts = table[table["alert"]].sort_values("segment", na_position="first")
-    alerts = alerts.drop_duplicates(["window", "feature"])
-    middles = pd.Series(time.middles, time.starts)
+    alerts = alerts[alerts["feature"].isin(chosen)].drop_duplicates(["start", "feature"])
+    middles = pd.Series(time.middles, time.edges[:-1])
+    when = pd.Series(time.names, time.edges[:-1])
     marks = [
         {
             "type": "scatter",
             "mode": "markers",
             "name": name,
-            "x": middles[part["window"]].tolist(),
+            "x": middles[part["start"]].tolist(),
             "y": [names.index(each) for each in part["feature"]],
-            "text": [literal(each) for each in part["feature"] + " " + part["segment"].fillna("")],
-            "hovertemplate": "%{text}<br>%{x}<extra></extra>",
+            "text": [
+                f"{literal(x.feature)}<br>{literal(x.segment or ALL_ROWS)}, {when[x.start]}"
+                for x in part.itertuples()
+            ],
+            "hovertemplate": "%{text}<extra></extra>",
             "marker": {"symbol": symbol, "size": 7 if len(time) < 100 else 4, "color": style.INK},
         }
         for name, symbol, part in (
-            ("alert", "circle", alerts[alerts["segment"].isna()]),
-            ("alert in a segment", "circle-open", alerts[alerts["segment"].notna()]),
+            ("alert in all rows", "circle", alerts[alerts["segment"] == ""]),
+            ("alert in a segment", "circle-open", alerts[alerts["segment"] != ""]),
         )
         if len(part)
     ]
-    y, layout = named(names, most=18), {"showlegend": True, "shapes": _marks(time)}
-    return figure([cells, *marks], 110 + 22 * len(names), time.axis(), y, **layout)
+    y = ticks(names, ranked)
+    return by_name([cells, *marks], time.axis(), y, showlegend=True, shapes=_marks(time))
+
+
+def _alerts(data: PlotData, time: Timeline) -> pd.DataFrame:
+    """Where their faults lie. One in a segment also shows, diluted, in all rows."""
+    assert data.monitor is not None
+    alerts = data.monitor.alerts
+    alerts = alerts[alerts["is_placed"] & alerts["kind"].isin(["break", "drift"])]
+    if data.segment:
+        alerts = alerts[alerts["segment"].isin(["", data.segment])]
+    return alerts[alerts["start"].isin(time.edges[:-1])].sort_values("segment", kind="stable")
 
 
 def mean_output(data: PlotData) -> Figure:
     summary, time = data.whole, Timeline.of(data)
-    cells = summary.windowed()
+    cells = summary.windowed(data.segment)
     means = summary.tallies.distributions[
         cells, summary.layout.predictions.start + data.output
     ].mean
@@ -77,13 +94,13 @@ def mean_output(data: PlotData) -> Figure:
     )
     by_window = by_window.reindex(time.edges[:-1])
     hover = [
-        f"{name}, {rows:,.0f} rows"
-        for name, rows in zip(time.names, by_window["rows"], strict=True)
+        f"{name}, {counted(int(rows), 'row')}"
+        for name, rows in zip(time.names, by_window["rows"].fillna(0), strict=True)
     ]
     traces = _line(time, by_window["mean"], hover, style.INK, {"color": style.INK})
     shapes, reference = _marks(time), data.monitor and data.monitor.drift.reference
     is_fixed = reference and len(reference.windows) and not reference.last
-    if reference and is_fixed and reference.windows[0] >= time.edges[0]:
+    if reference and is_fixed and time.edges[0] <= reference.windows[0] < time.edges[-1]:
         label = {"text": "reference", "textposition": "top left", "font": style.NOTE}
         area = time.span(reference.windows[0], reference.windows[-1]) | style.FULL_HEIGHT
         shapes.append(area | {"fillcolor": style.SHADE, "label": label})
@@ -93,13 +110,12 @@ def mean_output(data: PlotData) -> Figure:
 
 def shift(data: PlotData) -> Figure:
     table, time = _recent(data)
-    table = table[table["segment"].isna()]
     shifts = table.pivot(index="window", columns="feature", values="mean_shift").reindex(
         time.starts
     )
     total = table.groupby("window")["output_shift"].first().reindex(time.starts)
     movers = shifts.pow(2).sum().nlargest(_STACKED_FEATURES).index
-    colours = zip(movers, shortened(movers, 20), style.PALETTE, strict=False)
+    colours = zip(movers, map(literal, movers), style.PALETTE, strict=False)
     parts = [(short, shifts[name], colour) for name, short, colour in colours]
     parts.append(("the rest", total - shifts[movers].sum(axis=1), style.GREY))
     faded = np.where(time.incomplete, 0.35, 1).tolist()
@@ -108,26 +124,24 @@ def shift(data: PlotData) -> Figure:
         | {
             "name": name,
             "y": rounded(part),
+            "hovertemplate": "%{y}",
             "marker": {"color": colour, "opacity": faded, "line": {"width": 0}},
         }
         for name, part, colour in parts
     ]
     dots = {"color": style.INK, "size": 5 if len(time) < 100 else 2}
     totals = {"type": "scatter", "mode": "markers", "name": "total"}
-    traces.append(totals | {"x": time.middles, "y": rounded(total), "marker": dots})
+    hover = {"text": time.names, "hovertemplate": "%{text}: %{y}"}
+    traces.append(totals | hover | {"x": time.middles, "y": rounded(total), "marker": dots})
     y = axis(f"shift ({data.unit})")
     stacked = {"barmode": "relative", "showlegend": True, "shapes": _marks(time)}
     return figure(traces, 300, time.axis(), y, **stacked)
 
 
-def scores(
-    data: PlotData, player: int, segment: str | None, incident: Incident | None = None
-) -> Figure:
+def scores(data: PlotData, player: int, incident: Incident | None = None) -> Figure:
     """With an incident's windows shaded."""
-    table = data.drift_table
-    time = Timeline.of(data, table["window"].iloc[0])
-    in_segment = table["segment"] == segment if segment else table["segment"].isna()
-    own = in_segment & (table["feature"] == data.layout.players[player])
+    table, time = _recent(data)
+    own = table["feature"] == data.layout.players[player]
     score = table["score"][own].set_axis(table["window"][own]).reindex(time.starts)
     colours = {"color": (score >= 1).astype(int).tolist(), "colorscale": style.LOW_TO_HIGH}
     hover = [f"{name}, score" for name in time.names]
@@ -142,36 +156,34 @@ def scores(
     }
     limit: Figure = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1}
     shapes = [limit | {"line": {"color": style.RED, "dash": "dash", "width": 1}, "label": label}]
-    if incident:
-        span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
-        shapes.append(span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT})
-    shapes += time.model_changes()
+    shapes += [*time.shading(incident), *time.model_changes()]
     top = np.log10(max(4, 2 * score.max())).item()
     y = axis("score", type="log", dtick=1, range=[-2.1, top])
     return figure(traces, 280, time.axis(), y, shapes=shapes, showlegend=len(traces) > 1)
 
 
 def rows(data: PlotData, incident: Incident) -> Figure:
-    """Of each window, in the incident's segment, with its windows shaded."""
+    """Of each window, with the incident's shaded."""
     assert data.monitor is not None
     counts, summary = data.monitor.calendar.rows, data.whole
-    if segment := incident.where.segment:
-        cells = summary.windowed(segment)
+    if data.segment:
+        cells = summary.windowed(data.segment)
         own = pd.Series(summary.tallies.rows[cells], summary.windows[cells])
         counts = own.reindex(counts.index, fill_value=0)
-    time = Timeline.over(data, counts.index.to_numpy()[-_ROWS_WINDOWS:])
+    time = Timeline.over(data, counts.index.to_numpy())
     heights = counts.reindex(time.edges[:-1], fill_value=0)
-    hover = {"hovertext": time.names, "hovertemplate": "%{hovertext}: %{y:,} rows<extra></extra>"}
+    hover = {"hovertext": time.names, "hovertemplate": "%{hovertext}: %{y:,}<extra></extra>"}
     bars = time.bars | hover | {"y": heights.tolist(), "marker": {"color": style.BLUE}}
-    span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
-    shapes = [span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT}]
+    shapes = time.shading(incident)
     return figure([bars], 220, time.axis(), axis("rows", rangemode="tozero"), shapes=shapes)
 
 
 def _recent(data: PlotData) -> tuple[pd.DataFrame, Timeline]:
+    """The lines of its segment."""
     table = data.drift_table
-    time = Timeline.of(data, table["window"].min())
-    return table[table["window"] >= time.starts[0]], time
+    time = Timeline.of(data, table["window"].iloc[0])
+    table = table[table["window"].between(time.starts[0], time.starts[-1])]
+    return table[table["segment"].fillna("") == data.segment], time
 
 
 def _line(

@@ -1,36 +1,28 @@
 """What drives the model: overall, row by row, in pairs, and by segment."""
 
 import numpy as np
+from rich.cells import cell_len
 
 from daskshap.arrays import Array
 from daskshap.numbers import number
 from daskshap.reducers.interactions import pair_cells
 from daskshap.report.figures import style
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.bars import bars, by_name, ticks
+from daskshap.report.figures.labels import literal, shortened
+from daskshap.report.figures.style import Figure, axis, placed, rounded
 from daskshap.report.plot_data import PlotData
 
 TOP = 15
-_MOST_SEGMENTS = 16
+MOST_COLUMNS = 12  # of a heat map, whose names a phone can still show side by side
+_CELLS_ACROSS = 28  # of names that it can show without turning them
 
 
 def importance(data: PlotData, top: int = TOP) -> Figure:
-    shown = data.ranked[:top]
-    names, sizes = [data.layout.players[at] for at in shown], data.importance[shown]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": rounded(sizes),
-        "y": list(range(len(shown))),
-        "hovertext": [literal(name) for name in names],
-        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
-        "text": [number(size) for size in sizes],
-        "textposition": "outside",
-        "cliponaxis": False,
-        "marker": {"color": style.BLUE},
-    }
-    largest = float(np.nan_to_num(sizes).max())  # rows that weigh nothing have no mean
-    x = axis(f"mean |attribution| ({data.unit})", range=[0, 1.2 * largest or 1])
-    return figure([bars], 70 + 28 * len(shown), x, named(names), bargap=0.35)
+    shown, players = data.ranked[:top], data.layout.players
+    names, sizes = [players[at] for at in shown], data.importance[shown]
+    x = axis(f"mean |attribution| ({data.unit})", rangemode="tozero")
+    traces, numbers = [bars(names, sizes, marker={"color": style.BLUE})], list(map(number, sizes))
+    return by_name(traces, x, ticks(names, players), numbers, bargap=0.35)
 
 
 def beeswarm(data: PlotData, top: int = TOP) -> Figure:
@@ -62,11 +54,10 @@ def beeswarm(data: PlotData, top: int = TOP) -> Figure:
                 }
             )
     bar = style.colour_bar("feature value", tickvals=[0, 1], ticktext=["low", "high"], len=0.6)
-    return figure(
+    return by_name(
         [trace for trace in traces if trace["x"]],
-        70 + 28 * len(shown),
         axis(f"attribution ({data.unit})"),
-        named(data.layout.players[at] for at in shown),
+        ticks((data.layout.players[at] for at in shown), data.layout.players),
         coloraxis={"colorscale": style.LOW_TO_HIGH, "cmin": 0, "cmax": 1, "colorbar": bar},
     )
 
@@ -90,20 +81,31 @@ def interaction_strengths(data: PlotData, players: list[int]) -> Array:
     return matrix
 
 
+def strongest_pairs(data: PlotData, most: int) -> list[tuple[int, int, float]]:
+    """Of all players, with the mean |φij| of each."""
+    assert data.layout.pairs is not None
+    found, (first, second) = data.interactions, data.layout.pairs
+    sizes = np.nan_to_num(found.over(found.windows)[1][0, data.output, : len(first)])
+    strongest = np.argsort(-sizes, kind="stable")[:most]
+    return [(first[at], second[at], float(sizes[at])) for at in strongest if sizes[at] > 0]
+
+
 def interactions(data: PlotData, top: int = TOP) -> Figure:
-    shown = data.ranked[:top]
-    names = [data.layout.players[at] for at in shown]
+    """Of the players in the strongest pairs, however little they matter alone."""
+    paired = [player for pair in strongest_pairs(data, top**2) for player in pair[:2]]
+    shown = list(dict.fromkeys([*paired, *data.ranked]))[:top]
+    names, players = [data.layout.players[at] for at in shown], data.layout.players
     matrix = interaction_strengths(data, shown)[:, shown]
-    return heatmap(matrix, names, names, "×", f"mean |interaction| ({data.unit})")
+    return heatmap(matrix, names, names, "×", f"mean |interaction| ({data.unit})", players)
 
 
 def segments(data: PlotData, column: str, top: int = TOP) -> Figure:
-    largest, pooled = data.largest_segments(_MOST_SEGMENTS, column)
+    largest, pooled = data.largest_segments(MOST_COLUMNS - 1, column)
     shown, sizes = data.ranked[:top], pooled.distributions.mean_abs
     matrix = np.c_[data.importance, sizes[:, data.series].T][shown]
     names = ["all rows", *(name.removeprefix(f"{column}=") for name in largest)]
-    players = [data.layout.players[at] for at in shown]
-    return heatmap(matrix, players, names, "in", f"mean |attribution| ({data.unit})")
+    players, title = data.layout.players, f"mean |attribution| ({data.unit})"
+    return heatmap(matrix, [players[at] for at in shown], names, "in", title, players)
 
 
 def shown_value(value: object) -> str:
@@ -112,7 +114,9 @@ def shown_value(value: object) -> str:
     return literal(value)
 
 
-def heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, title: str) -> Figure:
+def heatmap(
+    matrix: Array, rows: list[str], columns: list[str], joint: str, title: str, among: list[str]
+) -> Figure:
     cells = {
         "type": "heatmap",
         "z": rounded(matrix, 3),
@@ -127,13 +131,16 @@ def heatmap(matrix: Array, rows: list[str], columns: list[str], joint: str, titl
         "ygap": 1,
         "colorbar": style.colour_bar(title),
     }
-    roomy = len(columns) <= 5
-    if roomy:
+    if len(columns) <= 4:
         texts = [["" if np.isnan(each) else number(each, 2) for each in row] for row in matrix]
-        cells |= {"text": texts, "texttemplate": "%{text}", "textfont": {"size": 10}}
-    ticks = {"tickangle": None if roomy else -90, "tickfont": {"size": 12 if roomy else 10}}
-    x = named(columns, False, 18, **ticks)
-    return figure([cells], max(300, 120 + 26 * len(rows)), x, named(rows, most=18))
+        cells |= {"text": texts, "texttemplate": "%{text}", "textfont": {"size": 11}}
+    short = shortened(columns, 24, among)
+    is_upright = len(columns) * (max(map(cell_len, short)) + 1) <= _CELLS_ACROSS
+    turn = {"tickangle": 0 if is_upright else -90, "tickfont": {"size": 11}}
+    drawn = by_name([cells], placed(list(map(literal, short))) | turn, ticks(rows, among))
+    room = 0 if is_upright else 6 * max(map(cell_len, short))
+    drawn["layout"]["height"] = max(260, drawn["layout"]["height"] - 30) + room
+    return drawn
 
 
 def _swarm(positions: Array) -> Array:

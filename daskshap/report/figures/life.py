@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from daskshap.numbers import signed
 from daskshap.report.figures import style
-from daskshap.report.figures.importance import TOP, heatmap
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.bars import bars, by_name, ticks
+from daskshap.report.figures.importance import MOST_COLUMNS, TOP, heatmap
+from daskshap.report.figures.style import Figure, axis, figure, rounded
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
-
-_MOST_VERSIONS = 16
 
 
 def importance_by_version(data: PlotData) -> Figure:
     """A cell is empty where a version lacks the feature."""
-    shown = sorted(data.versions.each[-_MOST_VERSIONS:], key=lambda each: each.number)
+    shown = sorted(data.versions.each[-MOST_COLUMNS:], key=lambda each: each.number)
     sizes = {}
     for version in shown:
         own = data.of_version(version)
@@ -22,7 +22,8 @@ def importance_by_version(data: PlotData) -> Figure:
     table = pd.DataFrame(sizes)
     table = table.loc[table.max(axis=1).nlargest(TOP).index]
     title = f"mean |attribution| ({data.unit})"
-    return heatmap(table.to_numpy(), list(table.index), list(table.columns), "in", title)
+    names, players = list(table.index), data.whole.layout.players
+    return heatmap(table.to_numpy(), names, list(table.columns), "in", title, players)
 
 
 def labelled_share(data: PlotData) -> Figure:
@@ -49,14 +50,7 @@ def loss_by_feature(data: PlotData) -> Figure:
     means = data.summary.total.distributions.mean[0, data.series]
     means = pd.Series(means, data.layout.players)
     means = means[means.abs().nlargest(TOP).index].sort_values(ascending=False)
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": rounded(means),
-        "y": list(range(len(means))),
-        "hovertext": list(map(literal, means.index)),
-        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
-        "marker": {"color": [style.RED if mean > 0 else style.BLUE for mean in means]},
-    }
-    x = axis(f"mean attribution ({data.unit})")
-    return figure([bars], max(300, 70 + 24 * len(means)), x, named(means.index), bargap=0.35)
+    colours = [style.RED if mean > 0 else style.BLUE for mean in means]
+    traces = [bars(means.index, means, marker={"color": colours})]
+    x, names = axis(f"mean attribution ({data.unit})"), ticks(means.index, data.layout.players)
+    return by_name(traces, x, names, list(map(signed, means)), bargap=0.35)

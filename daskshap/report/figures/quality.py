@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 
 from daskshap.monitoring.incidents import Incident
+from daskshap.numbers import signed
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.scores import LABELLED, OUTCOME, Scores
 from daskshap.report.figures import style
+from daskshap.report.figures.bars import bars, by_name, ticks
 from daskshap.report.figures.importance import TOP
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded
+from daskshap.report.figures.style import Figure, axis, figure, rounded
 from daskshap.report.figures.timeline import Timeline
 from daskshap.report.plot_data import PlotData
-from daskshap.times import microseconds
 
 NAMES = {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 _BAND = "rgba(31, 111, 181, 0.14)"
@@ -22,10 +23,10 @@ def metric_name(metric: str) -> str:
     return NAMES.get(metric, metric.replace("_", " "))
 
 
-def lines_of(data: PlotData, metric: str, segment: str | None = None) -> pd.DataFrame:
+def lines_of(data: PlotData, metric: str) -> pd.DataFrame:
     """By window, of all classes if the metric has such lines, and of the model with most rows."""
     table = data.metrics
-    table = table[(table["metric"] == metric) & (table["segment"].fillna("") == (segment or ""))]
+    table = table[(table["metric"] == metric) & (table["segment"].fillna("") == data.segment)]
     of_all = table["output_name"].isna()
     own = table["output_name"] == data.layout.outputs[data.output]
     table = table[of_all] if of_all.any() else table[own] if own.any() else table
@@ -33,12 +34,10 @@ def lines_of(data: PlotData, metric: str, segment: str | None = None) -> pd.Data
     return table.set_index("window").sort_index()
 
 
-def over_time(
-    data: PlotData, metric: str, segment: str | None = None, incident: Incident | None = None
-) -> Figure:
+def over_time(data: PlotData, metric: str, incident: Incident | None = None) -> Figure:
     """The estimate runs on past the last labels."""
     time = Timeline.over(data, data.coverage.shares.index.to_numpy())
-    lines = lines_of(data, metric, segment).reindex(time.starts)
+    lines = lines_of(data, metric).reindex(time.starts)
     is_fair = np.isin(time.edges[:-1], data.coverage.fair)
     traces = _bands(time, lines["estimate_low"], lines["estimate_high"])
 
@@ -54,10 +53,7 @@ def over_time(
     draw("estimated", lines["estimate"], "lines", line={"color": style.BLUE, "width": 1.5})
     draw("measured", lines["value"].where(is_fair), "markers", marker=dot)
     draw("few labels yet", lines["value"].mask(is_fair), "markers", marker=ring)
-    shapes = time.model_changes()
-    if incident:
-        span = time.span(microseconds(incident.first_window), microseconds(incident.last_window))
-        shapes.append(span | style.FULL_HEIGHT | {"fillcolor": style.INCIDENT})
+    shapes = [*time.model_changes(), *time.shading(incident)]
     y = axis(metric_name(metric), zeroline=False)
     return figure(traces, 280, time.axis(), y, shapes=shapes, showlegend=True)
 
@@ -82,7 +78,8 @@ def has_calibration(data: PlotData) -> bool:
 def calibration(data: PlotData) -> Figure:
     """Each point has an equal share of the labelled rows."""
     summary, scored = data.whole.only([Scores]), data.layout.scored
-    scores = summary.pooled({(0, ALL_ROWS): summary.segments[ALL_ROWS]})[Scores]
+    cells = summary.segments[data.segment]
+    scores = summary.pooled({(0, ALL_ROWS): cells[data.holds(summary.windows[cells])]})[Scores]
     name = data.layout.outputs[data.output]
     own = scores.numbers == (scored.index(name) if name in scored else 0)
     rows = scores.masses[own, LABELLED]
@@ -118,15 +115,7 @@ def contrast(table: pd.DataFrame, unit: str, top: int = TOP) -> Figure:
     names = [*shown["feature"], *[f"{len(rest)} more"] * bool(len(rest)), "mean output"]
     changes = [*shown["change"], *[rest["change"].sum()] * bool(len(rest)), table["change"].sum()]
     colours = [style.RED if change > 0 else style.BLUE for change in changes[:-1]]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": rounded(changes),
-        "y": list(range(len(names))),
-        "error_x": {"array": rounded(2 * shown["stderr"]), "color": style.INK, "thickness": 1},
-        "hovertext": list(map(literal, names)),
-        "hovertemplate": "%{hovertext}: %{x}<extra></extra>",
-        "marker": {"color": [*colours, style.GREY]},
-    }
-    x = axis(f"change in the mean ({unit})")
-    return figure([bars], 70 + 28 * len(names), x, named(names), bargap=0.35)
+    whiskers = {"array": rounded(2 * shown["stderr"]), "color": style.INK, "thickness": 1}
+    traces = [bars(names, changes, error_x=whiskers, marker={"color": [*colours, style.GREY]})]
+    x, numbers = axis(f"change in the mean ({unit})"), list(map(signed, changes))
+    return by_name(traces, x, ticks(names, table["feature"]), numbers, bargap=0.35)

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from rich.cells import cell_len
 
 from daskshap.arrays import Array
 from daskshap.numbers import signed
 from daskshap.report.figures import style
+from daskshap.report.figures.bars import by_name, ticks
 from daskshap.report.figures.importance import shown_value
-from daskshap.report.figures.style import Figure, axis, figure, literal, named, rounded, shortened
+from daskshap.report.figures.labels import BREAK, LINE, literal, shortened
+from daskshap.report.figures.style import Figure, axis, figure, rounded
 from daskshap.report.plot_data import PlotData
 
 _KINDS = 5
 _COLUMNS = 300
-_STEPS = 7
+STEPS = 7
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ def force(data: PlotData, found: list[Kind]) -> Figure:
     values = data.sample.values[:, data.output]
     drawn = [kind.rows[: max(1, round(kind.share * _COLUMNS))] for kind in found]
     values = values[np.concatenate([rows[values[rows].sum(axis=1).argsort()] for rows in drawn])]
-    top = data.ranked[:_STEPS]
-    names = shortened((data.layout.players[at] for at in top), 20)
+    top = data.ranked[:STEPS]
+    names = [literal(data.layout.players[at]) for at in top]
     parts = [
         (name, values[:, at], colour)
         for at, name, colour in zip(top, names, style.PALETTE, strict=False)
@@ -72,8 +75,8 @@ def force(data: PlotData, found: list[Kind]) -> Figure:
     ]
     bounds = np.r_[0, np.cumsum([len(rows) for rows in drawn])] - 0.5
     middles = ((bounds[1:] + bounds[:-1]) / 2).tolist()
-    ticks = {"tickvals": middles, "ticktext": [kind.name for kind in found], "tickangle": 0}
-    x = axis("sampled rows, by kind", showgrid=False, zeroline=False, **ticks)
+    marks = {"tickvals": middles, "ticktext": [kind.name for kind in found]}
+    x = axis("sampled rows, by kind", showgrid=False, zeroline=False, **marks)
     rule = {"type": "line", **style.FULL_HEIGHT, "line": {"color": style.INK, "width": 1}}
     lines = [rule | {"x0": at, "x1": at} for at in bounds[1:-1].tolist()]
     y = axis(f"attribution ({data.unit})")
@@ -87,31 +90,7 @@ def extremes(data: PlotData, each_end: int = 2) -> list[int]:
     return list(dict.fromkeys(np.concatenate(ends).tolist()))
 
 
-def row_name(data: PlotData, row: int) -> str:
-    texts = data.kept_rows.texts
-    ids = {name: texts[f"id {name}"][row].as_py() for name in data.layout.ids}
-    named = ", ".join(f"{name} = {value}" for name, value in ids.items() if value is not None)
-    output = data.kept_rows.output[:, data.output]
-    higher, lower = (output > output[row]).sum(), (output < output[row]).sum()
-    place = f"{'second ' * bool(min(higher, lower))}{'highest' if higher <= lower else 'lowest'}"
-    return named or f"The {place} output"
-
-
-def reasons(data: PlotData, row: int) -> list[str]:
-    """In the user's words, if the job has reasons."""
-    if not (settings := data.manifest.get("reasons")):
-        return []
-    players, values = data.layout.players, data.kept_rows.values[row, data.output]
-    worded = {name.strip().lower(): text for name, text in settings["names"].items()}
-    sizes = {"up": values, "down": -values, "both": np.abs(values)}[settings["direction"]]
-    top = [at for at in np.argsort(-sizes, kind="stable")[: settings["top"]] if sizes[at] > 0]
-    return [
-        settings["names"].get(players[at]) or worded.get(players[at].strip().lower(), players[at])
-        for at in top
-    ]
-
-
-def waterfall(data: PlotData, row: int, most: int = _STEPS) -> Figure:
+def waterfall(data: PlotData, row: int, most: int = STEPS) -> Figure:
     """Of a row of the summary's sample."""
     sample, players = data.kept_rows[np.array([row])], data.layout.players
     inputs = [data.input(sample, player) for player in range(len(players))]
@@ -121,17 +100,18 @@ def waterfall(data: PlotData, row: int, most: int = _STEPS) -> Figure:
 
 
 def steps_of(
-    by_name: dict[str, float], inputs: list[Any], base: float, unit: str, most: int
+    of_players: dict[str, float], inputs: list[Any], base: float, unit: str, most: int
 ) -> Figure:
     """The way from a base value through a row's largest values. An unknown input is None."""
-    players, values = list(by_name), np.array(list(by_name.values()))
+    players, values = list(of_players), np.array(list(of_players.values()))
     most += len(values) == most + 1  # a single other one may as well have its name
     top = np.argsort(-np.abs(values))[:most].tolist()
     names, hover, steps = [], [], values[top].tolist()
-    for player, label in zip(top, shortened((players[at] for at in top), 18), strict=True):
+    for player, label in zip(top, ticks((players[at] for at in top), players), strict=True):
         value, name = inputs[player], players[player]
-        short = literal(value, 12) if isinstance(value, str) else shown_value(value)
-        names.append(label + ("" if value is None else f" = {short}"))
+        short = shown_value(shortened([value], LINE - 2)[0] if isinstance(value, str) else value)
+        gap = BREAK * (cell_len(f"{name} = {short}") > LINE)
+        names.append(label + ("" if value is None else f" {gap}= {short}"))
         hover.append(literal(name) + ("" if value is None else f" = {shown_value(value)}"))
     if len(values) > len(top):
         names.append(f"{len(values) - len(top)} others")
@@ -145,15 +125,14 @@ def steps_of(
         "y": list(range(len(steps)))[::-1],
         "x": rounded(steps[::-1], 6),
         "text": [signed(step) for step in steps[::-1]],
-        "textposition": "outside",
-        "cliponaxis": False,
+        "textposition": "none",
         "hovertext": hover[::-1],
         "hovertemplate": "%{hovertext}: %{text}<extra></extra>",
         "increasing": {"marker": {"color": style.RED}},
         "decreasing": {"marker": {"color": style.BLUE}},
         "connector": {"line": {"color": style.GREY, "width": 1}},
     }
-    room = 0.35 * float(np.ptp(levels)) or 1
+    room = 0.05 * float(np.ptp(levels)) or 1
     reach = [float(levels.min()) - room, float(levels.max()) + room]
     x = axis(f"output ({unit})", zeroline=False, range=reach)
-    return figure([bars], 70 + 27 * len(steps), x, named(names) | {"ticktext": names})
+    return by_name([bars], x, names, list(map(signed, steps)))

@@ -1,8 +1,5 @@
 """The look that all figures share. The colours stay distinct to colour-blind readers."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -36,40 +33,9 @@ DARK = {
     "#332288": "#9b8cf0",
 }
 FULL_HEIGHT = {"yref": "paper", "y0": 0, "y1": 1}  # of a shape
+LEGEND = {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"}
 
 _PLAIN_NUMBERS = {"exponentformat": "none", "separatethousands": True}
-# Plotly reads tags, entities and %{...} in text.
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
-
-
-def literal(text: object, most: int | None = None) -> str:
-    shown = str(text)
-    if most and len(shown) > most:
-        shown = f"{shown[: most - 7]}…{shown[-6:]}"
-    return shown.translate(_ENTITIES)
-
-
-def shortened(names: Iterable[object], most: int) -> list[str]:
-    """Names that would be cut to the same text keep the part in which they differ."""
-    whole = [str(name) for name in names]
-    alike: dict[str, list[str]] = defaultdict(list)
-    for name in dict.fromkeys(whole):
-        alike[literal(name, most)].append(name)
-    shown: dict[str, str] = {}
-    for short, group in alike.items():
-        own = [short] if len(group) == 1 else _told_apart(group, most)
-        shown |= dict(zip(group, own, strict=True))
-    return [shown[name] for name in whole]
-
-
-def _told_apart(names: list[str], most: int) -> list[str]:
-    differing = (at for at, letters in enumerate(zip_longest(*names)) if len(set(letters)) > 1)
-    start = max(0, next(differing) - 3)
-    cut = [f"{name[:5]}…{name[start:]}" for name in names]
-    shown = [literal(each if len(each) <= most else f"{each[: most - 1]}…") for each in cut]
-    return (
-        shown if len(set(shown)) == len(shown) else [f"{x} ({at})" for at, x in enumerate(shown, 1)]
-    )
 
 
 def rounded(values: Any, digits: int = 4) -> Any:
@@ -91,6 +57,7 @@ def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: An
         "gridcolor": RULE,
         "zerolinecolor": GREY,
         "zerolinewidth": 1,
+        "ticklabelstandoff": 5,
     } | _PLAIN_NUMBERS
     return {
         "data": traces,
@@ -104,14 +71,8 @@ def figure(traces: list[Figure], height: int, x: Figure, y: Figure, **layout: An
             "hoverlabel": {"namelength": -1},
             "dragmode": False,
             "showlegend": False,
-            "legend": {
-                "orientation": "h",
-                "x": 0,
-                "y": 1.01,
-                "yanchor": "bottom",
-                "traceorder": "normal",
-            },
-            "xaxis": shared | x,
+            "legend": LEGEND,
+            "xaxis": shared | {"tickangle": 0} | x,
             "yaxis": shared | y,
         }
         | layout,
@@ -123,26 +84,21 @@ def axis(title: str, **settings: Any) -> Figure:
     return {"title": heading, **settings}
 
 
-def named(
-    names: Iterable[object], downward: bool = True, most: int = 24, **settings: Any
-) -> Figure:
-    """Names at 0, 1, 2…, so that Plotly never takes one for a number or a date."""
-    shown = shortened(names, most)
-    ends = [-0.6, len(shown) - 0.4]
+def placed(ticks: list[str], downward: bool = False) -> Figure:
+    """An axis with names at 0, 1, 2…, so that Plotly never takes one for a number or a date."""
+    ends = [-0.6, len(ticks) - 0.4]
     return {
-        "tickvals": list(range(len(shown))),
-        "ticktext": shown,
+        "tickvals": list(range(len(ticks))),
+        "ticktext": ticks,
         "range": ends[::-1] if downward else ends,
-        "ticklabelstandoff": 5,
         "showgrid": False,
         "zeroline": False,
-        **settings,
     }
 
 
 def colour_bar(title: str, **settings: Any) -> Figure:
     heading = {"text": title, "side": "right", "font": NOTE}
-    look = {"thickness": 9, "outlinewidth": 0, "xpad": 4, "tickfont": {"size": 10}}
+    look = {"thickness": 9, "outlinewidth": 0, "xpad": 4, "tickfont": {"size": 11}}
     return {"title": heading, **look, **_PLAIN_NUMBERS, **settings}
 
 

@@ -8,12 +8,22 @@ import numpy as np
 import pandas as pd
 
 from daskshap.arrays import Array
-from daskshap.report.figures.style import FULL_HEIGHT, INK, NOTE, Figure, axis, clock_times
+from daskshap.monitoring.incidents import Incident
+from daskshap.report.figures.style import (
+    FULL_HEIGHT,
+    INCIDENT,
+    INK,
+    NOTE,
+    Figure,
+    axis,
+    clock_times,
+)
 from daskshap.report.plot_data import PlotData
 from daskshap.times import NO_TIME, microseconds, stamps, window_ends
 
 MOST_WINDOWS = 400
 _TICKS = [{"dtickrange": ["M1", "M11"], "value": "%b<br>%Y"}]
+_MOST_LABELS = 10  # of versions, side by side
 _FEW = 3  # windows, up to which each is named on the axis
 
 
@@ -31,7 +41,8 @@ class Timeline:
 
     @classmethod
     def over(cls, data: PlotData, starts: Array) -> Self:
-        layout, starts = data.layout, starts[starts != NO_TIME][-MOST_WINDOWS:]
+        layout = data.layout
+        starts = starts[(starts != NO_TIME) & data.holds(starts)][-MOST_WINDOWS:]
         ends = window_ends(starts, layout.window or "", layout.timezone)
         return cls(data, np.union1d(starts, ends))
 
@@ -74,27 +85,33 @@ class Timeline:
         start, stop = self.clocks(np.clip([first, end], self.edges[0], self.edges[-1]))
         return {"type": "rect", "x0": start, "x1": stop, "layer": "below", "line": {"width": 0}}
 
+    def shading(self, incident: Incident | None) -> list[Figure]:
+        if incident is None:
+            return []
+        span = self.span(microseconds(incident.first_window), microseconds(incident.last_window))
+        return [span | FULL_HEIGHT | {"fillcolor": INCIDENT}]
+
     def model_changes(self) -> list[Figure]:
-        """A line where another version takes over. It has its number, if there are few."""
-        owners = self.data.versions.owners
-        owners = owners[owners.index != NO_TIME]
-        changes = owners[owners.diff().fillna(0) != 0]
-        changes = changes[changes.index >= self.edges[0]]
+        """A line where another version takes over. It has its number, if there is room."""
+        changes = [x for x in self.data.terms[1:] if self.edges[0] <= x.first < self.edges[-1]]
         line = {"type": "line", "line": {"color": INK, "width": 1, "dash": "dash"}} | FULL_HEIGHT
         place = {"textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "bottom"}
         label = place | {"font": NOTE, "padding": 1}
+        firsts = np.array([term.first for term in changes], np.int64)
+        have_room = np.diff(firsts, append=np.inf) > np.ptp(self.edges) / _MOST_LABELS
         return [
-            line
-            | {"x0": at, "x1": at, "label": label | {"text": f"v{number}" * (len(changes) < 15)}}
-            for at, number in zip(self.clocks(changes.index), changes, strict=True)
+            line | {"x0": at, "x1": at, "label": label | {"text": f"v{term.version}" * has_room}}
+            for at, term, has_room in zip(
+                self.clocks(firsts), changes, have_room.tolist(), strict=True
+            )
         ]
 
     def axis(self) -> Figure:
         layout = self.data.layout
         ticks: Figure = {"nticks": 4, "tickformatstops": _TICKS}
         if len(self) <= _FEW:
-            names = [self.data.start_name(start) for start in self.starts]
+            names = [self.data.start_name(start).replace(" ", "<br>", 1) for start in self.starts]
             ticks = {"tickvals": self.middles, "ticktext": names}
         reach = self.clocks(self.edges[[0, -1]])
         title = f"{layout.window} ({layout.timezone})"
-        return axis(title, type="date", showgrid=False, tickangle=0, range=reach, **ticks)
+        return axis(title, type="date", showgrid=False, range=reach, **ticks)

@@ -1,43 +1,13 @@
-const parsed = (id) => JSON.parse(document.getElementById(id).textContent);
-const figures = parsed("figures");
-const darkColours = parsed("dark");
+const root = document.documentElement;
 const darkTheme = matchMedia("screen and (prefers-color-scheme: dark)");
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const printing = matchMedia("print");
 const selects = all("select");
 
-// A copy of a figure in the theme's colours. A label that spells a colour stays as it is.
-function themed(part, isColour = false) {
-  if (Array.isArray(part)) return part.map((each) => themed(each, isColour));
-  if (part === null || typeof part !== "object") {
-    return (isColour && darkTheme.matches && darkColours[part]) || part;
-  }
-  const entries = Object.entries(part);
-  return Object.fromEntries(entries.map(([key, each]) => [key, themed(each, key.includes("color"))]));
-}
-
-// With these, print can scale a figure.
-function noteSize(plot) {
-  const drawings = all(".main-svg", plot);
-  const [width, height] = ["width", "height"].map((side) => drawings[0].getAttribute(side));
-  for (const drawing of drawings) drawing.setAttribute("viewBox", `0 0 ${width} ${height}`);
-  plot.style.setProperty("--width", `${width}px`);
-  plot.style.setProperty("--shape", `${width} / ${height}`);
-}
-
-// A hidden plot has no width, so each is drawn when it is first shown.
-async function drawVisible() {
-  for (const plot of all(".plot").filter((each) => each.offsetParent)) {
-    if (plot.dataset.drawn) {
-      Plotly.Plots.resize(plot).catch(() => {}); // it may be hidden again by then
-      continue;
-    }
-    plot.dataset.drawn = "started";
-    const { data, layout } = themed(figures[plot.dataset.figure]);
-    await Plotly.newPlot(plot, data, layout, { displayModeBar: false, responsive: true });
-    noteSize(plot);
-    plot.on("plotly_afterplot", () => noteSize(plot));
-    plot.dataset.drawn = "yes";
-  }
+// A hidden plot has no width, so each is drawn when it is shown.
+function drawVisible() {
+  const isDark = darkTheme.matches && !root.classList.contains("paper");
+  const isShown = (plot) => plot.offsetParent && !plot.closest("details:not([open])");
+  for (const plot of all(".plot").filter(isShown)) draw(plot, isDark);
 }
 
 function applySelectors() {
@@ -54,9 +24,8 @@ function applySelectors() {
 }
 
 // Each entry of the browser's history holds the selectors, so that Back restores them.
-const choices = () => selects.map((select) => select.value);
 function remember() {
-  history.replaceState(choices(), "");
+  history.replaceState(selects.map((select) => select.value), "");
   applySelectors();
 }
 function restore() {
@@ -67,22 +36,35 @@ function restore() {
   remember();
 }
 
-for (const select of selects) select.addEventListener("change", remember);
-for (const link of all("[data-show]")) {
-  link.addEventListener("click", (event) => {
-    event.preventDefault();
-    history.pushState(choices(), "", link.hash);
-    const option = document.querySelector(`option[value="${link.dataset.show}"]`);
-    option.selected = true;
-    for (const output of all("#output")) output.value = option.closest("[data-output]").dataset.output;
-    remember();
-    document.querySelector(link.hash).scrollIntoView();
-  });
+// The browser moves the focus to the incident.
+function unfoldEvidence(hash) {
+  const evidence = document.getElementById(hash.slice(1))?.querySelector("li > details");
+  if (evidence && hash.startsWith("#incident-")) evidence.open = true;
 }
-darkTheme.addEventListener("change", () => {
-  for (const plot of all(".plot")) delete plot.dataset.drawn;
+
+// Figures are drawn anew at the paper's width, so that their text keeps its size.
+let unfolded = [];
+function layOutFor(isPaper) {
+  if (root.classList.contains("paper") === isPaper) return;
+  root.classList.toggle("paper", isPaper);
+  if (isPaper) unfolded = all("details.table:not([open])");
+  for (const table of unfolded) table.open = isPaper;
   drawVisible();
+}
+
+for (const select of selects) select.addEventListener("change", remember);
+for (const link of all("a")) link.addEventListener("click", () => unfoldEvidence(link.hash));
+document.addEventListener("toggle", drawVisible, true);
+darkTheme.addEventListener("change", drawVisible);
+printing.addEventListener("change", () => layOutFor(printing.matches));
+addEventListener("beforeprint", () => layOutFor(true));
+addEventListener("afterprint", () => layOutFor(false));
+let resizing;
+addEventListener("resize", () => {
+  clearTimeout(resizing);
+  resizing = setTimeout(drawVisible, 100);
 });
 addEventListener("popstate", restore);
 addEventListener("pageshow", restore);
+unfoldEvidence(location.hash);
 restore();
