@@ -1,5 +1,6 @@
 """A comparison as one HTML file."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -117,5 +118,8 @@ def _rows(own: Findings, scope: Scope, with_rows: bool) -> Table:
 
 
 def _driver(reason: dict[str, Any], with_input: bool) -> str:
-    value = f" = {reason['value'][:40]}" if with_input and "value" in reason else ""
-    return f"{reason['feature']}{value}:"
+    if not (with_input and "value" in reason):
+        return f"{reason['feature']}:"
+    value = reason["value"]
+    short = f"{float(value):.7g}" if re.fullmatch(r"-?\d+\.\d{7,}", value) else value[:40]
+    return f"{reason['feature']} = {short}:"

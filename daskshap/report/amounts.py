@@ -49,11 +49,14 @@ class Amount:
     def __str__(self) -> str:
         return self.given()
 
+    @property
+    def about(self) -> list[str]:
+        return [self.unit, *self.scope.parts] if self.unit else self.scope.parts
+
     def given(self, *said: str) -> str:
         """With its unit and its scope, less the parts that the reader has just been told."""
-        unit = "" if self.unit in said else self.unit
-        rest = ", ".join(part for part in self.scope.parts if part not in said)
-        return " ".join(filter(None, [self.name, self._figures(), unit, rest and f"({rest})"]))
+        rest = ", ".join(part for part in self.about if part not in said)
+        return " ".join(filter(None, [self.name, self._figures(), rest and f"({rest})"]))
 
     def _figures(self) -> str:
         if math.isnan(self.value):

@@ -22,7 +22,8 @@ class Table:
     def shared(self) -> list[str]:
         """The unit and the parts of a scope that all amounts have."""
         amounts = _amounts(cell for line in self.lines for cell in line)
-        return [part for part in _in_common(amounts) if part not in self.columns]
+        said = [*self.columns, *(line[0] for line in self.lines)]
+        return [part for part in _in_common(amounts) if part not in said]
 
     @cached_property
     def _of_columns(self) -> list[list[str]]:
@@ -33,7 +34,7 @@ class Table:
     def headings(self) -> list[str]:
         headings = []
         for name, parts in zip(self.columns, self._of_columns, strict=True):
-            own = [x for x in parts if x not in self.shared and x.lower() != name.lower()]
+            own = [x for x in parts if x not in (name, *self.shared, self.lines[0][0])]
             headings.append(f"{name} ({', '.join(own)})" if own else name)
         return headings
 
@@ -59,8 +60,8 @@ def _amounts(cells: Iterable[Cell]) -> list[Amount]:
 
 
 def _in_common(amounts: list[Amount]) -> list[str]:
-    parts = [[each.unit, *each.scope.parts] for each in amounts]
-    return [x for x in parts[0] if x and all(x in own for own in parts)] if parts else []
+    parts = [each.about for each in amounts]
+    return [x for x in parts[0] if all(x in own for own in parts)] if parts else []
 
 
 def _is_number(cell: Cell) -> bool:

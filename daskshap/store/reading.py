@@ -123,7 +123,7 @@ def _manifest(folder: Folder, stored: bytes) -> dict[str, Any]:
                 raise DamagedError
             manifest = migrated("manifest", manifest, version)
             State(**manifest["state"])
-            RunRecord(**{key: manifest[key] for key in RunRecord.model_fields})
+            RunRecord(**{key: manifest[key] for key in RunRecord.model_fields.keys() & manifest})
             return manifest
     raise _too_new(folder, version)
 

@@ -31,6 +31,7 @@ JOB = {
     "model__path": None,
     "model__callable": "held:predict",
     "data__features": ["wind", "hour", "noise"],
+    "explainer__method": "exact",
 }
 
 

@@ -69,6 +69,12 @@ def test_names_that_differ_in_the_middle_are_told_apart_in_every_figure(path_of,
     assert len(labels) > 15 and all(("march" in x) != ("april" in x) for x in labels)
 
 
+def test_an_arabic_name_is_in_one_piece_where_there_is_room(path_of, opened):
+    page = opened(path_of("with_long_names"), 1280)
+    labels = shown(page, "#importance .ytick").all_text_contents()
+    assert f"\u2067{awkward.ARABIC}\u2069" in labels
+
+
 def test_a_number_stays_to_the_right_of_an_arabic_name(path_of, opened):
     page = opened(path_of("with_long_names"), 1280)
     gaps = page.evaluate(

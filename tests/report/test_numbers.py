@@ -211,7 +211,7 @@ def check_impact(job, found, incident):
     before = frame["ts"][frame["ts"] < incident.first_window].unique()[-7:]
     if incident.kind == "drift":
         before = pd.to_datetime(monitor.drift.reference.windows, unit="us", utc=True)
-    amounts = re.findall(rf"({NUMBER})( {job.unit}(?: \(.*?\))?)", found["amounts"])
+    amounts = re.findall(rf"({NUMBER}) \((.*?)\)", found["amounts"])
     assert len(amounts) == (3 if job.label == "tier" else 1)
     for shown, words in amounts:
         values, shifts = job.attributions(words)[job.in_segment(segment)], []

@@ -57,7 +57,7 @@ def test_a_full_report_with_awkward_names(tmp_path, opened):
     drawn(page)
     assert shown(page, "#importance .annotation-text").all_text_contents() != before
     assert page.inner_text("#importance h2") == "Importance for class 2"
-    assert "(class 2)" in page.locator(".incident").first.inner_text()
+    assert "(class margin, class 2)" in page.locator(".incident").first.inner_text()
 
 
 @pytest.fixture(scope="module")

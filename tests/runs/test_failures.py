@@ -96,6 +96,7 @@ def slow_job(tmp_path, monkeypatch):
         model__callable="slow:predict",
         data__features=["wind", "hour", "noise"],
         explainer__background="background.parquet",
+        explainer__method="exact",
         cluster__engine="dask",
         cluster__workers=2,
     )

@@ -13,11 +13,14 @@ function themed(part, isDark, isColour = false) {
   return Object.fromEntries(Object.entries(part).map(copy));
 }
 
+// The two lines of a name that runs from right to left become one run again.
+const unwrapped = (name) => name.replace(/\u2069([ -]*)<br>\u2067/, "$1").replaceAll("<br>", "");
+
 // Names come wrapped for a phone, where a colour bar has no room at the side.
 function fit({ data, layout }, width) {
   Object.assign(layout, { width, showlegend: false });
   if (width >= NARROW) {
-    layout.yaxis.ticktext &&= layout.yaxis.ticktext.map((name) => name.replaceAll("<br>", ""));
+    layout.yaxis.ticktext &&= layout.yaxis.ticktext.map(unwrapped);
     return;
   }
   for (const bar of [layout.coloraxis, ...data].map((each) => each?.colorbar).filter(Boolean)) {
