@@ -33,6 +33,7 @@ _SETTINGS = {
     "model__callable": "steered:predict",
     "data__features": ["wind", "hour", "noise"],
     "explainer__background": "background.parquet",
+    "explainer__method": "exact",
     "cluster__engine": "spark",
 }
 

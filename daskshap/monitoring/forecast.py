@@ -3,6 +3,10 @@
 σ² / rows is what sampling does, and is close to normal. τ² is what moves a whole window, as weather
 does, and has heavy tails. A value beyond the bound that these give is a break. The level then stays
 where it was, and the series is *held* until its values come back to it.
+
+- One model runs without a season and one for each period, and they are mixed by their errors.
+- A slower level follows too, and anything between the two is expected, as at the end of a sale.
+- A part of a window, with a share f of its rows, may differ from the whole by σ √(1/f − 1).
 """
 
 from typing import NamedTuple

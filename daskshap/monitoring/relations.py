@@ -1,6 +1,8 @@
 """How well the other features predict each one, by linear regression within the recent windows.
 
 Features that move together keep their relations. One that a wrong join has shuffled does not.
+It also spoils the predictions of its partners, so each suspect is predicted again without the
+other suspects, and is cleared if that still works.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""What every tree kernel offers. They give the same values, at different costs."""
+"""What every tree kernel offers. They give the same values, at different costs.
+
+Tables serve from some thousands of rows on, if no path has over 12 distinct players. Lanes serve
+small batches and deep trees, and patterns do so against a background. One row has its own kernels.
+"""
 
 from typing import Protocol
 
