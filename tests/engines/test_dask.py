@@ -32,6 +32,7 @@ def test_a_worker_may_join_late_and_the_client_stays_open(tmp_path, table, empty
     assert client.submit(abs, -1).result() == 1
 
 
+@pytest.mark.slow
 def test_no_worker_is_said_in_time(tmp_path, table, empty_cluster):
     with pytest.raises(daskshap.RunError, match="no worker arrived in 1 seconds"):
         jobs.run(tmp_path, client=empty_cluster[1], cluster__timeout=1)
@@ -94,6 +95,7 @@ def test_a_cluster_of_threads_gives_the_explainers_values(tmp_path, table):
     jobs.assert_explains(results, table)
 
 
+@pytest.mark.slow
 def test_a_small_job_starts_no_cluster(tmp_path, table, monkeypatch):
     monkeypatch.setattr("daskshap.engines.dask.LocalCluster", None)
     jobs.assert_explains(jobs.run(tmp_path, cluster__engine="dask"), table)
@@ -127,6 +129,7 @@ def test_a_borrowed_cluster_keeps_its_thread_limits(tmp_path, table, scheduler):
     assert all(before[worker].items() <= after[worker].items() for worker in before)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error:Sending large graph")
 def test_many_large_tasks_keep_their_places():
     settings = {"processes": False, "n_workers": 1, "dashboard_address": None}

@@ -90,6 +90,7 @@ def test_a_function_may_call_another_explainer():
     assert_close(outer(frame).values, np.c_[2 * (wind - wind[:3].mean()), 0 * wind], 1e-12)
 
 
+@pytest.mark.slow
 def test_a_reference_of_another_model_gives_only_its_inputs(tmp_path, table, caplog):
     samples.booster(rounds=3).save_model(tmp_path / "old.json")
     jobs.run(tmp_path, model__path=tmp_path / "old.json", output__path=tmp_path / "old")
@@ -102,6 +103,7 @@ def test_a_reference_of_another_model_gives_only_its_inputs(tmp_path, table, cap
     assert "Only inputs" not in caplog.text
 
 
+@pytest.mark.slow
 def test_the_manifest_says_what_was_compared(tmp_path, table):
     library = f"xgboost {xgboost.__version__}"
     checks = {"library": library, "compared": ["rows of the table"], "not_compared": []}

@@ -61,6 +61,7 @@ def test_without_a_background_absent_factors_are_one(player_of):
     assert_close(explainer.interactions(X[7]).values[0], oracles.interactions(worth, count), 1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_background", [False, True])
 @pytest.mark.parametrize(
     ("features", "gamma"), [(400, 0.0025), (400, 0.1), (400, 1e4), (5000, 0.0002), (5000, 1.0)]

@@ -47,7 +47,10 @@ def assert_reasons(found, attribution, frame, top, direction, names):
             value = frame[feature].iloc[row]
             assert name == names.get(feature, feature)
             assert phi == pytest.approx(values[row, expected[rank], output], abs=1e-12)
-            assert pd.isna(text) if pd.isna(value) else type(value)(text) == value
+            if isinstance(value, float) and not pd.isna(value):  # which is spelt to 15 digits
+                assert float(text) == pytest.approx(value, rel=1e-14, abs=0)
+            else:
+                assert pd.isna(text) if pd.isna(value) else type(value)(text) == value
 
 
 @pytest.mark.parametrize("direction", SIGNS)

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 import daskshap
-from tests.histories.nights import FORMATS, Nights
+from tests.histories.nights import Nights
 from tests.tables import stores
 
 NIGHTS = 8
@@ -29,7 +29,7 @@ def seeds(count, quick=0, also=()):
     return [pytest.param(x, marks=[] if x < quick else [pytest.mark.slow]) for x in chosen]
 
 
-@pytest.mark.parametrize("seed", seeds(SEEDS, quick=len(FORMATS), also=RARE))
+@pytest.mark.parametrize("seed", seeds(SEEDS, quick=2, also=RARE))
 def test_any_history(tmp_path, seed, monkeypatch):
     if seed % 2:  # several pieces to a file, parts to a night and buckets to a match
         monkeypatch.setattr("daskshap.scan.inspection._MOST_PIECE_ROWS", 30)

@@ -294,6 +294,7 @@ def integral_without(polynomial, a, b):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_background", [False, True])
 def test_a_hundred_distinct_features_on_one_path(with_background):
     rng = np.random.default_rng(1)
@@ -316,6 +317,7 @@ def test_a_hundred_distinct_features_on_one_path(with_background):
     assert np.abs(values[5] - expected).max() < 1e-12 * np.abs(expected).max()
 
 
+@pytest.mark.slow
 def test_a_small_memory_budget_recounts_the_background_to_the_same_values():
     rng = np.random.default_rng(2)
     trees = [random_tree(rng, 16, 13) for _ in range(6)]

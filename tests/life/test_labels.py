@@ -96,6 +96,7 @@ def test_a_key_of_two_columns_and_a_long_csv_without_a_time(tmp_path, monkeypatc
     assert_close(jobs.values(results).filter(like="phi_").to_numpy(), expected.values, 1e-9)
 
 
+@pytest.mark.slow
 def test_classes_by_name(tmp_path):
     from sklearn.linear_model import LogisticRegression
 
@@ -209,6 +210,7 @@ def test_a_reference_that_is_all_thinly_labelled_is_said_so(tmp_path, unlabelled
     assert "too few of its labels" in (tmp_path / "out" / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_backfill_counts_only_its_own_periods_labels(tmp_path):
     (tmp_path / "data").mkdir()
     ROWS.drop(columns="y").to_parquet(tmp_path / "data" / "all.parquet")
@@ -228,6 +230,7 @@ def test_an_old_file_without_labels_or_a_new_column_does_not_stop_the_job(tmp_pa
         assert (results.manifest["rows"], results.manifest["rows_unlabelled"]) == (400, 200)
 
 
+@pytest.mark.slow
 def test_a_csv_of_labels_may_spell_true_and_false_and_names_a_bad_cell(tmp_path, unlabelled):
     frame = ROWS.assign(y=ROWS["y"] > 2)
     assert_explains(run(tmp_path, frame[["id", "y"]], "labels.csv"), frame, 1, **LOSS)

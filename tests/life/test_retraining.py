@@ -34,6 +34,7 @@ def test_a_changed_model_is_refused_with_the_way_on(tmp_path):
         night(tmp_path, ROWS[300:], 2)
 
 
+@pytest.mark.slow
 def test_stored_rows_keep_their_model_and_new_rows_take_the_new_one(tmp_path, retrained):
     assert jobs.counts(retrained) == (300, 300)
     again = jobs.run(tmp_path, **KEEP)
@@ -78,6 +79,7 @@ def test_a_model_that_comes_back_has_its_old_number(tmp_path):
     assert results.manifest["model_version"] == 1
 
 
+@pytest.mark.slow
 def test_a_new_model_with_no_new_rows(tmp_path):
     night(tmp_path, ROWS, 1, drift__reference=2, **KEEP)
     results = night(tmp_path, ROWS[:0], 3, drift__reference=2, **KEEP)
@@ -85,6 +87,7 @@ def test_a_new_model_with_no_new_rows(tmp_path):
     assert [each["rows"] for each in results.manifest["models"]] == [600, 0]
 
 
+@pytest.mark.slow
 def test_in_a_rewritten_file_only_the_corrected_rows_take_todays_model(tmp_path, retrained):
     is_corrected = ROWS.index.isin([105, 150])
     corrected = ROWS.assign(wind=ROWS["wind"] + is_corrected)
@@ -102,6 +105,7 @@ def test_todays_model_takes_over_damaged_values_and_says_so(tmp_path, retrained,
     assert "100 rows of an earlier model are damaged" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_reason_may_be_named_for_a_feature_that_comes_or_goes(tmp_path):
     names = {"wind": "Wind", "noise": "Noise"}
     night(tmp_path, ROWS[:300], 1, reasons__names=names, **KEEP)
@@ -142,6 +146,7 @@ def test_a_period_that_moves_into_an_old_file_keeps_its_model(tmp_path):
     assert stored["model_version"].tolist() == [1] * 100 + [2] * 300
 
 
+@pytest.mark.slow
 def test_overwrite_explains_all_with_the_new_model_but_retained_rows(tmp_path, retrained):
     shutil.rmtree(tmp_path / "data" / "date=2024-03-04")
     results = jobs.run(tmp_path, True, **KEEP)

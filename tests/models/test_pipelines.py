@@ -43,6 +43,7 @@ def brute_force(pipeline, row, background):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pipeline", "method", "tolerance"),
     [

@@ -259,6 +259,7 @@ def test_temperature_scaling(inner):
     assert_adds_up(daskshap.Explainer(model, X[:40])(X), model.predict_proba(X)[:, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "transform",
     [

@@ -71,6 +71,7 @@ def test_a_half_mended_break_stays_open():
     assert (the_incident(frame).last_window, the_incident(frame).status) == (day(29), "open")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [slice(0, 60), slice(0, 200), slice(0, 1)])
 def test_a_partial_window_pages_for_faults_and_not_for_being_a_morning(kept):
     frame = CLEAN.assign(hour=CLEAN["ts"].dt.hour + 1.0)
@@ -82,6 +83,7 @@ def test_a_partial_window_pages_for_faults_and_not_for_being_a_morning(kept):
             assert (found.feature, found.first_window) == ("wind", day(29))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("where", "value"), [("index == 5000", np.inf), ("day == 0", np.nan), ("day == 10", np.nan)]
 )

@@ -20,6 +20,7 @@ def monitored(frame, last_night=None, **settings):
     return Monitor(versions, DriftSection(**settings), memory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "reference"),
     [(0, None), *(pytest.param(*x, marks=pytest.mark.slow) for x in [(1, 8), (2, FIXED)])],
@@ -63,6 +64,7 @@ def test_a_night_costs_what_is_new(monkeypatch):
         assert 1 <= len(judged) <= most
 
 
+@pytest.mark.slow
 def test_an_incident_outlives_the_windows_before_it():
     frame, night, seen = changed(stream(40, rows=150), "12 <= day < 36"), None, set()
     for last in range(13, 38, 3):

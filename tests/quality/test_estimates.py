@@ -34,6 +34,7 @@ def test_it_follows_the_mix_of_rows_even_for_a_model_that_is_not_calibrated(labe
     assert (truth["value"] - found["estimate"])[30:].abs().mean() < unchanged / 1.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "metric"),
     [("bought", "auc"), ("bought", "brier"), ("spent", "rmse"), ("spent", "mae")],

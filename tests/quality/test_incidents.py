@@ -25,11 +25,13 @@ def shuffled(name):
     return CLEAN.assign(**{name: CLEAN[name].mask(LATE, CLEAN[name].to_numpy()[::-1])})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("label", list(tables.MODELS))
 def test_a_steady_model_pages_nobody(label):
     assert not of_performance(summary(CLEAN, label, by=["shop"], weight="w"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", ["raw", "loss"])
 @pytest.mark.parametrize("label", list(tables.MODELS))
 def test_labels_that_change_their_meaning_are_named_for_as_long_as_that_lasts(label, scale):
@@ -41,6 +43,7 @@ def test_labels_that_change_their_meaning_are_named_for_as_long_as_that_lasts(la
     assert "The labels are to blame" in found.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("label", "scale"), [("bought", "raw"), ("spent", "raw"), ("tier", "raw"), ("spent", "loss")]
 )

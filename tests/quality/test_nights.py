@@ -73,6 +73,7 @@ def test_labels_that_are_filled_into_the_table_and_a_compaction(tmp_path):
     assert_as_at_once(results, FRAME.drop(7))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_any_order_of_labels_weights_erasures_and_compactions(tmp_path, seed):
     rng = np.random.default_rng(seed)
@@ -142,6 +143,7 @@ def test_weights_may_be_added_and_corrected(tmp_path):
     assert_as_at_once(results, corrected, weight="w")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changes", [{"bought": 3}, {"w": -1.0}])
 def test_a_bad_label_or_weight_names_its_file_and_loses_nothing(tmp_path, changes):
     write(tmp_path, FRAME[:800])
@@ -194,6 +196,7 @@ def test_rows_that_expired_before_there_were_weights_count_as_usual_ones(tmp_pat
         np.testing.assert_allclose(after.importance()["mean_abs"], importance["mean_abs"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("meanwhile", [None, "other"])
 def test_a_night_with_another_label_erases_none(tmp_path, meanwhile, caplog):
     write(tmp_path, FRAME.assign(other=1 - FRAME["bought"]))
@@ -223,6 +226,7 @@ def test_an_earlier_model_without_stored_values_gets_new_labels_and_weights(tmp_
         np.testing.assert_allclose(found, wanted, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_job_needs_some_weight_but_a_new_model_need_not_have_any(tmp_path):
     options = {"data__weight": "w", "model__on_change": "keep"}
     write(tmp_path, FRAME[:800].assign(w=0))

@@ -51,6 +51,7 @@ def test_one_window_has_its_name_on_the_axis():
     assert figure.layout.xaxis.ticktext == ("2024-03-04",)
 
 
+@pytest.mark.slow
 def test_the_cut_to_the_latest_windows_is_stated(tmp_path):
     frame = jobs.rows(450, days=450)
     path = daskshap.summarize(frame, EXPLAINER, "ts").report(tmp_path / "report.html")

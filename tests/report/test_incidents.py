@@ -56,6 +56,7 @@ def test_drift_is_not_called_broken():
     assert answers(summary(CLEAN))[2][1].startswith("It is too early to tell.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "mood", "said"),
     [

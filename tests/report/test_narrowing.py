@@ -32,6 +32,7 @@ def test_it_is_the_plot_of_those_rows_alone(name):
         assert ours.x == theirs.x and ours.y == theirs.y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(plots.__all__) - {"contrast", "waterfall"}))
 def test_each_argument_changes_each_plot_that_takes_it(name):
     draw = getattr(plots, name)
@@ -47,6 +48,7 @@ def test_each_argument_changes_each_plot_that_takes_it(name):
         assert draw(results, **needed, **{key: value}).to_dict()["data"] != whole
 
 
+@pytest.mark.slow
 def test_last_night_has_more_points_than_its_part_of_the_whole_sample(tmp_path):
     frame = jobs.rows(9000, days=6).assign(wind=lambda x: x["ts"].dt.day + x.index % 7 / 10)
     for end in (7500, 9000):

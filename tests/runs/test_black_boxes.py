@@ -37,6 +37,7 @@ def run(tmp_path, no_page):
     return night
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Explaining this")
 def test_a_folder_of_kernelshap_goes_on_with_sampling(run, caplog):
     _, before = run(TABLE[:5], method="kernelshap")  # which stores what auto once did
@@ -51,6 +52,7 @@ def test_a_folder_of_kernelshap_goes_on_with_sampling(run, caplog):
     assert run(TABLE[20:21])[0]["last_run"]["rows_explained"] == 1
 
 
+@pytest.mark.slow
 def test_a_run_states_its_surrogates_error(run, caplog):
     manifest, values = run(TABLE[100:], method="surrogate")
     exact = daskshap.Explainer(model, TABLE[:60], "exact")(TABLE[100:]).values

@@ -95,6 +95,7 @@ def test_damaged_values_are_named_when_read(night):
         jobs.values(daskshap.open_results(night.out))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("restored", ["values", "input"])
 def test_lost_retained_values_are_named_until_they_are_restored(night, caplog, restored):
     [file] = night.out.glob("values/date=2024-03-04/*")
@@ -125,6 +126,7 @@ def test_a_retained_summary_is_made_again_from_the_values(night):
     jobs.assert_explains(results, night.frame)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lost", ["_state/run/ledger-*", "_state/run/*|manifest.json"])
 def test_without_any_ledger_retained_rows_stay_until_the_user_decides(night, caplog, lost):
     for file in (file for pattern in lost.split("|") for file in night.files(pattern)):

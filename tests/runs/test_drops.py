@@ -129,6 +129,7 @@ def test_another_job_does_not_overwrite_retained_rows_unasked(tmp_path, table, c
     assert dropped(daskshap.open_results("out")) == 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
 @pytest.mark.parametrize("lasting", [False, True])
 def test_failing_storage_is_not_a_bad_file(tmp_path, monkeypatch, name, lasting):

@@ -175,6 +175,7 @@ def test_passing_io_errors_are_retried(tmp_path, table, monkeypatch, no_pauses):
     jobs.assert_explains(jobs.run(tmp_path), table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "message"), [(errno.ENOSPC, "is full"), (errno.EIO, "4 times in a row")]
 )
@@ -195,6 +196,7 @@ def test_lasting_storage_faults_are_clear_and_keep_finished_work(
     assert jobs.counts(jobs.run(tmp_path)) == (400, 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [lambda good: good[:-20], lambda good: good[:4] + bytes(300) + good[304:]],

@@ -38,6 +38,7 @@ def test_it_opens_whole(folder):
     assert os.path.getsize(results.report())
 
 
+@pytest.mark.slow
 def test_its_pieces_are_reused(folder):
     os.utime(folder / "rows.csv", (0, 0))  # as when it was written; git keeps no dates
     assert jobs.counts(daskshap.run(folder / "job.toml")) == (0, 40)

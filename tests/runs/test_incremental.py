@@ -52,6 +52,7 @@ def test_many_parts_merge_in_a_tree(tmp_path, monkeypatch):
     jobs.assert_explains(jobs.run(tmp_path), frame)
 
 
+@pytest.mark.slow
 def test_a_changed_file_counts_even_with_its_old_date_and_a_copy_does_not(tmp_path, table):
     jobs.run(tmp_path)
     file = tmp_path / "data" / "date=2024-03-04" / "part.parquet"
@@ -90,6 +91,7 @@ def test_a_period_selects_rows_and_can_move(tmp_path, table):
         assert_as_fresh(results, tmp_path, **period | changes)
 
 
+@pytest.mark.slow
 def test_a_partition_outside_the_period_is_not_opened(tmp_path, table):
     (tmp_path / "data" / "date=2024-03-04" / "part.parquet").write_text("ruined")
     jobs.assert_explains(
@@ -97,6 +99,7 @@ def test_a_partition_outside_the_period_is_not_opened(tmp_path, table):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -135,6 +138,7 @@ def test_changing_drift_explains_nothing_again(tmp_path, table):
     assert not (tmp_path / "out" / "drift.parquet").exists()
 
 
+@pytest.mark.slow
 def test_retain_never_doubles_a_table_that_is_named_otherwise(tmp_path, table):
     (tmp_path / "flat" / "2024").mkdir(parents=True)
     table.to_parquet(tmp_path / "flat" / "2024" / "all.parquet")
@@ -146,6 +150,7 @@ def test_retain_never_doubles_a_table_that_is_named_otherwise(tmp_path, table):
         jobs.run(tmp_path, data__path=tmp_path / "data" / "date=2024-03-04", output__retain=True)
 
 
+@pytest.mark.slow
 def test_retain_keeps_what_a_moving_start_leaves_behind(tmp_path):
     frame, month = jobs.rows(), tmp_path / "data" / "month=3"
     month.mkdir(parents=True)
@@ -162,6 +167,7 @@ def test_a_skipped_file_leaves_the_kept_types_alone(tmp_path, table):
     jobs.assert_explains(results, table)
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_only_once_another_is_skipped_is_skipped_too(tmp_path, monkeypatch):
     frame, real = jobs.rows().assign(id=range(600)), shards.read_piece
     (tmp_path / "data").mkdir()

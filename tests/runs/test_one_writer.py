@@ -140,6 +140,7 @@ def test_a_run_that_died_in_another_container_here_is_not_waited_for(tmp_path, m
         confirm()
 
 
+@pytest.mark.slow
 def test_windows_separators_delete_nothing(tmp_path, table, monkeypatch):
     class WindowsOs:
         sep = ntpath.sep

@@ -10,6 +10,7 @@ from tests import jobs
 pytestmark = pytest.mark.usefixtures("no_page")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -35,6 +36,7 @@ def test_it_equals_a_fresh_run(tmp_path, table, changes):
         pd.testing.assert_frame_equal(results.interactions(), fresh.interactions())
 
 
+@pytest.mark.slow
 def test_windows_whose_inputs_have_expired_are_named_and_still_count(tmp_path, table, caplog):
     jobs.run(tmp_path)
     shutil.move(tmp_path / "data" / "date=2024-03-04", tmp_path / "aside")

@@ -33,6 +33,7 @@ def test_the_output_folder(tmp_path, table):
     assert results.values()[["phi_wind", "date"]].compute(scheduler="sync").shape == (600, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group_rows", [37, 600])
 def test_a_large_file_is_split_and_streamed(tmp_path, table, monkeypatch, group_rows):
     whole = jobs.run(tmp_path, output__path=tmp_path / "whole")

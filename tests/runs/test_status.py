@@ -77,6 +77,7 @@ def test_a_run_that_is_not_heard_of_is_lost(held, status, monkeypatch):
     assert status()[0]["state"] == "lost"
 
 
+@pytest.mark.slow
 def test_a_failed_night_shows_its_error_and_log_until_the_next(tmp_path, table, call, status):
     job = jobs.job_file(tmp_path)
     assert call("run", job)[0] == 0

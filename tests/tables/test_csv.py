@@ -52,6 +52,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_every_spelling_gives_the_clean_result(tmp_path, spelling):
     results = run(tmp_path, SPELLINGS[spelling])
@@ -115,6 +116,7 @@ def test_a_bad_file_is_refused(tmp_path, content, message):
         run(tmp_path, content)
 
 
+@pytest.mark.slow
 def test_a_column_that_is_text_in_one_file_is_text_in_all(tmp_path):
     (tmp_path / "data").mkdir()
     changes = {"data__keep": ["id", "code"], "reduce__by": ["code"]}
@@ -139,6 +141,7 @@ def test_a_long_file_is_not_read_again_for_each_piece(tmp_path, monkeypatch):
     assert not list((tmp_path / "out" / "_state").rglob("*.parquet"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("codes", [["007", "12"], ["1.10", "1.1"], ["1" * 25, "2"]], ids=str)
 def test_kept_and_segment_text_keeps_its_spelling(tmp_path, codes):
     frame = FRAME.assign(code=codes * 30)
@@ -147,6 +150,7 @@ def test_kept_and_segment_text_keeps_its_spelling(tmp_path, codes):
     assert set(results.segments()["segment"]) == {f"code={each}" for each in codes}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["", "NA", "N/A", "null"])
 def test_a_missing_label_among_numbers(tmp_path, spelling):
     gaps = FRAME.index % 4 == 0
@@ -170,6 +174,7 @@ def test_a_file_of_one_newline_is_named(tmp_path):
 SUMS = FRAME[["temp", "wind", "hour", "noise"]].sum().to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "last", [SUMS | {"id": "Total"}, SUMS, {"id": "Grand total:"}, SUMS | {"carrier": "Summe"}]
 )

@@ -61,6 +61,7 @@ def test_a_variant_column_matters_only_if_it_is_needed(tmp_path):
         jobs.run(tmp_path, True, data__keep=["payload"], data__on_error="skip")
 
 
+@pytest.mark.slow
 def test_a_column_that_was_dropped_and_added_again_is_null(tmp_path):
     lake, frame = lakes.MappedDelta(tmp_path / "data"), jobs.rows(30)
     lake.append(frame)

@@ -28,6 +28,7 @@ def by_polars(frame, folder):
     pytest.importorskip("polars").from_pandas(frame).write_parquet(folder, partition_by=["carrier"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", [by_pandas, by_duckdb, by_polars])
 def test_partition_keys_are_features_even_when_escaped_or_null(tmp_path, write):
     frame = jobs.rows(120).replace({"carrier": ODD})

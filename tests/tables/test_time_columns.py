@@ -28,6 +28,7 @@ def run(folder, table, kind, **changes):
     return jobs.run(folder, data__path=path, **changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 @pytest.mark.parametrize("form", FORMS)
 def test_numbers_are_times_once_a_key_gives_their_form(tmp_path, form, kind):
@@ -40,6 +41,7 @@ def test_numbers_are_times_once_a_key_gives_their_form(tmp_path, form, kind):
     jobs.assert_explains(results, FRAME[20:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zone", ["Europe/Paris", "Africa/Monrovia"])
 @pytest.mark.parametrize("stored", ["csv", "string", "date32", "timestamp[us]"])
 def test_placeholders_have_no_window_and_old_dates_have_theirs(tmp_path, stored, zone):
