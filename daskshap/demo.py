@@ -24,6 +24,8 @@ INJECTED FAULT: from {FAULT_START} on, `temp` is in Celsius; the model expects F
 The data has a fault of its own too: the weather of the year's last day is missing."""
 _JOB = f"""{_FIRST_LINE}# {_STORY.replace(chr(10), chr(10) + "# ")}
 
+name = "flight delays"
+
 [model]
 path = "model.json"
 

@@ -10,7 +10,6 @@ from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
 from daskshap.numbers import number, signed
 from daskshap.report import quality, verdicts, wording
-from daskshap.report.amounts import ALL_ROWS
 from daskshap.report.plot_data import PlotData
 
 _MOST_STEPS = 20
@@ -58,10 +57,11 @@ def overview(data: PlotData, importance: pd.DataFrame, alerts: pd.DataFrame | No
 def _incident(data: PlotData, incident: Incident) -> list[str]:
     label = "ALERT" if incident.is_paging else "Ended" if incident.status == "ended" else "Noted"
     about = f"{incident.kind}, {incident.severity} severity" + (", muted" if incident.muted else "")
-    when = f"{verdicts.place(incident)}, {verdicts.course(data, incident)}"
+    when = verdicts.course(data, incident)
+    when += f", {verdicts.place(incident)}" if incident.segments[1:] else ""
     impact = verdicts.impact(data, incident)
     return [
-        f"  {label} {verdicts.finding(data, incident.lead, ALL_ROWS)}",
+        f"  {label} {verdicts.finding(data, incident.lead, is_brief=True)}",
         f"        Incident {incident.id} ({about}), {incident.status}: {when}. {impact}".rstrip(),
     ]
 

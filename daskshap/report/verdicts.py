@@ -121,15 +121,19 @@ def place(incident: Incident) -> str:
     return f"in {joined(incident.segments)}" if incident.segments else "in all rows"
 
 
-def finding(data: PlotData, found: Finding, *said: str) -> str:
-    """The monitor's sentence, after what its numbers are of and has not been `said`."""
+def finding(data: PlotData, found: Finding, is_brief: bool = False) -> str:
+    """The monitor's sentence, after what its numbers are of."""
     if found.signal == "age":  # it is of the table as it is now
         return found.reason
     data = replace(data.of_output(found.output), segment=found.segment)
     scope = scopes.of_windows(data, [found.start])
-    parts = [scope.period, scope.rows]
+    parts = (
+        [scope.period, found.segment]
+        if is_brief
+        else [scope.period.replace("week", "Week"), scope.rows]
+    )
     parts += [scope.output, f"in {data.unit}"] if found.signal == "attribution" else []
-    about = ", ".join(part for part in parts if part and part not in said)
+    about = ", ".join(filter(None, parts))
     return f"{about}: {found.reason}" if about else found.reason
 
 

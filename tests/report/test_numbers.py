@@ -19,7 +19,7 @@ from tests.report import reading
 
 NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?%?"
 DATES = r"\d{4}-\d\d-\d\d"
-PERIOD = rf"(?:weeks? of )?{DATES}(?: to {DATES})?"
+PERIOD = rf"(?:[Ww]eeks? of )?{DATES}(?: to {DATES})?"
 ROWS = r"all rows|(?:shop|sex)=\w+"
 FAULTS = {
     "nulls": lambda x, rng: x.mask(rng.random(len(x)) < 0.66),
@@ -64,7 +64,7 @@ class Job:
     def chosen(self, words):
         """The rows that the words name. They must name both a segment and a period."""
         segment, period = re.search(ROWS, words)[0], re.search(PERIOD, words)[0]
-        assert period.startswith("week") == (self.window == "week")
+        assert period.lower().startswith("week") == (self.window == "week")
         days = pd.to_datetime(re.findall(DATES, period), utc=True)
         return (self.frame["ts"].between(days[0], days[-1]) & self.in_segment(segment)).to_numpy()
 
