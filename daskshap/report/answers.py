@@ -48,7 +48,8 @@ def _broken(data: PlotData, incidents: list[Incident]) -> tuple[str, str, str]:
         return "plain", "Unknown.", doubt
     ended = [x for x in data.incidents if x.kind in ("break", "table")]
     earlier = f"{counted(len(ended), 'earlier incident')} ended." if ended else ""
-    return "quiet", "No.", earlier
+    is_worse = any(x.status == "open" and x.kind == "performance" for x in data.incidents)
+    return "quiet", "Not in the inputs." if is_worse else "No.", earlier
 
 
 def _worse(data: PlotData, incidents: list[Incident]) -> tuple[str, str, str]:

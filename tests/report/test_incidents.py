@@ -1,11 +1,13 @@
 """What the page says and draws of each kind of incident."""
 
+import re
+
 import numpy as np
 import pytest
 
 from daskshap import plots
 from daskshap.report.page import page
-from tests.monitoring.streams import changed, stream, summary
+from tests.monitoring.streams import EXPLAINER, changed, stream, summary
 from tests.quality import tables
 from tests.report import reading
 
@@ -53,6 +55,9 @@ def test_drift_is_not_called_broken():
     broken, worse, drifting = answers(summary(frame))
     assert (broken, worse) == (("quiet", "No."), ("plain", "Unknown. That needs labels."))
     assert drifting[0] == "earlier" and "1 feature. wind" in drifting[1]
+    day, mean = re.search(r"(\S+), all rows, in prediction: .*? to (\S+),", drifting[1]).groups()
+    values = EXPLAINER(frame[frame["ts"].dt.strftime("%F") == day]).to_frame()
+    assert float(mean) == pytest.approx(values["phi_wind"].mean(), rel=5e-3)
     assert answers(summary(CLEAN))[2][1].startswith("It is too early to tell.")
 
 
