@@ -12,6 +12,7 @@ from daskshap.config.monitoring import DriftSection
 from daskshap.kernels.histograms import MEAN
 from daskshap.monitoring.calendar import Calendar, complete_windows, ends_of
 from daskshap.monitoring.decisions import Decisions
+from daskshap.monitoring.drift import EFFECTS
 from daskshap.monitoring.findings import Alert, alerts_in, nearest
 from daskshap.monitoring.memory import Memory, is_worth_keeping
 from daskshap.monitoring.performance import Performance
@@ -55,9 +56,8 @@ class Breaks:
             versions.owners.reindex(calendar.starts).ffill().bfill().fillna(versions.latest.number)
         )
         self._normal = self._declared_normal()
-        self.key = repr(
-            (__version__, self.watch.periods, settings.false_alarm_rate, settings.min_effect)
-        )
+        rules = self.watch.periods, settings.false_alarm_rate, settings.min_effect
+        self.key = repr((__version__, list(EFFECTS), *rules))  # stored alerts have their effects
         self.digests = self._digests()
         self.since = NO_TIME
         self.checkpoints: dict[int, State] = {}

@@ -127,11 +127,9 @@ def finding(data: PlotData, found: Finding, is_brief: bool = False) -> str:
         return found.reason
     data = replace(data.of_output(found.output), segment=found.segment)
     scope = scopes.of_windows(data, [found.start])
-    parts = (
-        [scope.period, found.segment]
-        if is_brief
-        else [scope.period.replace("week", "Week"), scope.rows]
-    )
+    parts = [scope.period.replace("week", "Week"), scope.rows]
+    if is_brief:
+        parts = [scope.period, found.segment]
     parts += [scope.output, f"in {data.unit}"] if found.signal == "attribution" else []
     about = ", ".join(filter(None, parts))
     return f"{about}: {found.reason}" if about else found.reason

@@ -146,4 +146,4 @@ def test_a_trimmed_piece_keeps_the_labels_of_its_curves(tmp_path):
         curve = daskshap.plots.dependence(
             jobs.run(tmp_path, True, only=span(first, first + 1)), "carrier"
         )
-        assert set(curve.layout.xaxis.ticktext) == {*samples.CARRIERS, "(missing)"}
+        assert set(curve.layout.yaxis.ticktext) == {*samples.CARRIERS, "(missing)"}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import daskshap
-from tests import jobs
+from tests import jobs, samples
 
 ROWS = jobs.rows(300).assign(id=lambda x: "customer-" + x.index.astype(str))
 
@@ -44,7 +44,7 @@ def test_points_cannot_be_joined_by_their_order_or_their_colour(tmp_path):
 
 
 def test_a_comparison_names_no_row_unless_asked(tmp_path):
-    old, new = (daskshap.Explainer(jobs.model()[:rounds]) for rounds in (2, 4))
+    old, new = (daskshap.Explainer(samples.booster(rounds=rounds)) for rounds in (2, 4))
     comparison = daskshap.compare(ROWS, old, new, keep="id")
     for rows in (False, True):
         page = Path(comparison.report(tmp_path / "page.html", rows=rows)).read_text("utf-8")
