@@ -160,7 +160,8 @@ def test_thinly_labelled_windows_neither_alert_nor_end_an_incident(tmp_path, ref
     assert (found.feature, found.last_window, found.status) == ("wind", day(15), "open")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "Share labelled" in page
-    assert page.partition("What made the loss worse")[2].partition("</td>")[0].endswith("wind")
+    first_part = page.partition("What changed the loss")[2].partition("</td>")[0]
+    assert ">wind (alert)<" in first_part
 
 
 @pytest.mark.slow

@@ -104,10 +104,8 @@ def test_every_cause_has_its_evidence(path_of, opened):
     unfold(page)
     for at in [*range(38), 39]:
         said = page.locator("#incidents :is(p, summary)", has_text=f": sensor_{at:03}_").first
-        assert (
-            f"sensor_{at:03}_mean_over_the_last_hour {'is' if at >= 20 else 'has'}"
-            in said.inner_text()
-        )
+        verb = "is" if 20 <= at < 38 else "has"  # is missing, or has another typical value
+        assert f"sensor_{at:03}_mean_over_the_last_hour {verb}" in said.inner_text()
     titles = " ".join(page.locator("#incidents .xtitle").all_text_contents())
     assert all(f"sensor_{at:03}" in titles for at in [*range(38), 39])
 

@@ -5,7 +5,6 @@ import pandas as pd
 
 from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
-from daskshap.report.amounts import ALL_ROWS
 from daskshap.report.figures import style
 from daskshap.report.figures.bars import by_name, ticks
 from daskshap.report.figures.labels import literal
@@ -47,30 +46,36 @@ def heatmap(data: PlotData) -> Figure:
         "hovertemplate": "%{text}<br>score %{z}<extra></extra>",
     }
     alerts = alerts[alerts["feature"].isin(chosen)].drop_duplicates(["start", "feature"])
+    marks = _alert_marks(alerts, names, time)
+    y = ticks(names, ranked)
+    return by_name([cells, *marks], time.axis(), y, showlegend=True, shapes=_marks(time))
+
+
+def _alert_marks(alerts: pd.DataFrame, names: list[str], time: Timeline) -> list[Figure]:
     middles = pd.Series(time.middles, time.edges[:-1])
     when = pd.Series(time.names, time.edges[:-1])
-    marks = [
+    in_all, in_one = alerts[alerts["segment"] == ""], alerts[alerts["segment"] != ""]
+    of_cell = {"hoverinfo": "skip"}  # the cell below says it all
+    of_segment = {
+        "text": [f"{literal(x.segment)}, {when[x.start]}" for x in in_one.itertuples()],
+        "hovertemplate": "%{text}<extra></extra>",
+    }
+    return [
         {
             "type": "scatter",
             "mode": "markers",
             "name": name,
             "x": middles[part["start"]].tolist(),
             "y": [names.index(each) for each in part["feature"]],
-            "text": [
-                f"{literal(x.feature)}<br>{literal(x.segment or ALL_ROWS)}, {when[x.start]}"
-                for x in part.itertuples()
-            ],
-            "hovertemplate": "%{text}<extra></extra>",
             "marker": {"symbol": symbol, "size": 7 if len(time) < 100 else 4, "color": style.INK},
+            **hover,
         }
-        for name, symbol, part in (
-            ("alert in all rows", "circle", alerts[alerts["segment"] == ""]),
-            ("alert in a segment", "circle-open", alerts[alerts["segment"] != ""]),
+        for name, symbol, part, hover in (
+            ("alert in all rows", "circle", in_all, of_cell),
+            ("alert in a segment", "circle-open", in_one, of_segment),
         )
         if len(part)
     ]
-    y = ticks(names, ranked)
-    return by_name([cells, *marks], time.axis(), y, showlegend=True, shapes=_marks(time))
 
 
 def _alerts(data: PlotData, time: Timeline) -> pd.DataFrame:
