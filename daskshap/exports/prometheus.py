@@ -12,16 +12,18 @@ from daskshap.config.monitoring import Kind
 from daskshap.exports import series
 from daskshap.report.plot_data import PlotData
 from daskshap.storage import Folder, write_page
+from daskshap.store.names import digest
 
 _MOST_INCIDENTS = 20
 _LOGIN = ("DASKSHAP_PUSHGATEWAY_USER", "DASKSHAP_PUSHGATEWAY_PASSWORD")
 
 
-def export(target: str, _: Folder, data: PlotData) -> None:
-    registry = registry_of(data)
+def export(target: str, folder: Folder, data: PlotData) -> None:
+    # Many jobs are called "results", and a sound one must not replace a broken one.
+    job = {"name": data.name, "folder_hash": digest(folder.url)[:8]}
+    registry = _registry(job, data)
     if target.startswith(("http://", "https://")):
-        group = {"name": data.name}  # which a push replaces as a whole
-        prometheus_client.push_to_gateway(target, "daskshap", registry, group, handler=_send)
+        prometheus_client.push_to_gateway(target, "daskshap", registry, job, handler=_send)
     elif "://" in target:
         write_page(target, prometheus_client.generate_latest(registry).decode())
     else:
@@ -29,15 +31,15 @@ def export(target: str, _: Folder, data: PlotData) -> None:
         prometheus_client.write_to_textfile(target, registry)
 
 
-def registry_of(data: PlotData) -> CollectorRegistry:
+def _registry(job: dict[str, str], data: PlotData) -> CollectorRegistry:
     registry, manifest = CollectorRegistry(), data.manifest
 
     def gauge(name: str, meaning: str, values: dict[Any, Any], *labels: str) -> None:
         """`values` are by a tuple of their labels. Those that are unknown are left out."""
-        own = Gauge(f"daskshap_{name}", meaning, ["name", *labels], registry=registry)
+        own = Gauge(f"daskshap_{name}", meaning, [*job, *labels], registry=registry)
         for key, value in values.items():
             if not pd.isna(value):
-                own.labels(data.name, *key).set(value)
+                own.labels(*job.values(), *key).set(value)
 
     gauge("rows", "Rows in the results.", {(): manifest["rows"]})
     gauge(

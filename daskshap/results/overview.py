@@ -1,6 +1,7 @@
 """One small page for several jobs, the worst first."""
 
 import os
+from collections import Counter
 from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import quote
@@ -34,9 +35,20 @@ class Line(NamedTuple):
 
 def write_overview(folders: list[str], path: str) -> str:
     now = datetime.now(UTC)
-    lines = [_line(folder, path, now) for folder in dict.fromkeys(folders)]
+    lines = _told_apart({folder: _line(folder, path, now) for folder in folders})
     lines.sort(key=lambda x: (_MOODS.index(x.mood), [-each for each in x.weight], x.name))
     return write_page(path, rendered("overview.html", lines=lines, now=now, most=_MOST_LETTERS))
+
+
+def _told_apart(by_folder: dict[str, Line]) -> list[Line]:
+    """Jobs of one name, such as "results", also show their folders."""
+    uses = Counter(line.name for line in by_folder.values())
+    return [
+        line._replace(name=f"{line.name} ({without_credentials(folder)})")
+        if uses[line.name] > 1
+        else line
+        for folder, line in by_folder.items()
+    ]
 
 
 def _line(given: str, page: str, now: datetime) -> Line:

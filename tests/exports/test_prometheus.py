@@ -140,5 +140,8 @@ def test_a_push_reaches_the_rules_and_the_dashboard(tmp_path):
         dashboard = json.loads((CLUSTER / "grafana-dashboard.json").read_text())
         for target in (each for panel in dashboard["panels"] for each in panel["targets"]):
             assert query(target["expr"].replace('"$name"', json.dumps(NAME))), target
+        run(tmp_path / "namesake", f"http://127.0.0.1:{gateway}", broken=False)
+        jobs.wait_for(lambda: len(query("daskshap_rows")) == 2)
+        assert query('daskshap_incident{kind="break"}')
         run(tmp_path, f"http://127.0.0.1:{gateway}", broken=False)
         jobs.wait_for(lambda: query(firing) == [])

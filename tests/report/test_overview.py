@@ -35,4 +35,5 @@ def test_the_worst_come_first_and_an_unreadable_folder_is_a_line(tmp_path, call)
 
     call("report", *folders, *copies, "--out", "many.html")
     assert (tmp_path / "many.html").stat().st_size < 500_000
+    assert "broken #1 (copy 45)<" in (tmp_path / "many.html").read_text(encoding="utf-8")
     assert call("report", *folders)[0] == 2

@@ -201,6 +201,7 @@ def _line(
         "x": time.middles,
         "text": hover,
         "hovertemplate": "%{text}: %{y}<extra></extra>",
+        "cliponaxis": False,  # the latest window's mark is wider than the window
     }
     whole = {
         "mode": "lines+markers",
