@@ -34,7 +34,7 @@ class Reasoner:
         """For (outputs, players, rows), with one line per row and output."""
         outputs, top = len(values), self.settings.top
         by_line = np.ascontiguousarray(values.transpose(1, 2, 0)).reshape(len(self.texts), -1)
-        players, found = largest(by_line, top, _SIGNS[self.settings.direction])
+        players, found = ranked(by_line, self.settings)
         row_of = np.arange(len(rows)).repeat(outputs)
         features = np.append(self.features, -1)[players]
         inputs, codes = _spelt(rows, features, rows.columns[features, row_of])
@@ -44,6 +44,11 @@ class Reasoner:
             columns[f"reason_{rank + 1}_phi"] = _nullable(found[rank], players[rank])
             columns[f"reason_{rank + 1}_value"] = inputs.take(_nullable(codes[rank], codes[rank]))
         return columns
+
+
+def ranked(values: Array, settings: Reasons) -> tuple[Array, Array]:
+    """The players and values of each line's reasons, as for `largest`."""
+    return largest(values, settings.top, _SIGNS[settings.direction])
 
 
 def input_text(rows: Rows, feature: int, row: int) -> str | None:

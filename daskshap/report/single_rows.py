@@ -1,9 +1,14 @@
 """The words on one row of the sample."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from daskshap.config.options import Reasons
+from daskshap.errors import InputError
+from daskshap.explainers.reasons import ranked
+from daskshap.models.schema import find_columns
 from daskshap.report import scopes, wording
 from daskshap.report.amounts import Amount
 from daskshap.report.figures import rows
@@ -37,13 +42,13 @@ def _name(data: PlotData, row: int) -> str:
 
 def _reasons(data: PlotData, row: int) -> list[str]:
     """In the user's words, if the job has reasons."""
-    if not (settings := data.manifest.get("reasons")):
+    if not data.manifest.get("reasons"):
         return []
-    players, values = data.layout.players, data.kept_rows.values[row, data.output]
-    worded = {name.strip().lower(): text for name, text in settings["names"].items()}
-    sizes = {"up": values, "down": -values, "both": np.abs(values)}[settings["direction"]]
-    top = [at for at in np.argsort(-sizes, kind="stable")[: settings["top"]] if sizes[at] > 0]
-    return [
-        settings["names"].get(players[at]) or worded.get(players[at].strip().lower(), players[at])
-        for at in top
-    ]
+    settings, players = Reasons(**data.manifest["reasons"]), data.layout.players
+    texts = list(players)
+    for name, text in settings.names.items():
+        with suppress(InputError):  # the rows may be of a version that lacks the feature
+            texts[find_columns([name], players, "the reasons' name")[0]] = text
+    values = data.kept_rows.values[row, data.output]
+    top, _ = ranked(values.reshape(-1, 1).copy(), settings)
+    return [texts[at] for at in top[top >= 0]]

@@ -63,3 +63,22 @@ def test_a_jobs_rows_come_with_their_reasons(tmp_path, call):
         call("report", "out")
     _, shown, _ = call("report", "out", "--row", f"id={highest['id']}")
     assert f"Its reasons:\n  {highest['reason_1']} (" in shown
+
+
+@pytest.mark.slow
+def test_the_page_finds_a_reasons_feature_as_the_stored_reasons_do(tmp_path):
+    table = samples.table()
+    model = samples.booster(table.add_prefix("the_"), samples.target(table))
+    ROWS.rename(columns={x: f"the_{x}" for x in table}).to_parquet(tmp_path / "rows.parquet")
+    job = daskshap.Job(
+        model=model,
+        data={"path": tmp_path / "rows.parquet"},
+        reasons={"top": 1, "names": {f"the {x}": f"Because of {x}" for x in table}},
+        report={"rows": True},
+        output={"path": tmp_path / "out"},
+        cluster={"engine": "serial"},
+    )
+    highest = daskshap.run(job).values().compute().nlargest(1, "model_output").iloc[0]
+    assert highest["reason_1"].startswith("Because of")
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    assert f"Its reasons: {highest['reason_1']}<" in page
