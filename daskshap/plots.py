@@ -7,8 +7,6 @@ Each returns a Plotly figure, which a notebook shows by itself. Elsewhere, call 
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from plotly.graph_objects import Figure
 
 from daskshap.errors import InputError, listing, suggestion
@@ -32,10 +30,10 @@ from daskshap.results.plotting import (
     data_of,
     player_of,
     require,
+    stored_row,
     window_of,
     with_rows,
 )
-from daskshap.results.stored import Results
 from daskshap.results.summarised import SummaryResults
 
 __all__ = [
@@ -332,7 +330,10 @@ def waterfall(
         results = results if row is None else results[row]
         require(row is None or len(results._rows) == 1, "one row")
     elif row is not None:
-        return _stored_waterfall(results, row, top, output)
+        data = data_of(results, output)
+        name, values, inputs, base = stored_row(results, row, data)
+        steps = _rows.steps_of(values, inputs, base, data.unit, top)
+        return _titled(steps, name, _scopes.output(data))
     data = data_of(results, output)
     chart = _single_rows.waterfall(data, _rows.extremes(data, 1)[-lowest], top)
     return _titled(chart.figure, chart.title, chart.scope)
@@ -513,28 +514,6 @@ def __getattr__(name: str) -> Any:
     raise _NoSuchPlot(
         f"there is no plot {name!r}.{suggestion(name, __all__)} There are {listing(__all__, 20)}."
     )
-
-
-def _stored_waterfall(results: SummaryResults, row: Any, top: int, output: Any) -> Figure:
-    if not (isinstance(results, Results) and isinstance(row, dict) and len(row) == 1):
-        raise InputError(
-            "choose a row of an Attribution by its position, or one of a job's results by a kept "
-            "column, as row={'id': 123}."
-        )
-    [(key, value)], data = row.items(), data_of(results, output)
-    found, outputs = results.row(key, value), data.layout.outputs
-    require(
-        len(found) == len(outputs),
-        f"one row with {key} = {value!r}, not {len(found) // len(outputs)}",
-    )
-    require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
-    line = found.iloc[data.output]
-    values = {name: line[f"phi_{name}"] for name in data.whole.layout.players}
-    values = {name: value for name, value in values.items() if not pd.isna(value)}
-    own = results._inputs(key, value, 1)[0]
-    inputs = [np.nan if own.get(name, 0) is None else own.get(name) for name in values]
-    figure = _rows.steps_of(values, inputs, float(line["base_value"]), data.unit, top)
-    return _titled(figure, f"{key} = {value}", _scopes.output(data))
 
 
 def _titled(figure: dict[str, Any], *parts: object) -> Figure:

@@ -18,15 +18,10 @@ def _flag_name(key: str) -> str:
 
 # These keys are arguments of `explain`, or are given with `--set`. Every other one is a flag.
 _ARGUMENTS = ("model.path", "model.callable", "data.path", "data.table", "output.path")
-_ONLY_SET: tuple[str, ...] = (
-    "model.import_path",
-    "model.fitted",
-    "labels",
-    "drift",
-    "notify",
-    "cluster.tls",
+_ONLY_SET = (
+    *("model.import_path", "model.fitted", "cluster.tls"),
+    *("labels", "drift", "notify", "report", "export"),
 )
-_ONLY_SET += ("report", "export")
 FLAGS = {
     _flag_name(key): (key, field)
     for key, field in keys(Job)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from daskshap.report.plot_data import PlotData
+from daskshap.times import stamps
 
 MOST_IMPORTANCES = 50
 MOST_METRICS = 50
@@ -30,7 +31,6 @@ def metrics(data: PlotData) -> pd.DataFrame:
 def rows(data: PlotData) -> pd.DataFrame:
     """`window` and `rows`."""
     whole = data.whole
-    lines = whole.tallies.by_window(whole)
-    return (
-        lines[lines["segment"].isna()].groupby("window", dropna=False, as_index=False)["rows"].max()
-    )
+    cells = whole.windowed()
+    windows = stamps(whole.windows[cells], data.layout.timezone)
+    return pd.DataFrame({"window": windows, "rows": whole.tallies.rows[cells]})

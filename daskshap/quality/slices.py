@@ -11,20 +11,21 @@ from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.columns import texts
 from daskshap.reducers.summary import Summary
-from daskshap.reducers.versions import Versions
+from daskshap.reducers.versions import Version, Versions
 
 _WORSE = 1.1  # times the loss elsewhere; a surer but smaller difference is not worth a look
 
 
-def slices_of_latest(versions: Versions, windows: Array) -> pd.DataFrame | None:
-    """Of the last version of the model that has labelled rows in these windows, if any has."""
-    for summary in (each.summary for each in reversed(versions.each)):
+def latest_labelled(versions: Versions, windows: Array) -> Version | None:
+    """The last version of the model that has labelled rows in these windows."""
+    for version in reversed(versions.each):
+        summary = version.summary
         if Cases in summary.states and np.isin(summary[Cases].windows, windows).any():
-            return _worst_slices(summary, windows)
+            return version
     return None
 
 
-def _worst_slices(summary: Summary, windows: Array) -> pd.DataFrame:
+def worst_slices(summary: Summary, windows: Array) -> pd.DataFrame:
     layout, cells = summary.layout, summary.segments[ALL_ROWS]
     cases = summary[Cases][np.flatnonzero(np.isin(summary[Cases].windows, windows))]
     labelled = pd.Series(summary.errors.rows[cells, 1], summary.windows[cells])

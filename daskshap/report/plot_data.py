@@ -98,11 +98,15 @@ class PlotData:
         return str(self.manifest.get("name") or self.manifest["model"]["kind"])
 
     @property
-    def newest_row(self) -> pd.Timestamp | None:
+    def time_span(self) -> pd.DatetimeIndex:
+        """The times of the oldest and the newest row; empty if no row has one."""
         times = self.whole.total.distributions[0, -1]
-        if not times.low <= times.high:
-            return None
-        return stamps(np.array([times.high], np.int64), self.layout.timezone)[0]
+        ends = [times.low, times.high] if times.low <= times.high else []
+        return stamps(np.array(ends, np.int64), self.layout.timezone)
+
+    @property
+    def newest_row(self) -> pd.Timestamp | None:
+        return max(self.time_span, default=None)
 
     @property
     def unit(self) -> str:

@@ -10,9 +10,8 @@ from daskshap.arrays import Array
 from daskshap.logs import counted
 from daskshap.monitoring.incidents import Incident
 from daskshap.quality.metrics import metrics_of
-from daskshap.quality.slices import slices_of_latest
+from daskshap.quality.slices import latest_labelled, worst_slices
 from daskshap.quality.table import metrics_overall
-from daskshap.reducers.cases import Cases
 from daskshap.reducers.cells import ALL_ROWS
 from daskshap.reducers.versions import MODEL_VERSION
 from daskshap.report import amounts, scopes
@@ -127,16 +126,14 @@ def _charts(data: PlotData) -> list[Chart]:
 
 def _slices(data: PlotData) -> Table | None:
     """Of the latest model that has labels."""
-    slices = slices_of_latest(data.versions, np.unique(data.whole.windows))
-    if slices is None:
+    windows = np.unique(data.whole.windows)
+    if (version := latest_labelled(data.versions, windows)) is None:
         return None
-    labelled = [x for x in data.versions.each if Cases in x.summary.states]
-    version = next(x for x in reversed(labelled) if len(x.summary[Cases].windows))
     scope = replace(scopes.of_summary(data.of_version(version)), output="", rows="")
     unit = data.layout.loss_name
     lines: list[list[Cell]] = [
         [x.slice, int(x.rows), Amount(x.loss, unit, scope), Amount(x.loss_elsewhere, unit, scope)]
-        for x in slices.itertuples()
+        for x in worst_slices(version.summary, windows).itertuples()
     ]
     return Table("The worst slices", ["Slice", "Rows, about", "In it", "Elsewhere"], lines)
 

@@ -12,17 +12,12 @@ from daskshap.report import scopes
 from daskshap.report.amounts import Amount, Scope
 from daskshap.report.plot_data import PlotData
 from daskshap.report.tabulating import Cell, Table
-from daskshap.times import stamps
 
 _MOST_FEATURES = 12
 
 
-def period(data: PlotData) -> str | None:
-    times = data.whole.total.distributions[0, -1]
-    if not times.low <= times.high:
-        return None
-    days = stamps([times.low, times.high], data.layout.timezone).strftime("%Y-%m-%d")  # type: ignore[arg-type]
-    return " to ".join(dict.fromkeys(days))
+def period(data: PlotData) -> str:
+    return " to ".join(dict.fromkeys(data.time_span.strftime("%Y-%m-%d")))
 
 
 def meaning(data: PlotData) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from daskshap.errors import InputError
@@ -11,6 +12,7 @@ from daskshap.models.schema import place_of
 from daskshap.quality.groups import windows_in
 from daskshap.report.plot_data import PlotData
 from daskshap.results.of_attribution import summarised
+from daskshap.results.stored import Results
 from daskshap.results.summarised import SummaryResults
 
 Plottable = SummaryResults | Attribution
@@ -57,6 +59,30 @@ def compared(
     require(data.monitor and data.layout.window, "a time column, and drift.enabled left on")
     require(data.is_judged, "a window outside the reference")
     return data
+
+
+def stored_row(
+    results: SummaryResults, row: Any, data: PlotData
+) -> tuple[str, dict[str, float], list[Any], float]:
+    """Its name, its values, their inputs and its base value."""
+    if not (isinstance(results, Results) and isinstance(row, dict) and len(row) == 1):
+        raise InputError(
+            "choose a row of an Attribution by its position, or one of a job's results by a kept "
+            "column, as row={'id': 123}."
+        )
+    [(key, value)] = row.items()
+    found, outputs = results.row(key, value), data.layout.outputs
+    require(
+        len(found) == len(outputs),
+        f"one row with {key} = {value!r}, not {len(found) // len(outputs)}",
+    )
+    require(f"phi_{data.layout.players[0]}" in found, "the phi_ columns, which reasons.only omits")
+    line = found.iloc[data.output]
+    values = {name: line[f"phi_{name}"] for name in data.whole.layout.players}
+    values = {name: value for name, value in values.items() if not pd.isna(value)}
+    own = results._inputs(key, value, 1)[0]
+    inputs = [np.nan if own.get(name, 0) is None else own.get(name) for name in values]
+    return f"{key} = {value}", values, inputs, float(line["base_value"])
 
 
 def window_of(data: PlotData, start: Any) -> pd.Timestamp:

@@ -17,7 +17,7 @@ from daskshap.monitoring.memory import Memory
 from daskshap.monitoring.monitor import Monitor
 from daskshap.monitoring.references import against, usable_part
 from daskshap.quality import contrasts, groups, rates
-from daskshap.quality.slices import slices_of_latest
+from daskshap.quality.slices import latest_labelled, worst_slices
 from daskshap.quality.table import metrics_overall
 from daskshap.reducers.interactions import Interactions
 from daskshap.reducers.sample import Sample
@@ -166,11 +166,11 @@ class SummaryResults:
             ['age', '>=']
         """
         windows = groups.windows_in(self._versions.whole, (start, end))
-        if (found := slices_of_latest(self._versions, windows)) is None:
+        if (version := latest_labelled(self._versions, windows)) is None:
             raise InputError(
                 "slices need labels, and these rows have none. Set `label`, or [labels]."
             )
-        return found
+        return worst_slices(version.summary, windows)
 
     def contrast(self, a: Any, b: Any) -> pd.DataFrame:
         """Say why the mean output differs between two groups or two periods.
