@@ -22,6 +22,7 @@ _PLAIN_PARTS = {
     "collections.OrderedDict",
     "functools.partial",
     "numpy.dtype",
+    "scipy._lib.array_api_compat.numpy._aliases.asarray",  # which SciPy 1.17 keeps in a spline
     "scipy.interpolate._bsplines.BSpline",
     "scipy.interpolate._bsplines._BSpline",
     "scipy.sparse._csr.csr_matrix",
